@@ -1,0 +1,41 @@
+package io.reliableamqp;
+
+import org.jspecify.annotations.Nullable;
+import org.springframework.amqp.AmqpException;
+import org.springframework.core.log.LogFormatUtils;
+
+/** A send that the broker did not confirm as stored. */
+public abstract sealed class PublishException extends AmqpException
+        permits UnroutableException, RefusedException, UnconfirmedException {
+
+    private final String exchange;
+    private final String routingKey;
+    private final @Nullable String messageId;
+
+    PublishException(
+            String exchange, String routingKey, @Nullable String messageId, String why, @Nullable Throwable cause) {
+        super(
+                LogFormatUtils.formatValue(
+                                "Message %s to exchange '%s' with routing key '%s' %s"
+                                        .formatted(messageId, exchange, routingKey, why),
+                                2000,
+                                true)
+                        .replaceAll("^\"|\"$", ""),
+                cause);
+        this.exchange = exchange;
+        this.routingKey = routingKey;
+        this.messageId = messageId;
+    }
+
+    public String getExchange() {
+        return exchange;
+    }
+
+    public String getRoutingKey() {
+        return routingKey;
+    }
+
+    public @Nullable String getMessageId() {
+        return messageId;
+    }
+}
