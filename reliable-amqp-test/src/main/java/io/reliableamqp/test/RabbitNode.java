@@ -90,7 +90,16 @@ public final class RabbitNode implements AmqpEndpoint, AutoCloseable {
         return proxy;
     }
 
-    /** kill -9. Returns once the process is gone. */
+    /**
+     * Returns once the quorum queues declared so far would survive {@link #kill()}. RabbitMQ writes its
+     * register of them to disk late: killed just after a declaration, it loses that queue's confirmed
+     * messages (4.3 starts the queue empty, 3.10 leaves it unusable).
+     */
+    public void syncQueues() {
+        ctl("eval", "[ok = dets:sync(Table) || Table <- dets:all()].");
+    }
+
+    /** kill -9. Returns once the process is gone. For a queue just declared, see {@link #syncQueues()}. */
     public void kill() {
         requirePrivate();
         server.kill();
