@@ -47,7 +47,7 @@ final class Port implements AutoCloseable {
         return new InetSocketAddress(Support.ADDRESS, number);
     }
 
-    boolean isFree() {
+    private boolean isFree() {
         try (ServerSocket probe = new ServerSocket()) {
             probe.bind(address());
             return true;

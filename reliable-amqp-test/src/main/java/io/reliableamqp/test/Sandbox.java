@@ -130,7 +130,13 @@ final class Sandbox implements AutoCloseable {
             process.destroyForcibly();
             children.forEach(ProcessHandle::destroyForcibly);
             process.onExit().join();
+            Support.await(() -> children.stream().allMatch(Sandbox::hasEnded), () -> "still running: " + children);
         }
+    }
+
+    /** An orphan that nobody has reaped counts as alive, but has no command any more. */
+    static boolean hasEnded(ProcessHandle process) {
+        return process.info().command().isEmpty();
     }
 
     private synchronized void tellJanitor() {

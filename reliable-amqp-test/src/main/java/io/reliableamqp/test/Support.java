@@ -3,6 +3,7 @@ package io.reliableamqp.test;
 import java.io.IOException;
 import java.net.InetAddress;
 import java.time.Duration;
+import java.util.Optional;
 import java.util.concurrent.Callable;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.BooleanSupplier;
@@ -44,13 +45,19 @@ final class Support {
     }
 
     static void await(BooleanSupplier condition, Supplier<String> failure) {
+        awaitValue(() -> condition.getAsBoolean() ? Optional.of(true) : Optional.empty(), failure);
+    }
+
+    static <T> T awaitValue(Supplier<Optional<T>> attempt, Supplier<String> failure) {
         long start = System.nanoTime();
-        while (!condition.getAsBoolean()) {
-            if (System.nanoTime() - start > PATIENCE.toNanos()) {
-                throw new IllegalStateException("After " + PATIENCE.toSeconds() + " s: " + failure.get());
+        while (System.nanoTime() - start < PATIENCE.toNanos()) {
+            Optional<T> value = attempt.get();
+            if (value.isPresent()) {
+                return value.get();
             }
             run(() -> Thread.sleep(25));
         }
+        throw new IllegalStateException("After " + PATIENCE.toSeconds() + " s: " + failure.get());
     }
 
     static Thread daemon(String name, Runnable work) {
