@@ -13,6 +13,7 @@
     <module>reliable-amqp-starter</module>
     <module>reliable-amqp-test</module>
     <module>integration-tests</module>
+    <module>benchmarks</module>
   </modules>
 
   <properties>
