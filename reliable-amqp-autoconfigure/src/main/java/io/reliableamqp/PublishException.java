@@ -2,7 +2,6 @@ package io.reliableamqp;
 
 import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.AmqpException;
-import org.springframework.core.log.LogFormatUtils;
 
 /** A send that the broker did not confirm as stored. */
 public abstract sealed class PublishException extends AmqpException
@@ -14,13 +13,11 @@ public abstract sealed class PublishException extends AmqpException
 
     PublishException(
             String exchange, String routingKey, @Nullable String messageId, String why, @Nullable Throwable cause) {
+        // Names come from users and end up in logs, so they must not break a line.
         super(
-                LogFormatUtils.formatValue(
-                                "Message %s to exchange '%s' with routing key '%s' %s"
-                                        .formatted(messageId, exchange, routingKey, why),
-                                2000,
-                                true)
-                        .replaceAll("^\"|\"$", ""),
+                "Message %s to exchange '%s' with routing key '%s' %s"
+                        .formatted(messageId, exchange, routingKey, why)
+                        .replaceAll("\\p{Cntrl}", "?"),
                 cause);
         this.exchange = exchange;
         this.routingKey = routingKey;

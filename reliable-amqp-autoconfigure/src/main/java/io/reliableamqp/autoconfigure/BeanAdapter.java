@@ -1,0 +1,103 @@
+package io.reliableamqp.autoconfigure;
+
+import io.reliableamqp.send.HeldSends;
+import io.reliableamqp.send.JsonConverter;
+import io.reliableamqp.send.JsonFallbackConverter;
+import io.reliableamqp.send.ProtectedTemplate;
+import io.reliableamqp.support.Mocks;
+import java.util.Map;
+import java.util.concurrent.ConcurrentSkipListMap;
+import java.util.function.Supplier;
+import org.springframework.amqp.rabbit.config.AbstractRabbitListenerContainerFactory;
+import org.springframework.amqp.rabbit.connection.AbstractConnectionFactory;
+import org.springframework.amqp.rabbit.core.RabbitTemplate;
+import org.springframework.amqp.rabbit.transaction.RabbitTransactionManager;
+import org.springframework.amqp.support.converter.MessageConverter;
+import org.springframework.amqp.support.converter.SimpleMessageConverter;
+import org.springframework.beans.DirectFieldAccessor;
+import org.springframework.beans.factory.config.BeanPostProcessor;
+import org.springframework.beans.factory.config.ConfigurableListableBeanFactory;
+import org.springframework.core.env.Environment;
+import org.springframework.transaction.ConfigurableTransactionManager;
+import org.springframework.transaction.PlatformTransactionManager;
+import org.springframework.util.function.SingletonSupplier;
+import tools.jackson.databind.json.JsonMapper;
+
+/** Fits the application's templates, transaction managers and Rabbit factories as they are created. */
+final class BeanAdapter implements BeanPostProcessor {
+
+    private final ConfigurableListableBeanFactory beans;
+    private final Environment environment;
+    private final Supplier<ReliableAmqpProperties> properties;
+    private final Supplier<Infrastructure> infrastructure;
+    private final HeldSends held = new HeldSends();
+    private final JsonConverter json;
+    private final Map<String, String> templates = new ConcurrentSkipListMap<>();
+
+    BeanAdapter(ConfigurableListableBeanFactory beans, Environment environment) {
+        this.beans = beans;
+        this.environment = environment;
+        this.properties = SingletonSupplier.of(() -> beans.getBean(ReliableAmqpProperties.class));
+        this.infrastructure = SingletonSupplier.of(() -> beans.getBean(Infrastructure.class));
+        this.json =
+                new JsonConverter(() -> beans.getBeanProvider(JsonMapper.class).getIfUnique(JsonMapper::new));
+    }
+
+    @Override
+    public Object postProcessAfterInitialization(Object bean, String name) {
+        if (bean instanceof RabbitTemplate template) {
+            return protect(template, name);
+        }
+        if (bean instanceof ConfigurableTransactionManager manager
+                && bean instanceof PlatformTransactionManager
+                && !(bean instanceof RabbitTransactionManager)) {
+            held.attachTo(manager);
+        } else if (bean instanceof AbstractRabbitListenerContainerFactory<?> factory
+                && hasNoConverterBean()
+                && !Mocks.isMock(bean)
+                && new DirectFieldAccessor(factory).getPropertyValue("messageConverter") == null) {
+            factory.setMessageConverter(withJson(new SimpleMessageConverter()));
+        } else if (bean instanceof AbstractConnectionFactory factory && !Mocks.isMock(bean)) {
+            Infrastructure.acceptLargestBodies(factory, environment);
+        }
+        return bean;
+    }
+
+    private Object protect(RabbitTemplate template, String name) {
+        String obstacle = properties.get().publisher().excludeTemplates().contains(name)
+                ? "excluded"
+                : ProtectedTemplate.obstacle(template);
+        templates.put(name, obstacle == null ? "protected" : "left alone (" + obstacle + ")");
+        if (obstacle != null) {
+            return template;
+        }
+        if (hasNoConverterBean() && template.getMessageConverter().getClass() == SimpleMessageConverter.class) {
+            template.setMessageConverter(withJson((SimpleMessageConverter) template.getMessageConverter()));
+        }
+        // Whoever has the template may send until it is destroyed itself.
+        beans.registerDependentBean(Infrastructure.BEAN_NAME, name);
+        Infrastructure shared = infrastructure.get();
+        return ProtectedTemplate.wrap(template, shared::broker, shared.rules(), held);
+    }
+
+    private boolean hasNoConverterBean() {
+        return beans.getBeanProvider(MessageConverter.class).getIfUnique() == null;
+    }
+
+    private MessageConverter withJson(SimpleMessageConverter original) {
+        return new JsonFallbackConverter(original, json, properties.get().json());
+    }
+
+    HeldSends held() {
+        return held;
+    }
+
+    JsonConverter json() {
+        return json;
+    }
+
+    /** What was done about each template, by bean name. */
+    Map<String, String> templates() {
+        return templates;
+    }
+}

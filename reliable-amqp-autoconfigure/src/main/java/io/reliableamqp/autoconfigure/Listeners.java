@@ -1,0 +1,167 @@
+package io.reliableamqp.autoconfigure;
+
+import io.reliableamqp.listen.Listener;
+import io.reliableamqp.listen.ListenerMethod;
+import io.reliableamqp.listen.ListenerSettings;
+import io.reliableamqp.listen.Tools;
+import io.reliableamqp.support.SetupException;
+import io.reliableamqp.support.Wait;
+import io.reliableamqp.topology.Declaration;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.Collection;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ConcurrentSkipListMap;
+import java.util.function.BiPredicate;
+import java.util.stream.Collectors;
+import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+import org.springframework.amqp.rabbit.core.RabbitTemplate;
+import org.springframework.amqp.rabbit.listener.RabbitListenerEndpointRegistry;
+import org.springframework.beans.factory.SmartInitializingSingleton;
+import org.springframework.beans.factory.config.ConfigurableListableBeanFactory;
+import org.springframework.context.SmartLifecycle;
+
+/** The application's listeners: created once its beans exist, started last, and stopped first. */
+public final class Listeners implements SmartInitializingSingleton, SmartLifecycle {
+
+    private static final Logger log = LoggerFactory.getLogger(Listeners.class);
+
+    /** A broker that is merely slow must not hold up the application's start. */
+    private static final Duration START_WAIT = Duration.ofSeconds(5);
+
+    private final ReliableAmqpProperties properties;
+    private final ConfigurableListableBeanFactory beans;
+    private final Infrastructure infrastructure;
+    private final BeanAdapter adapter;
+    private final Map<String, Listener> byId = new ConcurrentSkipListMap<>();
+    private final List<ListenerContainer> containers = new ArrayList<>();
+    private final List<String> summary = new ArrayList<>();
+    private volatile boolean running;
+
+    Listeners(
+            ReliableAmqpProperties properties,
+            ConfigurableListableBeanFactory beans,
+            Infrastructure infrastructure,
+            BeanAdapter adapter) {
+        this.properties = properties;
+        this.beans = beans;
+        this.infrastructure = infrastructure;
+        this.adapter = adapter;
+    }
+
+    public Collection<Listener> all() {
+        return List.copyOf(byId.values());
+    }
+
+    public @Nullable Listener find(String id) {
+        return byId.get(id);
+    }
+
+    @Override
+    public void afterSingletonsInstantiated() {
+        List<ListenerDefinition> definitions = ListenerDefinition.findAll(beans, properties);
+        refuseUnknown(
+                "reliable-amqp.listeners",
+                "listener",
+                properties.listeners().keySet(),
+                definitions.stream()
+                        .map(definition -> definition.settings().id())
+                        .toList(),
+                ListenerDefinition::names);
+        refuseUnknown(
+                "reliable-amqp.publisher.exclude-templates",
+                "RabbitTemplate bean",
+                properties.publisher().excludeTemplates(),
+                List.of(beans.getBeanNamesForType(RabbitTemplate.class)),
+                String::equals);
+        Topology topology = new Topology(properties.topology(), beans, definitions);
+        infrastructure.onCreated(topology::restoreOwnBindings);
+        if (!topology.configured().isEmpty()) {
+            infrastructure.broker("").declarer().want(topology.configured());
+        }
+        definitions.forEach(definition -> create(definition, topology.of(definition)));
+    }
+
+    private static void refuseUnknown(
+            String key, String kind, Collection<String> given, List<String> known, BiPredicate<String, String> same) {
+        for (String name : given) {
+            if (known.stream().noneMatch(each -> same.test(name, each))) {
+                throw new SetupException(
+                        key + " names '" + name + "', and there is no such " + kind + ".",
+                        known.isEmpty() ? "Remove it." : "Did you mean '" + UnknownKeys.nearest(name, known) + "'?");
+            }
+        }
+    }
+
+    private void create(ListenerDefinition definition, List<Declaration> topology) {
+        ListenerSettings settings = definition.settings();
+        if (byId.containsKey(settings.id())) {
+            throw new SetupException(
+                    "Two listeners have the id '" + settings.id() + "'; one is "
+                            + definition.source().place() + ".",
+                    "Give one of them another id.");
+        }
+        Tools tools = infrastructure.toolsFor(definition);
+        Object bean = beans.getBean(definition.source().beanName());
+        Listener listener = new Listener(
+                settings, new ListenerMethod(settings, bean, definition.source().method(), tools), topology, tools);
+        tools.broker().declarer().want(topology);
+        byId.put(settings.id(), listener);
+        ListenerContainer container = new ListenerContainer(listener);
+        containers.add(container);
+        beans.getBeanProvider(RabbitListenerEndpointRegistry.class).ifUnique(container::registerWith);
+        summary.add("listener '" + settings.id() + "': "
+                + topology.stream()
+                        .flatMap(each ->
+                                each instanceof Declaration.OfQueue queue ? Stream.of(queue.name()) : Stream.empty())
+                        .collect(Collectors.joining(", ")));
+    }
+
+    @Override
+    public void start() {
+        running = true;
+        // Creates the lazy ones, so that they are named too.
+        beans.getBeansOfType(RabbitTemplate.class, false, true)
+                .keySet()
+                .forEach(name -> adapter.templates().putIfAbsent(name, "left alone (a mock, or not made by Spring)"));
+        Stream<String> templates = adapter.templates().entrySet().stream()
+                .map(each -> "template '" + each.getKey() + "': " + each.getValue());
+        log.info(Stream.concat(templates, summary.stream())
+                .collect(Collectors.joining("\n  ", "reliable-amqp is active\n  ", "")));
+
+        containers.stream().filter(ListenerContainer::isAutoStartup).forEach(ListenerContainer::start);
+        Stream<CompletableFuture<Void>> subscribed =
+                all().stream().filter(Listener::isStarted).map(Listener::start);
+        Stream<CompletableFuture<Void>> declared = infrastructure.brokers().stream()
+                .map(broker -> broker.declarer().catchUp());
+        Wait.finished(
+                CompletableFuture.allOf(Stream.concat(subscribed, declared).toArray(CompletableFuture<?>[]::new)),
+                START_WAIT);
+    }
+
+    @Override
+    public void stop() {
+        stopAll().join();
+    }
+
+    @Override
+    @SuppressWarnings("FutureReturnValueIgnored")
+    public void stop(Runnable callback) {
+        stopAll().thenRun(callback);
+    }
+
+    private CompletableFuture<Void> stopAll() {
+        running = false;
+        return CompletableFuture.allOf(all().stream().map(Listener::stop).toArray(CompletableFuture<?>[]::new));
+    }
+
+    @Override
+    public boolean isRunning() {
+        return running;
+    }
+}

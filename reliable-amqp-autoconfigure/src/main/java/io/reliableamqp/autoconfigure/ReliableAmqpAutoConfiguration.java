@@ -1,0 +1,90 @@
+package io.reliableamqp.autoconfigure;
+
+import io.reliableamqp.ReliablePublisher;
+import io.reliableamqp.support.SetupException;
+import java.util.List;
+import org.springframework.beans.factory.SmartInitializingSingleton;
+import org.springframework.beans.factory.config.ConfigurableListableBeanFactory;
+import org.springframework.boot.autoconfigure.AutoConfiguration;
+import org.springframework.boot.autoconfigure.condition.ConditionalOnMissingBean;
+import org.springframework.boot.context.properties.EnableConfigurationProperties;
+import org.springframework.boot.context.properties.bind.Binder;
+import org.springframework.context.annotation.Bean;
+import org.springframework.context.annotation.ConditionContext;
+import org.springframework.context.annotation.Conditional;
+import org.springframework.context.annotation.Configuration;
+import org.springframework.core.env.Environment;
+import org.springframework.core.type.AnnotatedTypeMetadata;
+
+/** Wires reliable-amqp. It adds no bean of a type that Boot or the application looks up, so it displaces none. */
+@AutoConfiguration
+public final class ReliableAmqpAutoConfiguration {
+
+    private static final String ENABLED = ReliableAmqpProperties.PREFIX + ".enabled";
+
+    /** Read as Boot binds a boolean, so that "off" or "yes" cannot leave both halves out. */
+    static final class IsEnabled implements org.springframework.context.annotation.Condition {
+        @Override
+        public boolean matches(ConditionContext context, AnnotatedTypeMetadata metadata) {
+            return isEnabled(context.getEnvironment());
+        }
+    }
+
+    private static boolean isEnabled(Environment environment) {
+        return Binder.get(environment).bind(ENABLED, Boolean.class).orElseGet(() -> true);
+    }
+
+    @Bean
+    static SmartInitializingSingleton reliableAmqpDisabledCheck(
+            ConfigurableListableBeanFactory beans, Environment environment) {
+        return () -> {
+            List<Annotated> ignored = isEnabled(environment) ? List.of() : Annotated.findAll(beans);
+            if (!ignored.isEmpty()) {
+                throw new SetupException(
+                        ENABLED + " is false, so " + ignored.get(0).place() + " would never run.",
+                        "Enable it, or remove the listener. To keep listeners from starting, set reliable-amqp.listener.auto-startup to false.");
+            }
+        };
+    }
+
+    @Configuration(proxyBeanMethods = false)
+    @Conditional(IsEnabled.class)
+    @EnableConfigurationProperties(ReliableAmqpProperties.class)
+    static class Enabled {
+
+        @Bean
+        static BeanAdapter reliableAmqpBeanAdapter(ConfigurableListableBeanFactory beans, Environment environment) {
+            UnknownKeys.refuse(environment);
+            return new BeanAdapter(beans, environment);
+        }
+
+        @Bean(Infrastructure.BEAN_NAME)
+        Infrastructure reliableAmqpInfrastructure(
+                ReliableAmqpProperties properties,
+                ConfigurableListableBeanFactory beans,
+                Environment environment,
+                BeanAdapter adapter) {
+            return new Infrastructure(properties, beans, environment, adapter.held(), adapter.json());
+        }
+
+        @Bean
+        @ConditionalOnMissingBean
+        ReliablePublisher reliablePublisher(Infrastructure infrastructure) {
+            return infrastructure.sender("", "");
+        }
+
+        @Bean
+        Listeners reliableAmqpListeners(
+                ReliableAmqpProperties properties,
+                ConfigurableListableBeanFactory beans,
+                Infrastructure infrastructure,
+                BeanAdapter adapter) {
+            return new Listeners(properties, beans, infrastructure, adapter);
+        }
+
+        @Bean
+        Enforcement reliableAmqpEnforcement(ReliableAmqpProperties properties, ConfigurableListableBeanFactory beans) {
+            return new Enforcement(properties, beans);
+        }
+    }
+}

@@ -1,0 +1,122 @@
+package io.reliableamqp.autoconfigure;
+
+import java.time.Duration;
+import java.util.List;
+import java.util.Map;
+import org.jspecify.annotations.Nullable;
+import org.springframework.boot.context.properties.ConfigurationProperties;
+import org.springframework.boot.context.properties.NestedConfigurationProperty;
+import org.springframework.boot.context.properties.bind.DefaultValue;
+import org.springframework.boot.jdbc.autoconfigure.JdbcProperties;
+
+/**
+ * The {@code reliable-amqp.*} settings.
+ *
+ * @param enabled Whether reliable-amqp is active. Switching it off while a ReliableListener is present fails start-up.
+ * @param enforce What to do about the application's own unsafe queues, exchanges and listener containers.
+ * @param json Whether RabbitTemplate sends Serializable objects as JSON too. Has no effect beside a MessageConverter bean.
+ * @param publisher How messages are sent.
+ * @param listener Defaults for every listener.
+ * @param listeners Settings by listener id, which win over the annotation.
+ * @param topology What is declared, and how.
+ * @param outbox Sends that commit with the data.
+ * @param jdbc The tables of the outbox and the inbox.
+ */
+@ConfigurationProperties(ReliableAmqpProperties.PREFIX)
+public record ReliableAmqpProperties(
+        @DefaultValue("true") boolean enabled,
+        @DefaultValue("fail") Enforce enforce,
+        @DefaultValue("false") boolean json,
+        @DefaultValue Publishing publisher,
+        @DefaultValue ListenerDefaults listener,
+        @DefaultValue Map<String, ListenerOverrides> listeners,
+        @DefaultValue @NestedConfigurationProperty TopologyProperties topology,
+        @DefaultValue @NestedConfigurationProperty OutboxProperties outbox,
+        @DefaultValue @NestedConfigurationProperty JdbcProperties jdbc) {
+
+    static final String PREFIX = "reliable-amqp";
+
+    public enum Enforce {
+        FAIL,
+        WARN
+    }
+
+    /**
+     * How messages are sent.
+     *
+     * @param mode Whether sends use publisher confirms or transactional channels.
+     * @param timeout One deadline for waiting, connecting, writing and confirming a send.
+     * @param allowUnroutable Exchanges that may have no subscriber, or be gone. An asterisk matches any text.
+     * @param excludeTemplates Names of RabbitTemplate beans to leave alone.
+     */
+    public record Publishing(
+            @DefaultValue("confirm") Mode mode,
+            @DefaultValue("10s") Duration timeout,
+            @DefaultValue List<String> allowUnroutable,
+            @DefaultValue List<String> excludeTemplates) {
+
+        public enum Mode {
+            CONFIRM,
+            TRANSACTION
+        }
+
+        public Publishing {
+            Checks.timeout("reliable-amqp.publisher.timeout", timeout);
+        }
+    }
+
+    /**
+     * Defaults for the attributes that a listener leaves out.
+     *
+     * @param concurrency How many messages a listener handles at once.
+     * @param prefetch How many unacknowledged messages a listener holds. Automatic when not set.
+     * @param retryDelays The wait before each retry.
+     * @param maxAttempts Attempts before a message is parked. One more than there are delays when not set.
+     * @param noRetryFor Exception types that park a message at once.
+     * @param ackTimeout How long after its handler began an unsettled message has failed.
+     * @param autoStartup Whether listeners start with the application.
+     */
+    public record ListenerDefaults(
+            @DefaultValue("1") int concurrency,
+            @Nullable Integer prefetch,
+            @DefaultValue({"1s", "30s", "5m"}) List<Duration> retryDelays,
+            @Nullable Integer maxAttempts,
+            @DefaultValue List<Class<? extends Throwable>> noRetryFor,
+            @DefaultValue("20m") Duration ackTimeout,
+            @DefaultValue("true") boolean autoStartup) {
+
+        public ListenerDefaults {
+            Checks.positive("reliable-amqp.listener.concurrency", concurrency);
+            Checks.positive("reliable-amqp.listener.prefetch", prefetch);
+            Checks.positive("reliable-amqp.listener.max-attempts", maxAttempts);
+            retryDelays.forEach(delay -> Checks.delay("reliable-amqp.listener.retry-delays", delay));
+            Checks.timeout("reliable-amqp.listener.ack-timeout", ackTimeout);
+        }
+    }
+
+    /** One listener's settings. Each means what the attribute or the default of the same name means. */
+    public record ListenerOverrides(
+            @Nullable String queue,
+            @Nullable String exchange,
+            @Nullable String exchangeType,
+            @Nullable List<String> routingKeys,
+            @Nullable Integer concurrency,
+            @Nullable Integer prefetch,
+            @Nullable List<Duration> retryDelays,
+            @Nullable Integer maxAttempts,
+            @Nullable List<Class<? extends Throwable>> noRetryFor,
+            @Nullable Boolean transactional,
+            @Nullable String orderBy,
+            @Nullable Integer batchSize,
+            @Nullable Boolean idempotent,
+            @Nullable String idempotentBy,
+            @Nullable String connectionFactory,
+            @Nullable String converter,
+            @Nullable Duration ackTimeout,
+            @Nullable Boolean autoStartup) {
+
+        static final ListenerOverrides NONE = new ListenerOverrides(
+                null, null, null, null, null, null, null, null, null, null, null, null, null, null, null, null, null,
+                null);
+    }
+}

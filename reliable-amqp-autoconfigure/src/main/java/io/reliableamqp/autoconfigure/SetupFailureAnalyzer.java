@@ -1,0 +1,16 @@
+package io.reliableamqp.autoconfigure;
+
+import io.reliableamqp.support.SetupException;
+import org.springframework.boot.diagnostics.AbstractFailureAnalyzer;
+import org.springframework.boot.diagnostics.FailureAnalysis;
+import org.springframework.core.Ordered;
+
+/** Ahead of Boot's analyzers, which would report only that binding failed. */
+@org.springframework.core.annotation.Order(Ordered.HIGHEST_PRECEDENCE)
+final class SetupFailureAnalyzer extends AbstractFailureAnalyzer<SetupException> {
+
+    @Override
+    protected FailureAnalysis analyze(Throwable rootFailure, SetupException cause) {
+        return new FailureAnalysis(cause.problem(), cause.remedy(), cause);
+    }
+}

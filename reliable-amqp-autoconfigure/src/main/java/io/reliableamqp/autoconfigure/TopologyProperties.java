@@ -1,0 +1,88 @@
+package io.reliableamqp.autoconfigure;
+
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.TreeMap;
+import org.jspecify.annotations.Nullable;
+import org.springframework.boot.context.properties.bind.DefaultValue;
+
+/**
+ * The {@code reliable-amqp.topology.*} settings.
+ *
+ * @param mode Whether to declare what is missing, or only to log it.
+ * @param queueType The type of the work queues that are declared. Retry and dead-letter queues are always quorum queues.
+ * @param allowNonDurable Names of the application's queues and exchanges that may be non-durable. An asterisk matches any text.
+ * @param exchanges Durable exchanges to declare, each with a name, a type and arguments.
+ * @param queues Durable queues to declare, each with a name, arguments and bindings.
+ */
+public record TopologyProperties(
+        @DefaultValue("declare") Mode mode,
+        @DefaultValue("quorum") QueueType queueType,
+        @DefaultValue List<String> allowNonDurable,
+        @DefaultValue List<Exchange> exchanges,
+        @DefaultValue List<Queue> queues) {
+
+    /** These name something, whatever they look like. */
+    private static final Set<String> NAMES =
+            Set.of("x-dead-letter-exchange", "x-dead-letter-routing-key", "alternate-exchange");
+
+    public enum Mode {
+        DECLARE,
+        VERIFY
+    }
+
+    public enum QueueType {
+        QUORUM,
+        CLASSIC
+    }
+
+    public record Exchange(
+            String name,
+            @DefaultValue("topic") String type,
+            @DefaultValue Map<String, Object> arguments) {
+
+        public Exchange {
+            Checks.name("reliable-amqp.topology.exchanges[].name", name);
+            type = Checks.exchangeType("the type of exchange '" + name + "' in reliable-amqp.topology", type);
+            arguments = typed(arguments);
+        }
+    }
+
+    public record Queue(
+            String name,
+            @DefaultValue Map<String, Object> arguments,
+            @DefaultValue List<Binding> bindings) {
+
+        public Queue {
+            Checks.name("reliable-amqp.topology.queues[].name", name);
+            arguments = typed(arguments);
+        }
+    }
+
+    public record Binding(
+            String exchange,
+            @Nullable String routingKey,
+            @DefaultValue Map<String, Object> arguments) {
+
+        public Binding {
+            Checks.name("reliable-amqp.topology.queues[].bindings[].exchange", exchange);
+        }
+    }
+
+    /** A properties file or an environment variable gives only text, and the broker refuses a limit that is text. */
+    private static Map<String, Object> typed(Map<String, Object> arguments) {
+        Map<String, Object> typed = new TreeMap<>();
+        arguments.forEach((name, value) -> {
+            String text = value.toString().strip();
+            if (NAMES.contains(name)) {
+                typed.put(name, value.toString());
+            } else if (text.matches("-?\\d{1,18}")) {
+                typed.put(name, Long.valueOf(text));
+            } else {
+                typed.put(name, text.matches("(?i)true|false") ? Boolean.valueOf(text) : value);
+            }
+        });
+        return typed;
+    }
+}

@@ -1,0 +1,164 @@
+package io.reliableamqp.connection;
+
+import static java.util.Objects.requireNonNull;
+import static java.util.concurrent.TimeUnit.MILLISECONDS;
+import static java.util.concurrent.TimeUnit.NANOSECONDS;
+import static java.util.concurrent.TimeUnit.SECONDS;
+
+import com.rabbitmq.client.Channel;
+import com.rabbitmq.client.Connection;
+import io.reliableamqp.support.Text;
+import java.io.IOException;
+import java.net.Socket;
+import java.time.Duration;
+import java.util.concurrent.atomic.AtomicReference;
+import java.util.concurrent.locks.ReentrantLock;
+import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+import org.springframework.amqp.AmqpAuthenticationException;
+import org.springframework.amqp.rabbit.connection.ConnectionFactory;
+import org.springframework.amqp.rabbit.connection.RabbitUtils;
+
+/**
+ * One connection of a Spring factory, used bare: Spring's cached channels reopen silently, and a sequence number or a
+ * delivery tag belongs to one physical channel. It spaces out attempts to connect, and logs an outage once.
+ */
+public final class Link {
+
+    private static final Logger log = LoggerFactory.getLogger(Link.class);
+    private static final long FIRST_PAUSE = MILLISECONDS.toNanos(200);
+    private static final long LONGEST_PAUSE = SECONDS.toNanos(2);
+
+    private final String purpose;
+    private final ConnectionFactory factory;
+    private final Sockets sockets;
+    private final AtomicReference<@Nullable Outage> outage = new AtomicReference<>();
+    private final ReentrantLock connecting = new ReentrantLock();
+    private volatile @Nullable Connection connection;
+    private org.springframework.amqp.rabbit.connection.@Nullable Connection borrowed;
+    private long nextAttempt = System.nanoTime();
+    private volatile long restingUntil = System.nanoTime();
+    private long pause = FIRST_PAUSE;
+
+    public Link(String purpose, ConnectionFactory factory, Sockets sockets) {
+        this.purpose = purpose;
+        this.factory = factory;
+        this.sockets = sockets;
+    }
+
+    /** The open connection. Connects if an attempt is due, and otherwise fails at once. */
+    public Connection connect() throws IOException {
+        connecting.lock();
+        try {
+            Connection current = connection;
+            if (current != null && current.isOpen()) {
+                return current;
+            }
+            if (System.nanoTime() - nextAttempt < 0 || System.nanoTime() - restingUntil < 0) {
+                Outage known = outage.get();
+                throw new IOException(known != null ? known.description() : "not connected");
+            }
+            return attempt();
+        } finally {
+            connecting.unlock();
+        }
+    }
+
+    private Connection attempt() throws IOException {
+        long began = System.nanoTime();
+        try {
+            RabbitUtils.closeConnection(borrowed);
+            borrowed = null;
+            borrowed = factory.createConnection();
+            Connection opened = requireNonNull(borrowed.getDelegate(), "the factory gave no connection");
+            connection = opened;
+            pause = FIRST_PAUSE;
+            end();
+            opened.addBlockedListener(
+                    reason -> begin(System.nanoTime(), "the broker has an alarm (" + Text.oneLine(reason) + ")", null),
+                    this::end);
+            opened.addShutdownListener(signal -> {
+                if (!signal.isInitiatedByApplication() && opened.equals(connection)) {
+                    begin(System.nanoTime(), "the connection was lost: " + Refusal.describe(signal), signal);
+                }
+            });
+            return opened;
+        } catch (RuntimeException e) {
+            nextAttempt = System.nanoTime() + pause;
+            pause = Math.min(2 * pause, LONGEST_PAUSE);
+            begin(began, "cannot connect: " + Refusal.describe(e), e);
+            throw new IOException(e);
+        }
+    }
+
+    public Channel openChannel() throws IOException {
+        return connect().openChannel().orElseThrow(() -> new IOException("the connection has no free channel"));
+    }
+
+    public @Nullable Outage outage() {
+        return outage.get();
+    }
+
+    /** Gives up a connection that has answered nothing since then, so that the next use makes a new one. */
+    public void abandon(long silentSince) {
+        Connection current = connection;
+        Socket socket = current == null ? null : sockets.of(current);
+        // A connection whose socket is out of reach is left to its heartbeat.
+        if (socket != null || current == null || !current.isOpen()) {
+            begin(silentSince, "the broker does not answer", null);
+        }
+        if (socket != null) {
+            Sockets.sever(socket);
+        }
+    }
+
+    /** Whether closing it would end soon. Blocks for as long as the broker does not answer. */
+    public boolean canClose() {
+        Connection current = connection;
+        if (connecting.isLocked()) {
+            return false;
+        }
+        try {
+            if (current != null && current.isOpen()) {
+                closeQuietly(current.createChannel());
+            }
+            return true;
+        } catch (IOException | RuntimeException e) {
+            return false;
+        }
+    }
+
+    /** Makes no attempt to connect for a while. */
+    public void rest(Duration duration) {
+        restingUntil = System.nanoTime() + duration.toNanos();
+    }
+
+    public static void closeQuietly(@Nullable Channel channel) {
+        try {
+            if (channel != null && channel.isOpen()) {
+                channel.abort();
+            }
+        } catch (IOException | RuntimeException e) {
+            log.debug("Could not close a channel", e);
+        }
+    }
+
+    private void begin(long since, String description, @Nullable Throwable cause) {
+        Outage before =
+                outage.getAndUpdate(known -> new Outage(known == null ? since : known.since(), description, cause));
+        // A refused login is worth a line even when it follows a lost connection.
+        boolean newlyRefused = cause instanceof AmqpAuthenticationException
+                && !(before != null && before.cause() instanceof AmqpAuthenticationException);
+        if (before == null || newlyRefused) {
+            log.warn("{} is interrupted, and will resume by itself: {}", purpose, description);
+        }
+    }
+
+    private void end() {
+        Outage ended = outage.getAndSet(null);
+        if (ended != null) {
+            log.info("{} resumes after {} ms", purpose, NANOSECONDS.toMillis(System.nanoTime() - ended.since()));
+        }
+    }
+}

@@ -1,0 +1,17 @@
+package io.reliableamqp.connection;
+
+import java.time.Duration;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Why a connection cannot be used.
+ *
+ * @param since when it began, by {@link System#nanoTime()}
+ */
+public record Outage(
+        long since, String description, @Nullable Throwable cause) {
+
+    public boolean hasLasted(Duration duration) {
+        return System.nanoTime() - since >= duration.toNanos();
+    }
+}

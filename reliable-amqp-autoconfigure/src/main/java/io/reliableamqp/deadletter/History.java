@@ -1,0 +1,53 @@
+package io.reliableamqp.deadletter;
+
+import com.rabbitmq.client.AMQP.BasicProperties;
+import com.rabbitmq.client.Envelope;
+import com.rabbitmq.client.LongString;
+import io.reliableamqp.publish.Outgoing;
+import java.util.Map;
+import java.util.Set;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * What a message has been through on one queue. The header names are a stored format.
+ *
+ * @param attempts failed attempts so far
+ * @param exchange where it was first sent
+ */
+public record History(String queue, int attempts, String exchange, String routingKey) {
+
+    public static final String ATTEMPTS = "reliable-attempts";
+    static final String EXCHANGE = "reliable-exchange";
+    static final String ROUTING_KEY = "reliable-routing-key";
+    static final String QUEUE = "reliable-queue";
+    static final String REASON = "reliable-reason";
+    static final String EXCEPTION = "reliable-exception";
+    static final String ERROR = "reliable-error";
+    static final String STACK = "reliable-stack";
+    static final String FAILED_AT = "reliable-failed-at";
+    static final Set<String> HEADERS =
+            Set.of(ATTEMPTS, EXCHANGE, ROUTING_KEY, QUEUE, REASON, EXCEPTION, ERROR, STACK, FAILED_AT);
+
+    /** Anyone can write these headers: those of another queue, and values that make no sense, are ignored. */
+    public static History of(String queue, Envelope envelope, BasicProperties properties) {
+        Map<String, Object> headers = properties.getHeaders();
+        if (headers == null || !queue.equals(name(headers.get(QUEUE), ""))) {
+            return new History(queue, 0, envelope.getExchange(), envelope.getRoutingKey());
+        }
+        long attempts = headers.get(ATTEMPTS) instanceof Number number ? number.longValue() : 0;
+        return new History(
+                queue,
+                (int) Math.max(0, Math.min(attempts, Integer.MAX_VALUE - 1)),
+                name(headers.get(EXCHANGE), envelope.getExchange()),
+                name(headers.get(ROUTING_KEY), envelope.getRoutingKey()));
+    }
+
+    private static String name(@Nullable Object value, String otherwise) {
+        boolean text = value instanceof LongString || value instanceof String;
+        return text && String.valueOf(value).length() <= Outgoing.MAX_NAME_BYTES ? String.valueOf(value) : otherwise;
+    }
+
+    public History withAttempts(int count) {
+        return new History(queue, count, exchange, routingKey);
+    }
+}

@@ -1,0 +1,82 @@
+package io.reliableamqp.listen;
+
+import com.rabbitmq.client.Channel;
+import com.rabbitmq.client.ShutdownSignalException;
+import io.reliableamqp.support.Scheduler;
+import java.io.IOException;
+import java.time.Duration;
+import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.concurrent.locks.ReentrantLock;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/** Writes one channel's acks and rejections. On a closed channel it does nothing: the broker has requeued them all. */
+final class Acks {
+
+    private static final Logger log = LoggerFactory.getLogger(Acks.class);
+
+    /** Each ack frame is a replicated write for the broker, so neighbours wait this long to travel together. */
+    private static final Duration LINGER = Duration.ofMillis(2);
+
+    private final Channel channel;
+    private final Scheduler scheduler;
+    private final AckLedger ledger = new AckLedger();
+    private final ReentrantLock writing = new ReentrantLock();
+    private final AtomicBoolean scheduled = new AtomicBoolean();
+
+    Acks(Channel channel, Scheduler scheduler) {
+        this.channel = channel;
+        this.scheduler = scheduler;
+    }
+
+    /** @param enough how many owed acks are worth sending at once, so that the broker is not kept waiting */
+    void ack(long tag, int enough) {
+        if (ledger.finish(tag) >= enough) {
+            flush();
+        } else if (!scheduled.get() && scheduled.compareAndSet(false, true)) {
+            scheduler.after(LINGER, () -> {
+                scheduled.set(false);
+                flush();
+            });
+        }
+    }
+
+    void flush() {
+        write(() -> {
+            for (AckLedger.Ack ack : ledger.drain()) {
+                channel.basicAck(ack.tag(), ack.multiple());
+            }
+        });
+    }
+
+    /** Gives it back in the form that every broker version counts, so that an endless loop is noticed. */
+    void requeue(long tag) {
+        write(() -> {
+            channel.basicReject(tag, true);
+            ledger.settled(tag);
+        });
+    }
+
+    /** Gives it back in the form that newer brokers do not hold against it. */
+    void returnUnhandled(long tag) {
+        write(() -> {
+            channel.basicNack(tag, false, true);
+            ledger.settled(tag);
+        });
+    }
+
+    private void write(Frames frames) {
+        writing.lock();
+        try {
+            frames.write();
+        } catch (IOException | ShutdownSignalException e) {
+            log.debug("The channel is gone; its messages will be delivered again", e);
+        } finally {
+            writing.unlock();
+        }
+    }
+
+    private interface Frames {
+        void write() throws IOException;
+    }
+}

@@ -1,0 +1,81 @@
+package io.reliableamqp.listen;
+
+import static java.util.Objects.requireNonNullElse;
+
+import com.rabbitmq.client.AMQP.BasicProperties;
+import com.rabbitmq.client.Envelope;
+import io.reliableamqp.deadletter.Copy;
+import io.reliableamqp.deadletter.History;
+import io.reliableamqp.support.Text;
+import java.util.concurrent.CompletableFuture;
+import org.jspecify.annotations.Nullable;
+
+/** One message as one channel delivered it. It ends exactly once: acknowledged, requeued or dropped. */
+final class Delivery {
+
+    /** What a delivery needs of the channel that it came on. */
+    interface Source {
+        /** Whether it can still be acknowledged. */
+        boolean isOpen();
+
+        /** Whether it is being given up, so that nothing new should start. */
+        boolean isRetiring();
+
+        void end(Delivery delivery, End end);
+    }
+
+    enum End {
+        ACK,
+        REQUEUE,
+        /** Left unhandled, for the broker to deliver again. */
+        DROP
+    }
+
+    final Source source;
+    final Envelope envelope;
+    final BasicProperties properties;
+    final byte[] body;
+
+    /** Whether it came from the queue of suspects. */
+    final boolean suspect;
+
+    /** Completes when it has ended. */
+    final CompletableFuture<Void> ended = new CompletableFuture<>();
+
+    // One thread has it at a time, and it is handed over through locks.
+    History history;
+
+    @Nullable
+    String key;
+
+    boolean alone;
+    long readySince;
+
+    Delivery(Source source, String queue, Envelope envelope, BasicProperties properties, byte[] body, boolean suspect) {
+        this.source = source;
+        this.envelope = envelope;
+        this.properties = properties;
+        this.body = body;
+        this.suspect = suspect;
+        this.alone = suspect;
+        this.history = History.of(queue, envelope, properties);
+    }
+
+    /** A suspect starts even during a clean stop, which would otherwise count against it like a crash. */
+    boolean mayStart() {
+        return source.isOpen() && (suspect || !source.isRetiring());
+    }
+
+    void end(End end) {
+        source.end(this, end);
+        ended.complete(null);
+    }
+
+    Copy copy() {
+        return new Copy(properties, body, history);
+    }
+
+    String id() {
+        return Text.oneLine(requireNonNullElse(properties.getMessageId(), "(no id)"));
+    }
+}

@@ -1,0 +1,170 @@
+package io.reliableamqp.listen;
+
+import io.reliableamqp.deadletter.Failure;
+import io.reliableamqp.publish.Publisher;
+import io.reliableamqp.send.HeldSends;
+import io.reliableamqp.support.Text;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Set;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CompletionException;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.Executor;
+import java.util.concurrent.TimeoutException;
+import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/** One turn of a listener: reads the deliveries, runs the method, sends its reply, and has each delivery settled. */
+final class Handler {
+
+    private static final Logger log = LoggerFactory.getLogger(Handler.class);
+    private static final CompletableFuture<?> DONE = CompletableFuture.completedFuture(null);
+
+    private final Listener listener;
+    private final ListenerSettings settings;
+    private final ListenerMethod method;
+    private final HeldSends held;
+    private final @Nullable Inbox inbox;
+    private final Set<Attempt> unsettled = ConcurrentHashMap.newKeySet();
+
+    Handler(
+            Listener listener,
+            ListenerSettings settings,
+            ListenerMethod method,
+            HeldSends held,
+            @Nullable Inbox inbox) {
+        this.listener = listener;
+        this.settings = settings;
+        this.method = method;
+        this.held = held;
+        this.inbox = inbox;
+    }
+
+    /** Never throws. The turn lasts until the future completes. */
+    @SuppressWarnings("FutureReturnValueIgnored")
+    CompletableFuture<?> handle(List<Delivery> batch) {
+        List<Incoming> messages = read(batch);
+        if (messages.isEmpty()) {
+            return DONE;
+        }
+        boolean provisional = settings.transactional() || inbox != null || settings.ordered() || method.replies();
+        Attempt attempt = new Attempt(provisional, (ended, verdict) -> settle(messages, ended, verdict));
+        unsettled.add(attempt);
+        CompletableFuture<?> result;
+        try {
+            result = runOnce(messages, attempt);
+        } catch (Throwable e) {
+            result = CompletableFuture.failedFuture(e);
+        }
+        attempt.leaveThread();
+        result.whenComplete((value, failure) -> finish(attempt, failure));
+        // A stage keeps its turn until it completes or times out; a reply that awaits its confirm does not.
+        return method.isAsynchronous() && !attempt.hasTimedOut() ? attempt.turn : DONE;
+    }
+
+    private List<Incoming> read(List<Delivery> batch) {
+        List<Incoming> messages = new ArrayList<>(batch.size());
+        for (Delivery delivery : batch) {
+            if (!delivery.mayStart()) {
+                delivery.end(Delivery.End.DROP);
+                continue;
+            }
+            try {
+                messages.add(method.read(delivery));
+            } catch (Throwable e) {
+                listener.settler().fail(delivery, Failure.of(ListenerMethod.whyUnfit(e), e));
+            }
+        }
+        return messages;
+    }
+
+    private CompletableFuture<?> runOnce(List<Incoming> messages, Attempt attempt) throws Exception {
+        if (inbox == null) {
+            return run(messages, attempt);
+        }
+        boolean fresh = inbox.runOnce(settings.id(), messages.get(0).idempotencyKey(), () -> {
+            Publisher.await(run(messages, attempt));
+            if (method.acknowledges() && !attempt.hasVerdict()) {
+                throw new IllegalStateException("An idempotent listener must use its Acknowledgment before it returns");
+            }
+            // A record without an ack would make the next delivery look like a duplicate.
+            return !method.acknowledges() || attempt.isAcknowledged();
+        });
+        if (!fresh) {
+            attempt.ack();
+        }
+        return DONE;
+    }
+
+    private CompletableFuture<?> run(List<Incoming> messages, Attempt attempt) throws Exception {
+        if (!settings.transactional()) {
+            return method.invoke(messages, attempt);
+        }
+        return held.committingSendsOf(() -> {
+            CompletableFuture<?> result = method.invoke(messages, attempt);
+            if (attempt.hasTimedOut()) {
+                throw new TimeoutException("The attempt has timed out, so its sends are dropped");
+            }
+            return result;
+        });
+    }
+
+    private void finish(Attempt attempt, @Nullable Throwable failure) {
+        if (failure == null) {
+            attempt.finish(method.acknowledges() ? null : Attempt.Verdict.HANDLED);
+            return;
+        }
+        Throwable cause =
+                failure instanceof CompletionException && failure.getCause() != null ? failure.getCause() : failure;
+        if (!attempt.finish(Attempt.Verdict.failed(Failure.of(null, cause))) && !attempt.hasTimedOut()) {
+            log.warn(
+                    "Listener '{}' threw {} after it had settled its message",
+                    settings.id(),
+                    cause.getClass().getName());
+        }
+    }
+
+    private void settle(List<Incoming> messages, Attempt attempt, Attempt.Verdict verdict) {
+        unsettled.remove(attempt);
+        Failure failure = verdict.failure();
+        if (failure == null) {
+            messages.forEach(message -> message.delivery.end(verdict.end()));
+        } else if (messages.size() == 1) {
+            listener.settler().fail(messages.get(0).delivery, failure);
+        } else {
+            // Only the guilty item should spend an attempt.
+            listener.dispatcher()
+                    .againAlone(
+                            messages.stream().map(message -> message.delivery).toList());
+        }
+    }
+
+    /** Fails what has been unsettled for longer than {@code ack-timeout}. */
+    void enforceTimeout(Executor threads) {
+        long now = System.nanoTime();
+        for (Attempt attempt : unsettled) {
+            if (now - attempt.began >= settings.ackTimeout().toNanos() && !attempt.hasTimedOut()) {
+                threads.execute(() -> attempt.timeOut(this::timeout, settings.ordered()));
+            }
+        }
+    }
+
+    private Failure timeout(StackTraceElement[] whereItIs) {
+        TimeoutException exception =
+                new TimeoutException("Not settled within ack-timeout (" + Text.of(settings.ackTimeout()) + ")");
+        exception.setStackTrace(whereItIs);
+        return Failure.of(null, exception);
+    }
+
+    /** How long the oldest unsettled attempt has been running. */
+    Duration oldest() {
+        long now = System.nanoTime();
+        return Duration.ofNanos(unsettled.stream()
+                .mapToLong(attempt -> now - attempt.began)
+                .max()
+                .orElse(0));
+    }
+}

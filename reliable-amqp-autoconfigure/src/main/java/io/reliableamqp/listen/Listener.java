@@ -1,0 +1,269 @@
+package io.reliableamqp.listen;
+
+import static java.util.concurrent.TimeUnit.NANOSECONDS;
+
+import io.reliableamqp.connection.Link;
+import io.reliableamqp.connection.Refusal;
+import io.reliableamqp.deadletter.Failure;
+import io.reliableamqp.deadletter.Reason;
+import io.reliableamqp.publish.Broker;
+import io.reliableamqp.support.SerialExecutor;
+import io.reliableamqp.topology.Declaration;
+import io.reliableamqp.topology.Declarer;
+import java.io.IOException;
+import java.time.Duration;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.Executor;
+import java.util.concurrent.atomic.AtomicBoolean;
+import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/** One {@code @ReliableListener}: keeps a subscription open for as long as it is started, whatever happens to it. */
+public final class Listener {
+
+    private static final Logger log = LoggerFactory.getLogger(Listener.class);
+    private static final Duration PAUSE = Duration.ofMillis(250);
+    private static final Duration PAUSE_AFTER_REFUSAL = Duration.ofSeconds(2);
+    private static final Duration TICK = Duration.ofMillis(50);
+
+    /** For a queue on which replacing the consumer is not safe. */
+    private static final int FIXED_PREFETCH = 50;
+
+    private final ListenerSettings settings;
+    private final ListenerMethod method;
+    private final List<Declaration> topology;
+    private final Tools tools;
+    private final Handler handler;
+    private final Dispatcher dispatcher;
+    private final Settler settler;
+    private final Prefetch prefetch;
+    private final Executor serial;
+    private final AtomicBoolean watching = new AtomicBoolean();
+
+    /** Differs for each start, so that a retry from before a stop does nothing. Null while stopped. */
+    private volatile @Nullable Object run;
+
+    private volatile @Nullable Subscription subscription;
+    private volatile @Nullable String problem;
+    private CompletableFuture<Void> started = CompletableFuture.completedFuture(null);
+    private CompletableFuture<Void> retired = CompletableFuture.completedFuture(null);
+
+    /** @param topology what it needs on the broker, its own queue first */
+    public Listener(ListenerSettings settings, ListenerMethod method, List<Declaration> topology, Tools tools) {
+        this.settings = settings;
+        this.method = method;
+        this.topology = topology;
+        this.tools = tools;
+        this.handler = new Handler(this, settings, method, tools.held(), tools.inbox());
+        // Starting a stage takes no waiting, so a few threads serve any concurrency.
+        int workers = method.isAsynchronous() ? 2 * Runtime.getRuntime().availableProcessors() : Integer.MAX_VALUE;
+        this.dispatcher = new Dispatcher(
+                settings.concurrency(),
+                settings.batchSize(),
+                Math.min(workers, settings.concurrency()),
+                tools.threads(),
+                tools.broker().timer(),
+                handler::handle);
+        this.settler = new Settler(settings, tools.broker(), dispatcher, tools.threads());
+        this.prefetch = new Prefetch(settings, System.nanoTime());
+        this.serial = new SerialExecutor(tools.threads());
+    }
+
+    /** The future completes after the first attempt to subscribe. It goes on trying for ever. */
+    public synchronized CompletableFuture<Void> start() {
+        if (run == null) {
+            Object thisRun = new Object();
+            run = thisRun;
+            problem = "it has not subscribed yet";
+            started = retired.thenRunAsync(() -> subscribe(thisRun), broker().control());
+        }
+        return started;
+    }
+
+    /** The future completes when running handlers have finished and the rest is handed back, or time is up. */
+    public synchronized CompletableFuture<Void> stop() {
+        run = null;
+        problem = null;
+        retireCurrent(tools.stopTimeout());
+        return retired.copy()
+                .completeOnTimeout(null, tools.stopTimeout().plusSeconds(2).toNanos(), NANOSECONDS);
+    }
+
+    private void retireCurrent(Duration limit) {
+        Subscription current = subscription;
+        subscription = null;
+        if (current != null) {
+            retired = current.retire(limit);
+        }
+    }
+
+    private void subscribe(Object thisRun) {
+        Subscription opening = null;
+        try {
+            if (!thisRun.equals(run)) {
+                return;
+            }
+            Declarer declarer = broker().declarer();
+            declarer.declare(topology);
+            // The broker deletes an auto-delete queue when its consumer is replaced.
+            boolean temporary = declarer.differsIn(topology.get(0), "auto_delete")
+                    || declarer.differsIn(topology.get(0), "durable");
+            int fixed = settings.prefetch() == 0 && temporary
+                    ? Math.max(FIXED_PREFETCH, settings.slots())
+                    : settings.prefetch();
+            opening = new Subscription(this, broker().consuming().openChannel(), fixed == 0 ? prefetch : null);
+            if (adopt(opening, thisRun)) {
+                opening.open(fixed == 0 ? prefetch.size() : fixed);
+                subscribed(opening);
+            } else {
+                Link.closeQuietly(opening.getChannel());
+            }
+        } catch (IOException | RuntimeException e) {
+            boolean outage = Refusal.in(e) == null && broker().consuming().outage() != null;
+            if (opening != null) {
+                lost(opening, Refusal.describe(e), outage);
+            } else {
+                subscribeLater(thisRun, Refusal.describe(e), outage);
+            }
+        }
+    }
+
+    private synchronized boolean adopt(Subscription opening, Object thisRun) {
+        if (thisRun.equals(run)) {
+            subscription = opening;
+        }
+        return thisRun.equals(run);
+    }
+
+    private synchronized void subscribed(Subscription opened) {
+        if (opened.equals(subscription)) {
+            problem = null;
+        }
+    }
+
+    /** @param outage whether the whole connection is gone, which is logged once for all listeners */
+    synchronized void lost(Subscription ended, String why, boolean outage) {
+        Object thisRun = run;
+        if (ended.equals(subscription) && thisRun != null) {
+            retireCurrent(Duration.ZERO);
+            subscribeLater(thisRun, why, outage);
+        } else {
+            // It was retiring, and its suspects were still allowed to start.
+            threads().execute(() -> dispatcher.withdraw(ended));
+        }
+    }
+
+    private synchronized void subscribeLater(Object thisRun, String why, boolean outage) {
+        if (!thisRun.equals(run)) {
+            return;
+        }
+        if (!outage && !why.equals(problem)) {
+            log.warn(
+                    "Listener '{}' cannot consume from '{}', and keeps trying: {}",
+                    settings.id(),
+                    settings.queues().work(),
+                    why);
+        }
+        Duration pause = outage || problem == null ? PAUSE : PAUSE_AFTER_REFUSAL;
+        problem = why;
+        broker().control().after(pause, () -> subscribe(thisRun));
+    }
+
+    /** Replaces a working subscription once its running handlers have finished. */
+    synchronized void reopen(Subscription current) {
+        Object thisRun = run;
+        if (current.equals(subscription) && thisRun != null) {
+            retireCurrent(settings.ackTimeout());
+            started = retired.thenRunAsync(() -> subscribe(thisRun), broker().control());
+        }
+    }
+
+    void dispatch(Delivery delivery) {
+        if (!settings.ordered()) {
+            dispatcher.add(delivery);
+            return;
+        }
+        // Keys are computed in the order of arrival, and away from the client's threads, which all listeners share.
+        serial.execute(() -> {
+            try {
+                delivery.key = delivery.mayStart() ? method.orderKey(delivery) : null;
+            } catch (RuntimeException | Error e) {
+                settler.fail(delivery, Failure.of(Reason.UNREADABLE, e));
+                return;
+            }
+            dispatcher.add(delivery);
+        });
+    }
+
+    /** Keeps an eye on timeouts and the prefetch while there is work. An idle listener costs nothing. */
+    void watch() {
+        if (!watching.get() && watching.compareAndSet(false, true)) {
+            broker().timer().after(TICK, this::tick);
+        }
+    }
+
+    private void tick() {
+        watching.set(false);
+        handler.enforceTimeout(serial);
+        Dispatcher.Load load = dispatcher.load();
+        Subscription current = subscription;
+        if (current != null) {
+            current.review(load);
+        }
+        if (load.running() > 0
+                || (current != null && current.hasWork())
+                || !handler.oldest().isZero()) {
+            watch();
+        }
+    }
+
+    public ListenerSettings settings() {
+        return settings;
+    }
+
+    public Broker broker() {
+        return tools.broker();
+    }
+
+    public boolean isStarted() {
+        return run != null;
+    }
+
+    /**
+     * A listener's state at one moment.
+     *
+     * @param problem why it cannot consume, or cannot have its copies confirmed; null if all is well or it is stopped
+     * @param held deliveries received and not yet settled
+     * @param oldest the age of the oldest unsettled attempt
+     */
+    public record Status(boolean started, @Nullable String problem, int prefetch, int held, Duration oldest) {}
+
+    public Status status() {
+        Subscription current = subscription;
+        String cannotConsume = problem;
+        return new Status(
+                isStarted(),
+                cannotConsume != null ? cannotConsume : settler.problem(),
+                current == null ? 0 : current.prefetch(),
+                current == null ? 0 : current.held(),
+                handler.oldest());
+    }
+
+    ListenerMethod method() {
+        return method;
+    }
+
+    Dispatcher dispatcher() {
+        return dispatcher;
+    }
+
+    Settler settler() {
+        return settler;
+    }
+
+    Executor threads() {
+        return tools.threads();
+    }
+}

@@ -1,0 +1,171 @@
+package io.reliableamqp.listen;
+
+import static java.util.Objects.requireNonNull;
+
+import io.reliableamqp.deadletter.Copy;
+import io.reliableamqp.deadletter.Failure;
+import io.reliableamqp.deadletter.Reason;
+import io.reliableamqp.publish.Broker;
+import io.reliableamqp.publish.Outgoing;
+import io.reliableamqp.support.SerialExecutor;
+import io.reliableamqp.support.Text;
+import java.time.Duration;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.Executor;
+import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/**
+ * Decides what a failure means for a delivery, and carries it out: a confirmed copy first and the ack second. While the
+ * copy cannot be confirmed the delivery is kept and the copy is tried again, so the handler does not run again.
+ */
+final class Settler {
+
+    private static final Logger log = LoggerFactory.getLogger(Settler.class);
+    private static final Duration PAUSE = Duration.ofMillis(500);
+
+    private final ListenerSettings settings;
+    private final Broker broker;
+    private final Dispatcher dispatcher;
+    private final Executor retries;
+    private final Set<Delivery> stuck = ConcurrentHashMap.newKeySet();
+    private volatile String lastProblem = "";
+
+    Settler(ListenerSettings settings, Broker broker, Dispatcher dispatcher, Executor threads) {
+        this.settings = settings;
+        this.broker = broker;
+        this.dispatcher = dispatcher;
+        this.retries = new SerialExecutor(threads);
+    }
+
+    /** Blocks only while the publisher has no room. */
+    void fail(Delivery delivery, Failure failure) {
+        if (!delivery.source.isOpen()) {
+            // The broker has requeued it, and a copy would make two.
+            delivery.end(Delivery.End.DROP);
+            return;
+        }
+        int attempts = delivery.history.attempts() + (failure.reason() == Reason.REDELIVERED ? 0 : 1);
+        delivery.history = delivery.history.withAttempts(attempts);
+        try {
+            Reason reason = failure.reason() != null
+                    ? failure.reason()
+                    : settings.retries().verdict(failure.exception(), attempts);
+            if (reason == null) {
+                retry(delivery, failure, settings.retries().delayAfter(attempts));
+            } else {
+                park(delivery, failure.because(reason));
+            }
+        } catch (RuntimeException | Error e) {
+            // Given back, it is parked in the end as redelivered.
+            log.error("Listener '{}' could not copy message {}, and gives it back", settings.id(), delivery.id(), e);
+            delivery.end(Delivery.End.REQUEUE);
+        }
+    }
+
+    private void retry(Delivery delivery, Failure failure, Duration delay) {
+        Outgoing copy = settings.ordered()
+                ? null
+                : delivery.copy().after(failure).whole(settings.queues().retry(delay));
+        if (copy == null && !settings.ordered()) {
+            // A retry without some of its headers would be another message.
+            park(delivery, failure.because(Reason.NOT_RETRYABLE));
+            return;
+        }
+        log.warn(
+                "Listener '{}' failed on message {} (attempt {}), and tries again in {}: {}",
+                settings.id(),
+                delivery.id(),
+                delivery.history.attempts(),
+                Text.of(delay),
+                summary(failure));
+        if (copy == null) {
+            dispatcher.againAfter(delay, delivery);
+        } else {
+            replace(delivery, copy);
+        }
+    }
+
+    private void park(Delivery delivery, Failure failure) {
+        String queue = settings.queues().deadLetters();
+        log.error(
+                "Listener '{}' parks message {} in '{}' as {}: {}",
+                settings.id(),
+                delivery.id(),
+                queue,
+                requireNonNull(failure.reason()).label(),
+                summary(failure));
+        Copy copy = delivery.copy().after(failure);
+        Outgoing whole = copy.whole(queue);
+        replace(delivery, whole != null ? whole : copy.trimmed(queue));
+    }
+
+    /** An exception's text may quote the payload, so the log gets its type and place, and the copy gets the rest. */
+    private static String summary(Failure failure) {
+        Throwable exception = failure.exception();
+        if (exception == null) {
+            return failure.reason() == Reason.REJECTED ? "the handler rejected it" : failure.error();
+        }
+        StackTraceElement[] stack = exception.getStackTrace();
+        return exception.getClass().getName() + (stack.length == 0 ? "" : " at " + stack[0]);
+    }
+
+    /** Moves it, unhandled, to the queue of suspects. */
+    void setAside(Delivery delivery) {
+        Outgoing copy = delivery.copy().whole(settings.queues().suspects());
+        if (copy == null) {
+            fail(
+                    delivery,
+                    new Failure(
+                            Reason.REDELIVERED,
+                            "It was delivered before, and its headers leave no room for ours.",
+                            null));
+        } else {
+            replace(delivery, copy);
+        }
+    }
+
+    @SuppressWarnings("FutureReturnValueIgnored")
+    private void replace(Delivery delivery, Outgoing copy) {
+        broker.publisher()
+                .publish(copy)
+                .whenCompleteAsync(
+                        (returned, failure) -> {
+                            if (failure == null) {
+                                end(delivery, Delivery.End.ACK);
+                                return;
+                            }
+                            lastProblem = String.valueOf(failure.getMessage());
+                            if (stuck.add(delivery) && stuck.size() == 1) {
+                                log.warn(
+                                        "Listener '{}' keeps failed messages until their copies are confirmed: {}",
+                                        settings.id(),
+                                        lastProblem);
+                            }
+                            broker.timer()
+                                    .after(
+                                            PAUSE,
+                                            () -> retries.execute(() -> {
+                                                if (delivery.source.isRetiring()) {
+                                                    end(delivery, Delivery.End.DROP);
+                                                } else {
+                                                    replace(delivery, copy);
+                                                }
+                                            }));
+                        },
+                        broker.acks());
+    }
+
+    private void end(Delivery delivery, Delivery.End end) {
+        stuck.remove(delivery);
+        delivery.end(end);
+    }
+
+    /** Why copies cannot be confirmed at present, or null. */
+    @Nullable
+    String problem() {
+        return stuck.isEmpty() ? null : lastProblem;
+    }
+}

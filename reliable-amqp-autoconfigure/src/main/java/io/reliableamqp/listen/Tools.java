@@ -1,0 +1,30 @@
+package io.reliableamqp.listen;
+
+import io.reliableamqp.publish.Broker;
+import io.reliableamqp.send.Conversion;
+import io.reliableamqp.send.HeldSends;
+import io.reliableamqp.send.Sender;
+import java.time.Duration;
+import java.util.concurrent.Executor;
+import java.util.function.Supplier;
+import org.jspecify.annotations.Nullable;
+import org.springframework.beans.factory.config.ConfigurableBeanFactory;
+import org.springframework.validation.Validator;
+
+/**
+ * What the application lends a listener.
+ *
+ * @param inbox null unless the listener is idempotent
+ * @param threads where handlers run
+ * @param stopTimeout how long a stop waits for running handlers
+ */
+public record Tools(
+        Broker broker,
+        Conversion conversion,
+        Sender sender,
+        HeldSends held,
+        @Nullable Inbox inbox,
+        Supplier<@Nullable Validator> validator,
+        ConfigurableBeanFactory beans,
+        Executor threads,
+        Duration stopTimeout) {}

@@ -1,0 +1,156 @@
+package io.reliableamqp.publish;
+
+import static java.util.concurrent.TimeUnit.NANOSECONDS;
+
+import io.reliableamqp.PublishException;
+import io.reliableamqp.UnconfirmedException;
+import io.reliableamqp.connection.Link;
+import io.reliableamqp.connection.Outage;
+import io.reliableamqp.support.Scheduler;
+import io.reliableamqp.support.Text;
+import io.reliableamqp.topology.Declarer;
+import java.time.Duration;
+import java.util.List;
+import java.util.Set;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CompletionException;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.Semaphore;
+import java.util.concurrent.atomic.AtomicBoolean;
+
+/**
+ * Takes messages to one broker within one deadline and a bounded amount of memory.
+ *
+ * <p>A future gives the messages that no queue took and none had to, or fails with a {@link PublishException}. It
+ * completes on the connection's reader thread or on the timer, so what depends on it must neither block nor be the
+ * application's code.
+ */
+public final class Publisher {
+
+    static final int MAX_UNCONFIRMED = 4096;
+    private static final int MAX_UNCONFIRMED_BYTES = 32 * 1024 * 1024;
+    private static final Duration SWEEP = Duration.ofMillis(100);
+
+    private final Link link;
+    private final Duration timeout;
+    private final Scheduler timer;
+    private final Writer writer;
+
+    /** Counts bytes. A small message weighs as much as its share of the count, so one bound serves for both. */
+    private final Semaphore room = new Semaphore(MAX_UNCONFIRMED_BYTES, true);
+
+    private final Set<Send> open = ConcurrentHashMap.newKeySet();
+    private final AtomicBoolean sweeping = new AtomicBoolean();
+    private volatile boolean closed;
+
+    Publisher(Link link, Duration timeout, Declarer declarer, Scheduler timer) {
+        this.link = link;
+        this.timeout = timeout;
+        this.timer = timer;
+        this.writer = new Writer(link, timeout, declarer, timer);
+    }
+
+    /** Sends on a confirm channel. Blocks only while too much is unconfirmed. */
+    public CompletableFuture<List<Outgoing>> publish(Outgoing message) {
+        return submit(List.of(message), false);
+    }
+
+    /** Sends in one transaction of the broker. Blocks only while too much is unconfirmed. */
+    public CompletableFuture<List<Outgoing>> commit(List<Outgoing> messages) {
+        return submit(messages, true);
+    }
+
+    private CompletableFuture<List<Outgoing>> submit(List<Outgoing> messages, boolean transactional) {
+        long began = System.nanoTime();
+        Outage outage = link.outage();
+        int weight = weigh(messages);
+        try {
+            if ((outage != null && outage.hasLasted(timeout))
+                    || !room.tryAcquire(weight, timeout.toNanos(), NANOSECONDS)) {
+                return CompletableFuture.failedFuture(timedOut(messages.get(0)));
+            }
+        } catch (InterruptedException e) {
+            Thread.currentThread().interrupt();
+            return CompletableFuture.failedFuture(messages.get(0).unconfirmed("the thread was interrupted.", e));
+        }
+        Send send = new Send(messages, transactional, began, ended -> {
+            open.remove(ended);
+            room.release(weight);
+        });
+        open.add(send);
+        if (closed) {
+            send.fail(Publisher::shutDown);
+        } else {
+            writer.submit(send);
+            keepSweeping();
+        }
+        return send.outcome;
+    }
+
+    private static int weigh(List<Outgoing> messages) {
+        long bytes = 0;
+        for (Outgoing message : messages) {
+            bytes += Math.max(message.size(), MAX_UNCONFIRMED_BYTES / MAX_UNCONFIRMED);
+        }
+        return (int) Math.min(bytes, MAX_UNCONFIRMED_BYTES);
+    }
+
+    private void keepSweeping() {
+        if (!sweeping.get() && sweeping.compareAndSet(false, true)) {
+            timer.after(SWEEP, this::sweep);
+        }
+    }
+
+    /** The timer keeps the deadlines, because the writer may be stuck in the socket. */
+    private void sweep() {
+        sweeping.set(false);
+        Answers answers = writer.answers();
+        for (Send send : open) {
+            if (answers.hasExpired(send.began)) {
+                // Nothing has been heard since its channel was opened: the connection is dead, though it looks open.
+                if (link.outage() == null && answers.lastHeard() - send.began < SWEEP.toNanos()) {
+                    link.abandon(send.began);
+                }
+                send.fail(this::timedOut);
+            }
+        }
+        if (!open.isEmpty()) {
+            keepSweeping();
+        }
+    }
+
+    private UnconfirmedException timedOut(Outgoing message) {
+        Outage outage = link.outage();
+        return message.unconfirmed(
+                "reliable-amqp.publisher.timeout (" + Text.of(timeout) + ") ran out"
+                        + (outage == null ? " before the broker answered." : ", and " + outage.description()),
+                outage == null ? null : outage.cause());
+    }
+
+    private static UnconfirmedException shutDown(Outgoing message) {
+        return message.unconfirmed("the application has shut down.", null);
+    }
+
+    public int unconfirmed() {
+        return open.size();
+    }
+
+    void close() {
+        closed = true;
+        writer.close();
+        open.forEach(send -> send.fail(Publisher::shutDown));
+    }
+
+    /** Waits for an outcome, which comes by its deadline, and throws a failure as the caller's own. */
+    public static <T> T await(CompletableFuture<T> outcome) {
+        try {
+            return outcome.join();
+        } catch (CompletionException e) {
+            if (e.getCause() instanceof PublishException failure) {
+                failure.fillInStackTrace();
+                throw failure;
+            }
+            throw e;
+        }
+    }
+}

@@ -1,0 +1,152 @@
+package io.reliableamqp.publish;
+
+import com.rabbitmq.client.AMQP;
+import com.rabbitmq.client.Channel;
+import com.rabbitmq.client.ShutdownSignalException;
+import io.reliableamqp.connection.Link;
+import io.reliableamqp.connection.Refusal;
+import java.io.IOException;
+import java.time.Duration;
+import java.util.ArrayDeque;
+import java.util.Deque;
+import java.util.List;
+import java.util.function.Consumer;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One channel at a time and the sends waiting for it. Each exchange has its own, because a channel error leaves every
+ * unanswered send on that channel in doubt. Transactions share one, and one commit covers all that were waiting.
+ *
+ * <p>It belongs to the writer thread. The connection's reader thread touches only {@link Unconfirmed} and {@link
+ * Window}.
+ */
+final class Route {
+
+    private final boolean transactional;
+    private final Writer writer;
+    private final Answers answers;
+    private final Deque<Send> waiting = new ArrayDeque<>();
+    private final Window window = new Window();
+    private Unconfirmed unconfirmed = new Unconfirmed();
+    private @Nullable Channel channel;
+    private long lastUsed;
+
+    Route(boolean transactional, Writer writer, Answers answers) {
+        this.transactional = transactional;
+        this.writer = writer;
+        this.answers = answers;
+    }
+
+    void add(Send send) {
+        waiting.add(send);
+        lastUsed = send.began;
+    }
+
+    boolean hasWork() {
+        while (!waiting.isEmpty() && waiting.getFirst().remaining().isEmpty()) {
+            waiting.removeFirst();
+        }
+        return !waiting.isEmpty();
+    }
+
+    /** Writes what may be written now. An answer or the channel's end wakes it for the rest. */
+    void write(Link link) throws IOException {
+        Channel open = channel != null ? channel : open(link);
+        if (transactional && unconfirmed.size() > 0) {
+            return;
+        }
+        while (hasWork() && open.isOpen() && unconfirmed.size() < window.size()) {
+            publish(open, waiting.removeFirst());
+        }
+        if (transactional && unconfirmed.size() > 0) {
+            commit(open, unconfirmed);
+        }
+    }
+
+    private void publish(Channel open, Send send) throws IOException {
+        List<Outgoing> messages = send.remaining();
+        if (messages.isEmpty()) {
+            return;
+        }
+        unconfirmed.add(send);
+        for (Outgoing message : messages) {
+            try {
+                boolean mandatory = message.routing().isMandatory();
+                open.basicPublish(
+                        message.exchange(), message.routingKey(), mandatory, message.properties(), message.body());
+            } catch (IllegalArgumentException e) {
+                // This broker's frames are smaller than usual. Nothing of this message was written.
+                unconfirmed.withdrawLast();
+                send.fail(first -> message.refused(String.valueOf(e.getMessage()), e));
+                if (transactional) {
+                    Link.closeQuietly(open);
+                }
+                return;
+            }
+        }
+    }
+
+    @SuppressWarnings("FutureReturnValueIgnored") // A failed commit closes the channel, which reports it.
+    private void commit(Channel open, Unconfirmed written) throws IOException {
+        open.asyncCompletableRpc(new AMQP.Tx.Commit.Builder().build())
+                .thenRun(() -> answered(written.takeAll(), answers::confirmed));
+    }
+
+    private Channel open(Link link) throws IOException {
+        Channel opened = link.openChannel();
+        Unconfirmed written = new Unconfirmed();
+        if (transactional) {
+            opened.txSelect();
+        } else {
+            opened.confirmSelect();
+            opened.addConfirmListener(
+                    (sequence, multiple) -> answered(written.take(sequence, multiple), answers::confirmed),
+                    (sequence, multiple) -> answered(written.take(sequence, multiple), answers::nacked));
+        }
+        opened.addReturnListener(written::markReturned);
+        opened.addShutdownListener(signal -> writer.run(this, () -> closed(signal)));
+        unconfirmed = written;
+        channel = opened;
+        answers.heard();
+        return opened;
+    }
+
+    private void answered(List<Send> sends, Consumer<Send> answer) {
+        answers.heard();
+        sends.forEach(answer);
+        if (window.answered(sends.size()) || transactional) {
+            writer.run(this, () -> {});
+        }
+    }
+
+    private void closed(ShutdownSignalException signal) {
+        channel = null;
+        List<Send> inDoubt = unconfirmed.takeAll();
+        Refusal refusal = Refusal.in(signal);
+        if (refusal != null) {
+            if (!transactional && refusal.isNotFound()) {
+                inDoubt.forEach(send -> answers.refused(send, refusal, signal));
+                return;
+            }
+            window.refusedOneOf(inDoubt.size());
+            if (inDoubt.size() == 1) {
+                answers.refused(inDoubt.get(0), refusal, signal);
+                return;
+            }
+        }
+        for (int i = inDoubt.size() - 1; i >= 0; i--) {
+            waiting.addFirst(inDoubt.get(i));
+        }
+    }
+
+    /** Returns whether it had nothing to do for that long, and is now closed. */
+    boolean closeIfIdle(Duration idle) {
+        if (hasWork()
+                || System.nanoTime() - lastUsed < idle.toNanos()
+                || (unconfirmed.size() > 0 && !answers.hasExpired(lastUsed))) {
+            return false;
+        }
+        Link.closeQuietly(channel);
+        return true;
+    }
+}

@@ -1,0 +1,136 @@
+package io.reliableamqp.send;
+
+import java.util.ArrayList;
+import java.util.IdentityHashMap;
+import java.util.List;
+import java.util.concurrent.Callable;
+import org.jspecify.annotations.Nullable;
+import org.springframework.core.Ordered;
+import org.springframework.transaction.ConfigurableTransactionManager;
+import org.springframework.transaction.TransactionExecution;
+import org.springframework.transaction.TransactionExecutionListener;
+import org.springframework.transaction.TransactionStatus;
+import org.springframework.transaction.support.TransactionSynchronization;
+import org.springframework.transaction.support.TransactionSynchronizationManager;
+
+/**
+ * Holds a thread's sends until its read-write Spring transaction commits, or its transactional listener returns.
+ *
+ * <p>It hooks into the transaction manager. A synchronization registered at the send would miss sends made from other
+ * hooks, and would run before JPA's flush.
+ */
+public final class HeldSends {
+
+    @SuppressWarnings("ThreadLocalUsage") // One per application context, like its transaction managers.
+    private final ThreadLocal<@Nullable Transaction> transaction = new ThreadLocal<>();
+
+    @SuppressWarnings("ThreadLocalUsage")
+    private final ThreadLocal<@Nullable List<Parcel>> listener = new ThreadLocal<>();
+
+    boolean isHolding() {
+        return transaction.get() != null || listener.get() != null;
+    }
+
+    /** Returns false if nothing on this thread holds sends, and the caller must send it now. */
+    boolean hold(Parcel parcel) {
+        Transaction current = transaction.get();
+        List<Parcel> ofListener = listener.get();
+        List<Parcel> held = current != null ? current.parcels : ofListener;
+        return held != null && held.add(ofListener != null ? parcel.onTransactionalChannel() : parcel);
+    }
+
+    /** Runs a transactional listener's method, and commits its sends if it returns normally. */
+    public <T extends @Nullable Object> T committingSendsOf(Callable<T> method) throws Exception {
+        List<Parcel> held = new ArrayList<>();
+        listener.set(held);
+        T result;
+        try {
+            result = method.call();
+        } finally {
+            listener.remove();
+        }
+        Parcel.sendAll(held);
+        return result;
+    }
+
+    public void attachTo(ConfigurableTransactionManager manager) {
+        manager.addListener(new TransactionExecutionListener() {
+            @Override
+            public void afterBegin(TransactionExecution execution, @Nullable Throwable failure) {
+                if (failure == null
+                        && execution.isNewTransaction()
+                        && !execution.isReadOnly()
+                        && TransactionSynchronizationManager.isSynchronizationActive()) {
+                    Transaction begun = new Transaction(execution);
+                    TransactionSynchronizationManager.registerSynchronization(begun);
+                    transaction.set(begun);
+                }
+            }
+
+            @Override
+            public void beforeCommit(TransactionExecution execution) {
+                Transaction current = transaction.get();
+                if (current != null && current.execution.equals(execution) && !execution.isRollbackOnly()) {
+                    current.commit();
+                }
+            }
+        });
+    }
+
+    private final class Transaction implements TransactionSynchronization {
+
+        private final TransactionExecution execution;
+        private final List<Parcel> parcels = new ArrayList<>();
+        private final IdentityHashMap<Object, Integer> savepoints = new IdentityHashMap<>();
+
+        Transaction(TransactionExecution execution) {
+            this.execution = execution;
+        }
+
+        void commit() {
+            // A constraint violation must come before the sends, and an entity callback may still add one.
+            if (execution instanceof TransactionStatus status) {
+                status.flush();
+            }
+            transaction.remove();
+            List<Parcel> ofListener = listener.get();
+            if (ofListener != null) {
+                ofListener.addAll(parcels);
+            } else {
+                Parcel.sendAll(parcels);
+            }
+        }
+
+        /** First, so that what other hooks send after a rollback is not held for a commit that never comes. */
+        @Override
+        public int getOrder() {
+            return Ordered.HIGHEST_PRECEDENCE;
+        }
+
+        @Override
+        public void afterCompletion(int status) {
+            transaction.remove();
+        }
+
+        @Override
+        public void suspend() {
+            transaction.remove();
+        }
+
+        @Override
+        public void resume() {
+            transaction.set(this);
+        }
+
+        @Override
+        public void savepoint(Object savepoint) {
+            savepoints.put(savepoint, parcels.size());
+        }
+
+        @Override
+        public void savepointRollback(Object savepoint) {
+            int kept = Math.min(savepoints.getOrDefault(savepoint, parcels.size()), parcels.size());
+            parcels.subList(kept, parcels.size()).clear();
+        }
+    }
+}

@@ -1,0 +1,85 @@
+package io.reliableamqp.send;
+
+import io.reliableamqp.PublishException;
+import io.reliableamqp.UnroutableException;
+import io.reliableamqp.publish.Broker;
+import io.reliableamqp.publish.Outgoing;
+import io.reliableamqp.publish.Publisher;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.concurrent.CompletableFuture;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * A message with the broker that it is for.
+ *
+ * @param transactional whether it goes on a transactional channel
+ * @param observer told of the outcome on the sending thread
+ */
+public record Parcel(
+        Broker broker,
+        Outgoing message,
+        boolean transactional,
+        @Nullable Observer observer) {
+
+    public interface Observer {
+        void ended(Outgoing message, boolean returned, @Nullable PublishException failure);
+    }
+
+    Parcel onTransactionalChannel() {
+        return new Parcel(broker, message, true, observer);
+    }
+
+    CompletableFuture<List<Outgoing>> submit() {
+        return transactional
+                ? broker.publisher().commit(List.of(message))
+                : broker.publisher().publish(message);
+    }
+
+    /** Sends them all, pipelined or in one transaction per broker, waits for every outcome, and throws the first failure. */
+    static void sendAll(List<Parcel> parcels) {
+        Map<Broker, CompletableFuture<List<Outgoing>>> commits = new HashMap<>();
+        List<CompletableFuture<List<Outgoing>>> outcomes = new ArrayList<>(parcels.size());
+        for (Parcel parcel : parcels) {
+            outcomes.add(
+                    parcel.transactional
+                            ? commits.computeIfAbsent(parcel.broker, broker -> commit(broker, parcels))
+                            : parcel.submit());
+        }
+        PublishException first = null;
+        for (int i = 0; i < parcels.size(); i++) {
+            PublishException failure = parcels.get(i).await(outcomes.get(i));
+            first = first != null ? first : failure;
+        }
+        if (first != null) {
+            throw first;
+        }
+    }
+
+    private static CompletableFuture<List<Outgoing>> commit(Broker broker, List<Parcel> parcels) {
+        return broker.publisher()
+                .commit(parcels.stream()
+                        .filter(parcel -> parcel.transactional && parcel.broker.equals(broker))
+                        .map(Parcel::message)
+                        .toList());
+    }
+
+    private @Nullable PublishException await(CompletableFuture<List<Outgoing>> outcome) {
+        PublishException failure = null;
+        boolean returned;
+        try {
+            returned = Publisher.await(outcome).contains(message);
+        } catch (PublishException e) {
+            failure = e;
+            returned = e instanceof UnroutableException
+                    && Objects.equals(e.getMessageId(), message.properties().getMessageId());
+        }
+        if (observer != null) {
+            observer.ended(message, returned, failure);
+        }
+        return failure;
+    }
+}

@@ -1,0 +1,143 @@
+package io.reliableamqp.send;
+
+import static java.util.Objects.requireNonNull;
+
+import com.rabbitmq.client.AMQP.BasicProperties;
+import com.rabbitmq.client.Channel;
+import io.reliableamqp.RefusedException;
+import io.reliableamqp.publish.Broker;
+import io.reliableamqp.publish.Outgoing;
+import io.reliableamqp.support.Mocks;
+import java.lang.reflect.Modifier;
+import java.lang.reflect.Proxy;
+import java.util.Arrays;
+import java.util.List;
+import java.util.Set;
+import java.util.function.BiConsumer;
+import java.util.function.Function;
+import org.jspecify.annotations.Nullable;
+import org.springframework.amqp.core.Message;
+import org.springframework.amqp.core.MessagePostProcessor;
+import org.springframework.amqp.core.MessageProperties;
+import org.springframework.amqp.rabbit.connection.ConnectionFactory;
+import org.springframework.amqp.rabbit.connection.CorrelationData;
+import org.springframework.amqp.rabbit.connection.RoutingConnectionFactory;
+import org.springframework.amqp.rabbit.core.BatchingRabbitTemplate;
+import org.springframework.amqp.rabbit.core.RabbitTemplate;
+import org.springframework.aop.framework.ProxyFactory;
+import org.springframework.aop.support.AopUtils;
+import org.springframework.aop.support.NameMatchMethodPointcutAdvisor;
+import org.springframework.transaction.support.TransactionSynchronizationManager;
+
+/**
+ * Reroutes a {@code RabbitTemplate}'s sends, and nothing else. The template still prepares each message, with its own
+ * post-processors and observation, and writes it to a channel that is really our publisher.
+ */
+public final class ProtectedTemplate implements org.aopalliance.intercept.MethodInterceptor {
+
+    private static final Set<String> SENDS = Set.of("send", "convertAndSend", "correlationConvertAndSend");
+
+    private final RabbitTemplate template;
+    private final Function<ConnectionFactory, Broker> brokers;
+    private final SendRules rules;
+    private final HeldSends held;
+
+    private ProtectedTemplate(
+            RabbitTemplate template, Function<ConnectionFactory, Broker> brokers, SendRules rules, HeldSends held) {
+        this.template = template;
+        this.brokers = brokers;
+        this.rules = rules;
+        this.held = held;
+    }
+
+    public static Object wrap(
+            RabbitTemplate template, Function<ConnectionFactory, Broker> brokers, SendRules rules, HeldSends held) {
+        ProxyFactory proxy = new ProxyFactory(template);
+        proxy.setProxyTargetClass(true);
+        NameMatchMethodPointcutAdvisor sends =
+                new NameMatchMethodPointcutAdvisor(new ProtectedTemplate(template, brokers, rules, held));
+        sends.setMappedNames(SENDS.toArray(String[]::new));
+        proxy.addAdvisor(sends);
+        return proxy.getProxy(template.getClass().getClassLoader());
+    }
+
+    /** Why wrapping this template would change what it does, or null. */
+    public static @Nullable String obstacle(RabbitTemplate template) {
+        if (Mocks.isMock(template) || Mocks.isMock(template.getConnectionFactory())) {
+            return "a mock";
+        }
+        if (template instanceof BatchingRabbitTemplate) {
+            return "it batches";
+        }
+        if (template.getConnectionFactory() instanceof RoutingConnectionFactory) {
+            return "its connection factory routes";
+        }
+        Class<?> type = AopUtils.getTargetClass(template);
+        boolean overrides = Arrays.stream(type.getMethods())
+                .anyMatch(method -> SENDS.contains(method.getName())
+                        && !method.getDeclaringClass().isAssignableFrom(RabbitTemplate.class));
+        return overrides || Modifier.isFinal(type.getModifiers())
+                ? "its class is final or has its own send methods"
+                : null;
+    }
+
+    /** Every overload is: exchange?, routing key?, payload, post-processor?, correlation data?. */
+    @Override
+    public @Nullable Object invoke(org.aopalliance.intercept.MethodInvocation call) {
+        Class<?>[] types = call.getMethod().getParameterTypes();
+        @Nullable Object[] arguments = call.getArguments();
+        int names = types[0] != String.class ? 0 : types[1] != String.class ? 1 : 2;
+        String exchange = template.nullSafeExchange(names == 2 ? (String) arguments[0] : null);
+        String routingKey = template.nullSafeRoutingKey(names > 0 ? (String) arguments[names - 1] : null);
+        int last = types.length - 1;
+        CorrelationData correlation = types[last] == CorrelationData.class ? (CorrelationData) arguments[last] : null;
+
+        Object payload = requireNonNull(arguments[names], "The payload must not be null");
+        Message message = payload instanceof Message given
+                ? Conversion.copyOf(given)
+                : template.getMessageConverter().toMessage(payload, new MessageProperties());
+        if (names < last && arguments[names + 1] instanceof MessagePostProcessor postProcessor) {
+            message = postProcessor.postProcessMessage(message, correlation, exchange, routingKey);
+        }
+        send(exchange, routingKey, message, correlation);
+        return null;
+    }
+
+    private void send(String exchange, String routingKey, Message message, @Nullable CorrelationData correlation) {
+        ConnectionFactory factory = template.getConnectionFactory();
+        if (template.isChannelTransacted() && TransactionSynchronizationManager.hasResource(factory)) {
+            // Spring has bound a transacted channel to this thread, and will commit it or roll it back.
+            SendRules.identify(message.getMessageProperties());
+            template.send(exchange, routingKey, message, correlation);
+            return;
+        }
+        TemplateCallbacks callbacks = new TemplateCallbacks(template, correlation);
+        Channel ours = publishingTo((properties, body) -> {
+            Outgoing outgoing;
+            try {
+                outgoing = rules.apply(exchange, routingKey, properties, body, true);
+            } catch (RefusedException e) {
+                callbacks.confirm(e);
+                throw e;
+            }
+            boolean transactional = rules.transactional() || template.isChannelTransacted();
+            Parcel parcel = new Parcel(brokers.apply(factory), outgoing, transactional, callbacks);
+            // A caller with correlation data may wait for its future before the transaction ends.
+            if (correlation != null || !held.hold(parcel)) {
+                Parcel.sendAll(List.of(parcel));
+            }
+        });
+        template.doSend(ours, exchange, routingKey, message, false, correlation);
+    }
+
+    private static Channel publishingTo(BiConsumer<BasicProperties, byte[]> publisher) {
+        return (Channel) Proxy.newProxyInstance(
+                Channel.class.getClassLoader(), new Class<?>[] {Channel.class}, (channel, method, arguments) -> {
+                    // The only other call is a transacted template's commit, which the publisher has done.
+                    if (method.getName().equals("basicPublish")) {
+                        publisher.accept((BasicProperties) arguments[3], (byte[]) arguments[4]);
+                    }
+                    return null;
+                });
+    }
+}

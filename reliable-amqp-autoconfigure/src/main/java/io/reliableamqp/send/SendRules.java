@@ -1,0 +1,83 @@
+package io.reliableamqp.send;
+
+import com.rabbitmq.client.AMQP.BasicProperties;
+import io.reliableamqp.publish.Outgoing;
+import java.util.List;
+import java.util.Map;
+import java.util.UUID;
+import java.util.concurrent.atomic.AtomicLong;
+import org.jspecify.annotations.Nullable;
+import org.springframework.amqp.core.MessageDeliveryMode;
+import org.springframework.amqp.core.MessageProperties;
+import org.springframework.util.PatternMatchUtils;
+import org.springframework.util.StringUtils;
+
+/** What is done to each message of the application: it becomes persistent, mandatory, and gets an id. */
+public final class SendRules {
+
+    /** Ids count up from a random start: as unique as random ones, with no lock on the way. */
+    private static final UUID FIRST_ID = UUID.randomUUID();
+
+    private static final AtomicLong idsGiven = new AtomicLong();
+    private static final int PERSISTENT = 2;
+
+    private final String[] allowUnroutable;
+    private final boolean transactional;
+
+    /**
+     * @param allowUnroutable patterns of exchanges that may have no subscriber, or be gone
+     * @param transactional whether every send uses a transactional channel
+     */
+    public SendRules(List<String> allowUnroutable, boolean transactional) {
+        this.allowUnroutable = allowUnroutable.toArray(String[]::new);
+        this.transactional = transactional;
+    }
+
+    boolean transactional() {
+        return transactional;
+    }
+
+    Outgoing apply(String exchange, String routingKey, BasicProperties properties, byte[] body, boolean mandatory) {
+        BasicProperties identified = properties
+                .builder()
+                .deliveryMode(PERSISTENT)
+                .messageId(orNewId(properties.getMessageId()))
+                .build();
+        // The body is written later, and the caller may use its array again.
+        return new Outgoing(
+                exchange,
+                routingKey,
+                identified,
+                body.clone(),
+                mandatory ? routing(exchange, routingKey, properties) : Outgoing.Routing.UNCHECKED);
+    }
+
+    /** For a message that Spring will send itself. */
+    static void identify(MessageProperties properties) {
+        properties.setDeliveryMode(MessageDeliveryMode.PERSISTENT);
+        properties.setMessageId(orNewId(properties.getMessageId()));
+    }
+
+    private static String orNewId(@Nullable String id) {
+        if (StringUtils.hasLength(id)) {
+            return id;
+        }
+        long low = FIRST_ID.getLeastSignificantBits() + idsGiven.getAndIncrement();
+        return new UUID(FIRST_ID.getMostSignificantBits(), low).toString();
+    }
+
+    private Outgoing.Routing routing(String exchange, String routingKey, BasicProperties properties) {
+        if (exchange.isEmpty() && routingKey.startsWith(org.springframework.amqp.core.Address.AMQ_RABBITMQ_REPLY_TO)) {
+            return Outgoing.Routing.UNCHECKED;
+        }
+        Map<String, Object> headers = properties.getHeaders();
+        if (headers != null
+                && headers.get(MessageProperties.X_DELAY) instanceof Number delay
+                && delay.longValue() > 0) {
+            return Outgoing.Routing.DELAYED;
+        }
+        return PatternMatchUtils.simpleMatch(allowUnroutable, exchange)
+                ? Outgoing.Routing.OPTIONAL
+                : Outgoing.Routing.REQUIRED;
+    }
+}

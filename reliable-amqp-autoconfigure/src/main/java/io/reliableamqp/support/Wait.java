@@ -1,0 +1,41 @@
+package io.reliableamqp.support;
+
+import static java.util.concurrent.TimeUnit.MILLISECONDS;
+import static java.util.concurrent.TimeUnit.NANOSECONDS;
+
+import java.time.Duration;
+import java.util.concurrent.ExecutionException;
+import java.util.concurrent.Future;
+import java.util.concurrent.TimeoutException;
+import java.util.concurrent.locks.LockSupport;
+import java.util.function.BooleanSupplier;
+
+/** Bounded waits, for start-up and shutdown, where going on matters more than why the wait ended. */
+public final class Wait {
+
+    private Wait() {}
+
+    /** Returns whether the work finished, well or not, in time. */
+    public static boolean finished(Future<?> work, Duration limit) {
+        try {
+            work.get(limit.toNanos(), NANOSECONDS);
+        } catch (InterruptedException e) {
+            Thread.currentThread().interrupt();
+        } catch (ExecutionException | TimeoutException e) {
+            // The result tells them apart.
+        }
+        return work.isDone();
+    }
+
+    /** Returns whether the condition came to hold in time. */
+    public static boolean until(BooleanSupplier condition, Duration limit) {
+        long deadline = System.nanoTime() + limit.toNanos();
+        while (!condition.getAsBoolean()) {
+            if (System.nanoTime() - deadline >= 0 || Thread.currentThread().isInterrupted()) {
+                return false;
+            }
+            LockSupport.parkNanos(MILLISECONDS.toNanos(2));
+        }
+        return true;
+    }
+}
