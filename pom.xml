@@ -12,7 +12,13 @@
     <module>reliable-amqp-autoconfigure</module>
     <module>reliable-amqp-starter</module>
     <module>reliable-amqp-test</module>
-    <module>integration-tests</module>
+    <module>integration-tests/support</module>
+    <module>integration-tests/messaging</module>
+    <module>integration-tests/adoption</module>
+    <module>integration-tests/storage</module>
+    <module>integration-tests/operating</module>
+    <module>samples/order-service</module>
+    <module>samples/orders-and-payments</module>
     <module>benchmarks</module>
   </modules>
 

@@ -6,42 +6,25 @@
     <groupId>io.reliableamqp</groupId>
     <artifactId>reliable-amqp-parent</artifactId>
     <version>0.1.0</version>
+    <relativePath>../../pom.xml</relativePath>
   </parent>
-  <artifactId>integration-tests</artifactId>
-  <description>The guarantees, tested from outside on a real broker</description>
+  <artifactId>tests-support</artifactId>
+  <description>What the integration tests share</description>
 
   <dependencies>
     <dependency>
       <groupId>io.reliableamqp</groupId>
       <artifactId>reliable-amqp-starter</artifactId>
       <version>${project.version}</version>
-      <scope>test</scope>
     </dependency>
     <dependency>
       <groupId>io.reliableamqp</groupId>
       <artifactId>reliable-amqp-test</artifactId>
       <version>${project.version}</version>
-      <scope>test</scope>
     </dependency>
     <dependency>
       <groupId>org.springframework.boot</groupId>
       <artifactId>spring-boot-starter-test</artifactId>
-      <scope>test</scope>
-    </dependency>
-    <dependency>
-      <groupId>org.springframework.boot</groupId>
-      <artifactId>spring-boot-starter-validation</artifactId>
-      <scope>test</scope>
-    </dependency>
-    <dependency>
-      <groupId>org.springframework.boot</groupId>
-      <artifactId>spring-boot-starter-data-jpa</artifactId>
-      <scope>test</scope>
-    </dependency>
-    <dependency>
-      <groupId>com.h2database</groupId>
-      <artifactId>h2</artifactId>
-      <scope>test</scope>
     </dependency>
   </dependencies>
 </project>

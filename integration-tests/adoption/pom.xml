@@ -1,0 +1,22 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<project xmlns="http://maven.apache.org/POM/4.0.0">
+  <modelVersion>4.0.0</modelVersion>
+
+  <parent>
+    <groupId>io.reliableamqp</groupId>
+    <artifactId>reliable-amqp-parent</artifactId>
+    <version>0.1.0</version>
+    <relativePath>../../pom.xml</relativePath>
+  </parent>
+  <artifactId>tests-adoption</artifactId>
+  <description>Transactions, enforcement and existing applications, tested on a real broker</description>
+
+  <dependencies>
+    <dependency>
+      <groupId>io.reliableamqp</groupId>
+      <artifactId>tests-support</artifactId>
+      <version>${project.version}</version>
+      <scope>test</scope>
+    </dependency>
+  </dependencies>
+</project>

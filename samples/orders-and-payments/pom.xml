@@ -1,0 +1,21 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<project xmlns="http://maven.apache.org/POM/4.0.0">
+  <modelVersion>4.0.0</modelVersion>
+
+  <parent>
+    <groupId>io.reliableamqp</groupId>
+    <artifactId>reliable-amqp-parent</artifactId>
+    <version>0.1.0</version>
+    <relativePath>../../pom.xml</relativePath>
+  </parent>
+  <artifactId>orders-and-payments</artifactId>
+  <description>A sample: two services on the outbox and the inbox</description>
+
+  <dependencies>
+    <dependency>
+      <groupId>io.reliableamqp</groupId>
+      <artifactId>reliable-amqp-starter</artifactId>
+      <version>${project.version}</version>
+    </dependency>
+  </dependencies>
+</project>
