@@ -19,7 +19,8 @@
     <module>integration-tests/operating</module>
     <module>samples/order-service</module>
     <module>samples/orders-and-payments</module>
-    <module>benchmarks</module>
+    <module>benchmarks/speed</module>
+    <module>benchmarks/faults</module>
   </modules>
 
   <properties>

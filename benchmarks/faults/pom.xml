@@ -6,8 +6,9 @@
     <groupId>io.reliableamqp</groupId>
     <artifactId>reliable-amqp-parent</artifactId>
     <version>0.1.0</version>
+    <relativePath>../../pom.xml</relativePath>
   </parent>
-  <artifactId>benchmarks</artifactId>
+  <artifactId>benchmarks-faults</artifactId>
   <description>Speed and fault runs beside plain Spring AMQP</description>
 
   <dependencies>
