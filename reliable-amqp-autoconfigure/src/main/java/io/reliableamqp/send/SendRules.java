@@ -6,6 +6,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.UUID;
 import java.util.concurrent.atomic.AtomicLong;
+import java.util.function.UnaryOperator;
 import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.core.MessageDeliveryMode;
 import org.springframework.amqp.core.MessageProperties;
@@ -23,14 +24,21 @@ public final class SendRules {
 
     private final String[] allowUnroutable;
     private final boolean transactional;
+    private final UnaryOperator<BasicProperties> traced;
+
+    public SendRules(List<String> allowUnroutable, boolean transactional) {
+        this(allowUnroutable, transactional, UnaryOperator.identity());
+    }
 
     /**
      * @param allowUnroutable patterns of exchanges that may have no subscriber, or be gone
      * @param transactional whether every send uses a transactional channel
+     * @param traced adds the calling thread's trace to a message
      */
-    public SendRules(List<String> allowUnroutable, boolean transactional) {
+    public SendRules(List<String> allowUnroutable, boolean transactional, UnaryOperator<BasicProperties> traced) {
         this.allowUnroutable = allowUnroutable.toArray(String[]::new);
         this.transactional = transactional;
+        this.traced = traced;
     }
 
     boolean transactional() {
@@ -38,7 +46,7 @@ public final class SendRules {
     }
 
     Outgoing apply(String exchange, String routingKey, BasicProperties properties, byte[] body, boolean mandatory) {
-        BasicProperties identified = properties
+        BasicProperties identified = traced.apply(properties)
                 .builder()
                 .deliveryMode(PERSISTENT)
                 .messageId(orNewId(properties.getMessageId()))
