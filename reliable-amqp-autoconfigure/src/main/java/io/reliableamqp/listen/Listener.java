@@ -12,6 +12,7 @@ import io.reliableamqp.topology.Declaration;
 import io.reliableamqp.topology.Declarer;
 import java.io.IOException;
 import java.time.Duration;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
@@ -48,7 +49,8 @@ public final class Listener {
     private volatile @Nullable Subscription subscription;
     private volatile @Nullable String problem;
     private CompletableFuture<Void> started = CompletableFuture.completedFuture(null);
-    private CompletableFuture<Void> retired = CompletableFuture.completedFuture(null);
+    private CompletableFuture<Void> handedBack = CompletableFuture.completedFuture(null);
+    private final List<CompletableFuture<Void>> closing = new ArrayList<>();
 
     /** @param topology what it needs on the broker, its own queue first */
     public Listener(ListenerSettings settings, ListenerMethod method, List<Declaration> topology, Tools tools) {
@@ -77,7 +79,7 @@ public final class Listener {
             Object thisRun = new Object();
             run = thisRun;
             problem = "it has not subscribed yet";
-            started = retired.thenRunAsync(() -> subscribe(thisRun), broker().control());
+            started = handedBack.thenRunAsync(() -> subscribe(thisRun), broker().control());
         }
         return started;
     }
@@ -87,7 +89,7 @@ public final class Listener {
         run = null;
         problem = null;
         retireCurrent(tools.stopTimeout());
-        return retired.copy()
+        return CompletableFuture.allOf(closing.toArray(CompletableFuture<?>[]::new))
                 .completeOnTimeout(null, tools.stopTimeout().plusSeconds(2).toNanos(), NANOSECONDS);
     }
 
@@ -95,7 +97,9 @@ public final class Listener {
         Subscription current = subscription;
         subscription = null;
         if (current != null) {
-            retired = current.retire(limit);
+            handedBack = current.retire(limit);
+            closing.removeIf(CompletableFuture::isDone);
+            closing.add(current.closed());
         }
     }
 
@@ -171,12 +175,12 @@ public final class Listener {
         broker().control().after(pause, () -> subscribe(thisRun));
     }
 
-    /** Replaces a working subscription once its running handlers have finished. */
-    synchronized void reopen(Subscription current) {
+    /** Replaces a working subscription, once it has handed back what it has not started. */
+    synchronized void replace(Subscription current) {
         Object thisRun = run;
         if (current.equals(subscription) && thisRun != null) {
             retireCurrent(settings.ackTimeout());
-            started = retired.thenRunAsync(() -> subscribe(thisRun), broker().control());
+            started = handedBack.thenRunAsync(() -> subscribe(thisRun), broker().control());
         }
     }
 
@@ -208,13 +212,12 @@ public final class Listener {
         watching.set(false);
         handler.enforceTimeout(serial);
         Dispatcher.Load load = dispatcher.load();
+        Duration oldest = handler.oldest();
         Subscription current = subscription;
         if (current != null) {
-            current.review(load);
+            current.review(load, oldest);
         }
-        if (load.running() > 0
-                || (current != null && current.hasWork())
-                || !handler.oldest().isZero()) {
+        if (load.running() > 0 || (current != null && current.hasWork()) || !oldest.isZero()) {
             watch();
         }
     }

@@ -106,11 +106,17 @@ final class Parameters {
     }
 
     private Resolver payload(MethodParameter parameter, ResolvableType type, boolean required) {
-        if (payloadType != null) {
+        boolean any = type.toClass() == Object.class;
+        if (payloadType != null
+                && !any
+                && payloadType.toClass() != Object.class
+                && !type.isAssignableFrom(payloadType)) {
             throw refusal(
                     "two parameters that would both be the payload", "Mark the other with @Header, or remove it.");
         }
-        payloadType = type.resolve() == null ? ResolvableType.forClass(Object.class) : type;
+        if (payloadType == null || payloadType.toClass() == Object.class) {
+            payloadType = any ? ResolvableType.forClass(Object.class) : type;
+        }
         Consumer<Object> validation = validation(parameter);
         return message -> {
             Object payload = !required && message.delivery.body.length == 0 ? null : message.payload();

@@ -34,6 +34,7 @@ final class Prefetch {
     private long deliveries;
     private long bytesEach;
     private long lastFitted;
+    private long lastReviewed;
     private long mayGrowFrom;
 
     Prefetch(ListenerSettings settings, long now) {
@@ -62,14 +63,16 @@ final class Prefetch {
     }
 
     /** Call often while there is work. Returns the size that it should have. */
-    synchronized int review(Dispatcher.Load load, long now) {
+    synchronized int review(Dispatcher.Load load, int held, long now) {
         boolean measured = measure(load);
         double spare = concurrency * aimNanos / Math.max(1, nanosEach);
         long fitting = MAX_HELD_BYTES / 2 / Math.max(1, bytesEach);
         int wanted = (int) Math.max(least, Math.min(least + spare, (double) Math.min(most, fitting)));
-        if (size - least <= EXCESS * spare) {
+        // Time without a review, as when it was idle, tells nothing.
+        if (Math.min(size, held) - least <= EXCESS * spare || now - lastReviewed >= PATIENCE) {
             lastFitted = now;
         }
+        lastReviewed = now;
         if (now - lastFitted >= PATIENCE) {
             shrinkTo(wanted, now);
         } else if (measured && now - mayGrowFrom >= 0 && wanted >= Math.min(2 * size, most)) {

@@ -1,7 +1,5 @@
 package io.reliableamqp.listen;
 
-import static java.util.Objects.requireNonNull;
-
 import com.rabbitmq.client.AMQP.BasicProperties;
 import com.rabbitmq.client.Channel;
 import com.rabbitmq.client.DefaultConsumer;
@@ -13,20 +11,22 @@ import io.reliableamqp.support.Wait;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.NavigableSet;
+import java.util.Objects;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentSkipListSet;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicLong;
-import java.util.concurrent.atomic.AtomicReference;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
-/**
- * A listener's consumer on one physical channel, from opening to closing. Methods that wait for the broker are called
- * on the control thread.
- */
+/** A listener's consumer on one physical channel, from opening to closing. */
 final class Subscription extends DefaultConsumer implements Delivery.Source {
 
     private static final Duration ANSWER_TIME = Duration.ofSeconds(2);
+    private static final Duration PATIENCE = Duration.ofSeconds(1);
+    private static final Duration PATIENCE_FOR_ORDER = Duration.ofSeconds(5);
+    private static final Duration HAND_BACK_PAUSE = Duration.ofMillis(30);
+    private static final int HAND_BACK_STEP = 16;
 
     private final Listener listener;
     private final String queue;
@@ -36,14 +36,15 @@ final class Subscription extends DefaultConsumer implements Delivery.Source {
     private final AtomicInteger held = new AtomicInteger();
     private final AtomicLong heldBytes = new AtomicLong();
     private final NavigableSet<Long> unhandled = new ConcurrentSkipListSet<>();
-    private final AtomicReference<@Nullable CompletableFuture<Void>> retirement = new AtomicReference<>();
+    private final CompletableFuture<Void> closed = new CompletableFuture<>();
     private volatile int prefetch;
     private volatile String consumerTag = "";
 
     /** Once one delivery is turned away all later ones are too, or they would overtake it. */
     private volatile boolean turningAway;
 
-    private volatile boolean resizing;
+    private volatile boolean growing;
+    private volatile boolean retiring;
 
     /** @param automatic null if the prefetch is fixed */
     Subscription(Listener listener, Channel channel, @Nullable Prefetch automatic) {
@@ -128,41 +129,42 @@ final class Subscription extends DefaultConsumer implements Delivery.Source {
         getChannel().basicQos(prefetch);
     }
 
-    /** Call on the timer thread while there is work. */
-    void review(Dispatcher.Load load) {
-        if (automatic == null || resizing || isRetiring()) {
+    /**
+     * Call on the timer thread while there is work.
+     *
+     * @param oldest the age of the oldest running attempt
+     */
+    void review(Dispatcher.Load load, Duration oldest) {
+        if (automatic == null || growing || isRetiring()) {
             return;
         }
-        int size = automatic.review(load, System.nanoTime());
-        if (size == prefetch && !turningAway && unhandled.isEmpty()) {
-            return;
+        ListenerSettings settings = listener.settings();
+        // An ordered listener resizes only by closing its channel, since cancelling would make another instance the
+        // active
+        // one while this one still works. That waits for every running key, so not while a slow one is all that runs.
+        boolean slowKey =
+                settings.ordered() && load.running() < settings.concurrency() && oldest.compareTo(PATIENCE) > 0;
+        int size = slowKey ? prefetch : automatic.review(load, held.get(), System.nanoTime());
+        if (turningAway || size < prefetch || (size > prefetch && settings.ordered())) {
+            listener.replace(this);
+        } else if (size > prefetch) {
+            growing = true;
+            listener.broker().control().execute(() -> grow(size));
         }
-        if (listener.settings().ordered()) {
-            // Cancelling would make another instance the active consumer while this one still handles messages.
-            listener.reopen(this);
-            return;
-        }
-        resizing = true;
-        if (size <= prefetch) {
-            turningAway = true;
-        }
-        onControl(() -> getChannel().basicCancel(consumerTag));
     }
 
-    /** A consumer's prefetch is fixed, so resizing replaces it. This comes after the last delivery to the old one. */
-    @Override
-    public void handleCancelOk(String tag) {
-        onControl(() -> {
-            if (turningAway) {
-                withdraw();
-                for (Long each = unhandled.pollFirst(); each != null; each = unhandled.pollFirst()) {
-                    acks.returnUnhandled(each);
-                }
-                turningAway = false;
+    /** A consumer's prefetch is fixed, so a larger one takes its place on the same channel. */
+    private void grow(int size) {
+        try {
+            if (!isRetiring()) {
+                getChannel().basicCancel(consumerTag);
+                consume(size);
+                growing = false;
             }
-            consume(requireNonNull(automatic).size());
-            resizing = false;
-        });
+        } catch (IOException | RuntimeException e) {
+            listener.lost(
+                    this, Refusal.describe(e), !getChannel().getConnection().isOpen());
+        }
     }
 
     @Override
@@ -173,47 +175,64 @@ final class Subscription extends DefaultConsumer implements Delivery.Source {
                 false);
     }
 
-    private void onControl(Step step) {
-        listener.broker().control().execute(() -> {
-            try {
-                if (!isRetiring()) {
-                    step.run();
-                }
-            } catch (IOException | RuntimeException e) {
-                listener.lost(this, Refusal.describe(e), false);
-            }
-        });
-    }
-
-    private void withdraw() {
-        quarantine.withdraw();
-        listener.dispatcher().withdraw(this);
-    }
-
     /**
      * Starts nothing new, lets what is running finish for at most that long, and closes the channel, which hands back
-     * the rest. It does not cancel first, so another instance takes over an ordered queue only when this one is done.
+     * the rest in order. Call it once.
+     *
+     * @return completes when the rest is handed back, which can be before {@link #closed()}
      */
     CompletableFuture<Void> retire(Duration limit) {
-        CompletableFuture<Void> retired = new CompletableFuture<>();
-        CompletableFuture<Void> earlier = retirement.compareAndExchange(null, retired);
-        if (earlier != null) {
-            return earlier;
-        }
+        retiring = true;
+        CompletableFuture<Void> handedBack = new CompletableFuture<>();
         listener.threads().execute(() -> {
-            withdraw();
-            Wait.until(() -> held.get() == 0 || !isOpen(), limit);
-            Wait.finished(
-                    CompletableFuture.runAsync(
-                            () -> {
-                                acks.flush();
-                                Link.closeQuietly(getChannel());
-                            },
-                            listener.threads()),
-                    ANSWER_TIME);
-            retired.complete(null);
+            long began = System.nanoTime();
+            quarantine.withdraw();
+            listener.dispatcher().withdraw(this);
+            Duration patience = listener.settings().concurrency() == 1 ? PATIENCE_FOR_ORDER : PATIENCE;
+            if (!listener.settings().ordered()
+                    && limit.compareTo(patience) > 0
+                    && !Wait.until(this::isDone, patience)) {
+                listener.threads().execute(() -> {
+                    handBackEarly();
+                    handedBack.complete(null);
+                });
+            }
+            Wait.until(this::isDone, limit.minusNanos(System.nanoTime() - began));
+            Wait.finished(CompletableFuture.runAsync(this::close, listener.threads()), ANSWER_TIME);
+            closed.complete(null);
+            handedBack.complete(null);
         });
-        return retired;
+        return handedBack;
+    }
+
+    private boolean isDone() {
+        return held.get() == 0 || !isOpen();
+    }
+
+    /** A slow handler keeps the channel open, and other consumers should not have to wait for it. */
+    private void handBackEarly() {
+        try {
+            getChannel().basicCancel(consumerTag);
+        } catch (IOException | RuntimeException e) {
+            // The channel is gone, and has handed everything back.
+            return;
+        }
+        // RabbitMQ 3 shuffles returns that come in a rush.
+        while (!Wait.until(() -> !isOpen(), HAND_BACK_PAUSE) && !unhandled.isEmpty()) {
+            Stream.generate(unhandled::pollFirst)
+                    .limit(HAND_BACK_STEP)
+                    .filter(Objects::nonNull)
+                    .forEach(acks::returnUnhandled);
+        }
+    }
+
+    private void close() {
+        acks.flush();
+        Link.closeQuietly(getChannel());
+    }
+
+    CompletableFuture<Void> closed() {
+        return closed;
     }
 
     @Override
@@ -223,7 +242,7 @@ final class Subscription extends DefaultConsumer implements Delivery.Source {
 
     @Override
     public boolean isRetiring() {
-        return retirement.get() != null || !isOpen();
+        return retiring || !isOpen();
     }
 
     boolean hasWork() {
@@ -236,9 +255,5 @@ final class Subscription extends DefaultConsumer implements Delivery.Source {
 
     int prefetch() {
         return prefetch;
-    }
-
-    private interface Step {
-        void run() throws IOException;
     }
 }
