@@ -30,17 +30,12 @@ final class Handler {
     private final @Nullable Inbox inbox;
     private final Set<Attempt> unsettled = ConcurrentHashMap.newKeySet();
 
-    Handler(
-            Listener listener,
-            ListenerSettings settings,
-            ListenerMethod method,
-            HeldSends held,
-            @Nullable Inbox inbox) {
+    Handler(Listener listener, ListenerSettings settings, ListenerMethod method, Tools tools) {
         this.listener = listener;
         this.settings = settings;
         this.method = method;
-        this.held = held;
-        this.inbox = inbox;
+        this.held = tools.held();
+        this.inbox = tools.inbox();
     }
 
     /** Never throws. The turn lasts until the future completes. */

@@ -58,7 +58,7 @@ public final class Listener {
         this.method = method;
         this.topology = topology;
         this.tools = tools;
-        this.handler = new Handler(this, settings, method, tools.held(), tools.inbox());
+        this.handler = new Handler(this, settings, method, tools);
         // Starting a stage takes no waiting, so a few threads serve any concurrency.
         int workers = method.isAsynchronous() ? 2 * Runtime.getRuntime().availableProcessors() : Integer.MAX_VALUE;
         this.dispatcher = new Dispatcher(
@@ -68,7 +68,7 @@ public final class Listener {
                 tools.threads(),
                 tools.broker().timer(),
                 handler::handle);
-        this.settler = new Settler(settings, tools.broker(), dispatcher, tools.threads());
+        this.settler = new Settler(settings, tools, dispatcher);
         this.prefetch = new Prefetch(settings, System.nanoTime());
         this.serial = new SerialExecutor(tools.threads());
     }

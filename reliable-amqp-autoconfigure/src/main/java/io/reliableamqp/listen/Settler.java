@@ -33,11 +33,11 @@ final class Settler {
     private final Set<Delivery> stuck = ConcurrentHashMap.newKeySet();
     private volatile String lastProblem = "";
 
-    Settler(ListenerSettings settings, Broker broker, Dispatcher dispatcher, Executor threads) {
+    Settler(ListenerSettings settings, Tools tools, Dispatcher dispatcher) {
         this.settings = settings;
-        this.broker = broker;
+        this.broker = tools.broker();
         this.dispatcher = dispatcher;
-        this.retries = new SerialExecutor(threads);
+        this.retries = new SerialExecutor(tools.threads());
     }
 
     /** Blocks only while the publisher has no room. */
