@@ -1,17 +1,29 @@
 package io.reliableamqp.autoconfigure;
 
+import java.time.Duration;
 import org.springframework.boot.context.properties.bind.DefaultValue;
 
 /**
  * The {@code reliable-amqp.jdbc.*} settings.
  *
  * @param initializeSchema When to create missing outbox and inbox tables.
+ * @param inboxRetention How long the inbox remembers a key. A duplicate that comes later is handled again.
  */
-public record JdbcProperties(@DefaultValue("embedded") InitializeSchema initializeSchema) {
+public record JdbcProperties(
+        @DefaultValue("embedded") InitializeSchema initializeSchema,
+        @DefaultValue("7d") Duration inboxRetention) {
 
     public enum InitializeSchema {
         ALWAYS,
         EMBEDDED,
         NEVER
+    }
+
+    public JdbcProperties {
+        Checks.require(
+                inboxRetention.toSeconds() >= 60,
+                "reliable-amqp.jdbc.inbox-retention",
+                inboxRetention,
+                "Give at least a minute, with its unit, such as 7d.");
     }
 }

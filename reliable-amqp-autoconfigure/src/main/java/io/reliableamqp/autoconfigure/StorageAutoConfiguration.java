@@ -1,7 +1,108 @@
 package io.reliableamqp.autoconfigure;
 
+import io.reliableamqp.autoconfigure.JdbcProperties.InitializeSchema;
+import io.reliableamqp.jdbc.Database;
+import io.reliableamqp.jdbc.JdbcInbox;
+import io.reliableamqp.jdbc.LeftoverRows;
+import io.reliableamqp.jdbc.Outbox;
+import io.reliableamqp.support.SetupException;
+import javax.sql.DataSource;
+import org.jspecify.annotations.Nullable;
+import org.springframework.beans.factory.BeanFactory;
+import org.springframework.beans.factory.SmartInitializingSingleton;
+import org.springframework.beans.factory.config.BeanPostProcessor;
+import org.springframework.beans.factory.config.ConfigurableListableBeanFactory;
 import org.springframework.boot.autoconfigure.AutoConfiguration;
+import org.springframework.boot.context.properties.bind.Binder;
+import org.springframework.boot.sql.init.dependency.DependsOnDatabaseInitialization;
+import org.springframework.context.annotation.Bean;
+import org.springframework.context.annotation.Condition;
+import org.springframework.context.annotation.ConditionContext;
+import org.springframework.context.annotation.Conditional;
+import org.springframework.context.annotation.Lazy;
+import org.springframework.core.type.AnnotatedTypeMetadata;
+import org.springframework.transaction.PlatformTransactionManager;
+import org.springframework.util.ClassUtils;
+import org.springframework.util.function.SingletonSupplier;
 
-/** Wires the outbox and the inbox. */
+/** Wires the outbox and the inbox. Their tables are checked after Flyway, Liquibase and {@code schema.sql} have run. */
 @AutoConfiguration(after = ReliableAmqpAutoConfiguration.class)
-public final class StorageAutoConfiguration {}
+@Conditional(ReliableAmqpAutoConfiguration.IsEnabled.class)
+public final class StorageAutoConfiguration {
+
+    private static final String OUTBOX = ReliableAmqpProperties.PREFIX + ".outbox.enabled";
+
+    /** Read as Boot binds a boolean, so that "on" or "yes" cannot leave the outbox out. */
+    static final class HasOutbox implements Condition {
+        @Override
+        public boolean matches(ConditionContext context, AnnotatedTypeMetadata metadata) {
+            return Binder.get(context.getEnvironment())
+                    .bind(OUTBOX, Boolean.class)
+                    .orElseGet(() -> false);
+        }
+    }
+
+    /** A post-processor only to be early: a bean may commit a send while it is being created. */
+    @Bean
+    @Conditional(HasOutbox.class)
+    static BeanPostProcessor reliableAmqpOutboxHook(BeanAdapter adapter, BeanFactory beans) {
+        adapter.held().keepIn(SingletonSupplier.of(() -> beans.getBean(Outbox.class)));
+        return new BeanPostProcessor() {};
+    }
+
+    @Bean
+    @Conditional(HasOutbox.class)
+    @DependsOnDatabaseInitialization
+    Outbox reliableAmqpOutbox(ReliableAmqpProperties properties, Infrastructure infrastructure, BeanFactory beans) {
+        return new Outbox(
+                database(OUTBOX + " is true", properties, beans),
+                infrastructure.broker(""),
+                properties.publisher().timeout());
+    }
+
+    @Bean
+    @Lazy
+    @DependsOnDatabaseInitialization
+    @Nullable
+    JdbcInbox reliableAmqpInbox(ReliableAmqpProperties properties, ConfigurableListableBeanFactory beans) {
+        return ListenerDefinition.findAll(beans, properties).stream()
+                .map(ListenerDefinition::settings)
+                .filter(listener -> listener.idempotent())
+                .findFirst()
+                .map(listener -> new JdbcInbox(
+                        database("Listener '" + listener.id() + "' is idempotent", properties, beans),
+                        properties.jdbc().inboxRetention()))
+                .orElse(null);
+    }
+
+    @Bean
+    SmartInitializingSingleton reliableAmqpLeftoverRows(ReliableAmqpProperties properties, BeanFactory beans) {
+        return () -> {
+            if (!properties.outbox().enabled()) {
+                // On the side, because an application that never had an outbox must not wait for its database.
+                beans.getBeanProvider(DataSource.class).ifUnique(source -> {
+                    Thread look = new Thread(() -> LeftoverRows.report(source), "reliable-amqp-leftover-rows");
+                    look.setDaemon(true);
+                    look.start();
+                });
+            }
+        };
+    }
+
+    private static Database database(String need, ReliableAmqpProperties properties, BeanFactory beans) {
+        DataSource source = beans.getBeanProvider(DataSource.class).getIfUnique();
+        PlatformTransactionManager transactions =
+                beans.getBeanProvider(PlatformTransactionManager.class).getIfUnique();
+        if (source == null
+                || transactions == null
+                || !ClassUtils.isPresent(
+                        "org.springframework.jdbc.core.JdbcTemplate",
+                        StorageAutoConfiguration.class.getClassLoader())) {
+            throw new SetupException(
+                    need + ", and the application has no primary database.",
+                    "Add spring-boot-starter-jdbc or -data-jpa, with one primary DataSource and transaction manager.");
+        }
+        InitializeSchema when = properties.jdbc().initializeSchema();
+        return new Database(source, transactions, when == InitializeSchema.EMBEDDED, when == InitializeSchema.ALWAYS);
+    }
+}

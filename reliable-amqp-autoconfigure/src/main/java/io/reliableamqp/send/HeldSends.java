@@ -4,6 +4,7 @@ import java.util.ArrayList;
 import java.util.IdentityHashMap;
 import java.util.List;
 import java.util.concurrent.Callable;
+import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 import org.springframework.core.Ordered;
 import org.springframework.transaction.ConfigurableTransactionManager;
@@ -21,11 +22,30 @@ import org.springframework.transaction.support.TransactionSynchronizationManager
  */
 public final class HeldSends {
 
+    private static final Store NO_STORE = (manager, parcels) -> parcels;
+
     @SuppressWarnings("ThreadLocalUsage") // One per application context, like its transaction managers.
     private final ThreadLocal<@Nullable Transaction> transaction = new ThreadLocal<>();
 
     @SuppressWarnings("ThreadLocalUsage")
     private final ThreadLocal<@Nullable List<Parcel>> listener = new ThreadLocal<>();
+
+    private volatile Supplier<Store> store = () -> NO_STORE;
+
+    /** Keeps messages in the transaction that is about to commit. */
+    public interface Store {
+
+        /** Returns the parcels that it did not take. */
+        List<Parcel> keep(Object transactionManager, List<Parcel> parcels);
+
+        /** A transaction in which it took some has ended. */
+        default void released() {}
+    }
+
+    /** The store is asked for only when a transaction has sends, so it may be created late. */
+    public void keepIn(Supplier<Store> store) {
+        this.store = store;
+    }
 
     boolean isHolding() {
         return transaction.get() != null || listener.get() != null;
@@ -71,7 +91,7 @@ public final class HeldSends {
             public void beforeCommit(TransactionExecution execution) {
                 Transaction current = transaction.get();
                 if (current != null && current.execution.equals(execution) && !execution.isRollbackOnly()) {
-                    current.commit();
+                    current.commit(manager);
                 }
             }
         });
@@ -82,22 +102,28 @@ public final class HeldSends {
         private final TransactionExecution execution;
         private final List<Parcel> parcels = new ArrayList<>();
         private final IdentityHashMap<Object, Integer> savepoints = new IdentityHashMap<>();
+        private boolean stored;
 
         Transaction(TransactionExecution execution) {
             this.execution = execution;
         }
 
-        void commit() {
+        void commit(Object manager) {
             // A constraint violation must come before the sends, and an entity callback may still add one.
             if (execution instanceof TransactionStatus status) {
                 status.flush();
             }
             transaction.remove();
+            if (parcels.isEmpty()) {
+                return;
+            }
+            List<Parcel> rest = store.get().keep(manager, parcels);
+            stored = rest.size() < parcels.size();
             List<Parcel> ofListener = listener.get();
             if (ofListener != null) {
-                ofListener.addAll(parcels);
+                ofListener.addAll(rest);
             } else {
-                Parcel.sendAll(parcels);
+                Parcel.sendAll(rest);
             }
         }
 
@@ -110,6 +136,9 @@ public final class HeldSends {
         @Override
         public void afterCompletion(int status) {
             transaction.remove();
+            if (stored) {
+                store.get().released();
+            }
         }
 
         @Override

@@ -1,0 +1,146 @@
+package io.reliableamqp.jdbc;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+import static java.util.Objects.requireNonNull;
+import static java.util.Objects.requireNonNullElse;
+
+import io.reliableamqp.support.SetupException;
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.sql.Connection;
+import java.sql.SQLException;
+import java.util.function.Function;
+import javax.sql.DataSource;
+import org.springframework.aop.framework.AopProxyUtils;
+import org.springframework.core.io.ClassPathResource;
+import org.springframework.dao.DataAccessException;
+import org.springframework.dao.DataAccessResourceFailureException;
+import org.springframework.jdbc.BadSqlGrammarException;
+import org.springframework.jdbc.core.JdbcTemplate;
+import org.springframework.jdbc.datasource.SingleConnectionDataSource;
+import org.springframework.jdbc.datasource.TransactionAwareDataSourceProxy;
+import org.springframework.transaction.PlatformTransactionManager;
+import org.springframework.transaction.TransactionDefinition;
+import org.springframework.transaction.support.TransactionSynchronizationManager;
+import org.springframework.transaction.support.TransactionTemplate;
+
+/** The application's primary database: its transactions, which we join, and transactions of our own beside them. */
+public final class Database {
+
+    final PlatformTransactionManager transactions;
+    final Dialect dialect;
+
+    /** Runs in the application's current transaction. */
+    final JdbcTemplate joined;
+
+    private final DataSource source;
+    private final boolean createsTables;
+
+    public Database(
+            DataSource source,
+            PlatformTransactionManager transactions,
+            boolean createIfEmbedded,
+            boolean createAlways) {
+        this.source = source instanceof TransactionAwareDataSourceProxy proxy
+                ? requireNonNull(proxy.getTargetDataSource())
+                : source;
+        this.transactions = transactions;
+        this.joined = new JdbcTemplate(this.source);
+        TransactionTemplate probe = new TransactionTemplate(transactions);
+        probe.setPropagationBehavior(TransactionDefinition.PROPAGATION_REQUIRES_NEW);
+        this.dialect = requireNonNull(probe.execute(status -> {
+            if (!TransactionSynchronizationManager.hasResource(this.source)) {
+                throw new SetupException(
+                        "The primary transaction manager, a "
+                                + transactions.getClass().getSimpleName()
+                                + ", does not manage the primary DataSource, so the outbox and the inbox would not"
+                                + " commit with your data.",
+                        "Mark a DataSource and its JDBC or JPA transaction manager @Primary.");
+            }
+            return joined.execute((Connection connection) ->
+                    Dialect.of(connection.getMetaData().getDatabaseProductName()));
+        }));
+        this.createsTables = createAlways || (createIfEmbedded && dialect == Dialect.H2);
+    }
+
+    boolean isManagedBy(Object manager) {
+        return manager.equals(requireNonNullElse(AopProxyUtils.getSingletonTarget(transactions), transactions));
+    }
+
+    /** Runs the work in a transaction on a connection of its own, unseen by the application's transaction manager. */
+    <T> T apart(Function<JdbcTemplate, T> work) {
+        try (Connection connection = source.getConnection()) {
+            boolean autoCommit = connection.getAutoCommit();
+            connection.setAutoCommit(false);
+            T result;
+            try {
+                JdbcTemplate sql = new JdbcTemplate(new SingleConnectionDataSource(connection, true));
+                if (!dialect.preamble.isEmpty()) {
+                    sql.execute(dialect.preamble);
+                }
+                result = work.apply(sql);
+                connection.commit();
+            } catch (RuntimeException | Error e) {
+                undo(connection, autoCommit, e);
+                throw e;
+            }
+            connection.setAutoCommit(autoCommit);
+            return result;
+        } catch (SQLException e) {
+            throw new DataAccessResourceFailureException(e.getMessage(), e);
+        }
+    }
+
+    private static void undo(Connection connection, boolean autoCommit, Throwable cause) {
+        try {
+            connection.rollback();
+            connection.setAutoCommit(autoCommit);
+        } catch (SQLException e) {
+            cause.addSuppressed(e);
+        }
+    }
+
+    /** Makes sure that {@code reliable_<feature>} exists with these columns, or says what to run. */
+    void requireTable(String feature, String columns) {
+        String probe = "select " + columns + " from reliable_" + feature + " where 1 = 0";
+        if (isReadable(probe)) {
+            return;
+        }
+        ClassPathResource resource = dialect.schema(feature);
+        String schema = read(resource);
+        String why = "";
+        if (createsTables) {
+            try {
+                apart(sql -> sql.batchUpdate(schema.strip().split(";")));
+                return;
+            } catch (DataAccessException e) {
+                // Another instance may have been quicker.
+                if (isReadable(probe)) {
+                    return;
+                }
+                why = " Creating it failed: " + e.getMostSpecificCause().getMessage();
+            }
+        }
+        throw new SetupException(
+                "The table reliable_" + feature + " is missing, lacks a column, or may not be read." + why,
+                (createsTables ? "Run" : "Set reliable-amqp.jdbc.initialize-schema to always, or run")
+                        + " this (it is the resource " + resource.getPath() + "):\n\n" + schema);
+    }
+
+    private boolean isReadable(String query) {
+        try {
+            apart(sql -> sql.queryForList(query));
+            return true;
+        } catch (BadSqlGrammarException e) {
+            return false;
+        }
+    }
+
+    private static String read(ClassPathResource resource) {
+        try {
+            return resource.getContentAsString(UTF_8);
+        } catch (IOException e) {
+            throw new UncheckedIOException(e);
+        }
+    }
+}

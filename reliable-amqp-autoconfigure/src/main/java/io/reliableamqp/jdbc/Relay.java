@@ -1,0 +1,162 @@
+package io.reliableamqp.jdbc;
+
+import static java.util.concurrent.TimeUnit.NANOSECONDS;
+
+import io.reliableamqp.publish.Broker;
+import io.reliableamqp.support.Text;
+import io.reliableamqp.support.Wait;
+import java.time.Duration;
+import java.util.List;
+import java.util.concurrent.Semaphore;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+import org.springframework.core.NestedExceptionUtils;
+
+/**
+ * The thread that empties the outbox. It takes turns between two sources: fresh rows, in passes by id, and rows whose
+ * time has come. Every pass begins at the oldest fresh row, so a transaction that commits late is not skipped.
+ */
+final class Relay {
+
+    private static final Logger log = LoggerFactory.getLogger(Outbox.class);
+    private static final int FRESH_PAGE = 2000;
+    private static final int DUE_PAGE = 128;
+    private static final Duration POLL = Duration.ofSeconds(1);
+    private static final Duration GLANCE = Duration.ofMillis(50);
+    private static final Duration STOP_TIME = Duration.ofSeconds(5);
+
+    private final Database database;
+    private final Broker broker;
+    private final Dispatch dispatch;
+    private final Thread thread = new Thread(this::work, "reliable-amqp-outbox");
+
+    /** Remembers a commit that came while the relay was busy. */
+    private final Semaphore wakeUps = new Semaphore(0);
+
+    private volatile boolean stopping;
+    private volatile boolean stopped;
+    private long nextDueCheck = System.nanoTime();
+    private boolean failing;
+
+    private long position;
+    private long endOfPass;
+    private long endOfLastPass;
+    private boolean sentInPass;
+
+    Relay(Database database, Broker broker, Duration publisherTimeout) {
+        this.database = database;
+        this.broker = broker;
+        this.dispatch = new Dispatch(broker.publisher(), publisherTimeout);
+        thread.setDaemon(true);
+    }
+
+    void start() {
+        thread.start();
+    }
+
+    void wake() {
+        if (wakeUps.availablePermits() == 0) {
+            wakeUps.release();
+        }
+    }
+
+    /** Sends what it can in a few seconds. The rest stays for another instance, or the next start. */
+    void stop() {
+        stopping = true;
+        wake();
+        Wait.until(() -> !thread.isAlive(), STOP_TIME);
+        stopped = true;
+        Wait.until(() -> !thread.isAlive(), POLL);
+    }
+
+    private void work() {
+        try {
+            while (!stopped) {
+                boolean last = stopping;
+                wakeUps.drainPermits();
+                if (turn()) {
+                    continue;
+                }
+                boolean brokerDown = broker.publishing().outage() != null;
+                if (last && (failing || brokerDown || !dispatch.awaitsAnswers())) {
+                    return;
+                }
+                if (failing || brokerDown) {
+                    // Commits must not set the pace of the attempts.
+                    Wait.until(() -> stopping, failing ? POLL : GLANCE);
+                } else {
+                    boolean unused =
+                            wakeUps.tryAcquire((dispatch.awaitsAnswers() ? GLANCE : POLL).toNanos(), NANOSECONDS);
+                }
+            }
+        } catch (InterruptedException e) {
+            Thread.currentThread().interrupt();
+        }
+    }
+
+    /** Returns whether there may be more to do at once. */
+    private boolean turn() {
+        try {
+            if (dispatch.recordLateAnswers(database)) {
+                nextDueCheck = System.nanoTime();
+            }
+            if (broker.publishing().outage() != null) {
+                return false;
+            }
+            boolean moreDue = System.nanoTime() - nextDueCheck >= 0
+                    && database.apart(sql -> sendDue(new OutboxTable(sql, database.dialect)));
+            boolean moreFresh = database.apart(sql -> sendFresh(new OutboxTable(sql, database.dialect)));
+            if (failing) {
+                failing = false;
+                log.info("The outbox relay works again");
+            }
+            return moreDue || moreFresh;
+        } catch (RuntimeException | Error e) {
+            if (!failing) {
+                log.warn(
+                        "The outbox relay failed, and tries again every second: {}",
+                        Text.oneLine(NestedExceptionUtils.getMostSpecificCause(e)));
+            }
+            log.debug("The outbox relay failed", e);
+            failing = true;
+            position = 0;
+            return false;
+        }
+    }
+
+    private boolean sendDue(OutboxTable table) {
+        nextDueCheck = System.nanoTime() + POLL.toNanos();
+        return send(table, Claim.fitting(table.due(DUE_PAGE)), Long.MAX_VALUE);
+    }
+
+    private boolean sendFresh(OutboxTable table) {
+        List<Row> found = table.freshAfter(position, FRESH_PAGE);
+        List<Row> page = Claim.fitting(found);
+        boolean full = found.size() == FRESH_PAGE || page.size() < found.size();
+        if (position == 0) {
+            sentInPass = false;
+            // A pass has to end even if rows come faster than they go.
+            endOfPass = full ? table.lastId() : 0;
+        }
+        // Setting a row aside costs a write, so the first pass over a backlog only sends.
+        sentInPass |= send(table, page, endOfLastPass);
+        position = page.isEmpty() ? position : page.get(page.size() - 1).id();
+        if (full && position < endOfPass) {
+            return true;
+        }
+        endOfLastPass = Math.max(endOfLastPass, position);
+        position = 0;
+        // Another instance may have passed over a row because we held its key.
+        return sentInPass;
+    }
+
+    private boolean send(OutboxTable table, List<Row> page, long setAsideUpTo) {
+        Claim claim = new Claim(table, page);
+        claim.setAsideBlocked(setAsideUpTo);
+        List<Claim.Run> runs = claim.lockRuns();
+        if (dispatch.send(table, runs)) {
+            nextDueCheck = System.nanoTime();
+        }
+        return !runs.isEmpty();
+    }
+}

@@ -1,0 +1,64 @@
+package io.reliableamqp.jdbc;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import com.rabbitmq.client.AMQP.BasicProperties;
+import java.io.ByteArrayInputStream;
+import java.io.DataInputStream;
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.nio.ByteBuffer;
+import java.security.MessageDigest;
+import java.security.NoSuchAlgorithmException;
+import java.util.Map;
+import org.jspecify.annotations.Nullable;
+
+/** How values are kept in the tables. Rows outlive a release, so none of this may change. */
+final class StoredForm {
+
+    private static final String KEY_HEADER = "reliable-key";
+
+    private StoredForm() {}
+
+    /** As AMQP's own content header, which has every type that a header can have. */
+    static byte[] encode(BasicProperties properties) {
+        try {
+            return properties.toFrame(0, 0).getPayload();
+        } catch (IOException e) {
+            throw new UncheckedIOException(e);
+        }
+    }
+
+    static BasicProperties decode(byte[] stored) {
+        try (DataInputStream in = new DataInputStream(new ByteArrayInputStream(stored))) {
+            in.skipNBytes(Short.BYTES); // The class id.
+            return new BasicProperties(in);
+        } catch (IOException e) {
+            throw new UncheckedIOException(e);
+        }
+    }
+
+    /** Two keys that collide merely share one order. */
+    static @Nullable Long keyHash(BasicProperties properties) {
+        Map<String, Object> headers = properties.getHeaders();
+        Object key = headers == null ? null : headers.get(KEY_HEADER);
+        if (key == null) {
+            return null;
+        }
+        byte[] bytes = key instanceof byte[] given ? given : key.toString().getBytes(UTF_8);
+        return ByteBuffer.wrap(sha256(bytes)).getLong();
+    }
+
+    /** A hash has one length, and no collation can take two keys for one. */
+    static byte[] recordHash(String listenerId, String key) {
+        return sha256((listenerId + '\0' + key).getBytes(UTF_8));
+    }
+
+    private static byte[] sha256(byte[] bytes) {
+        try {
+            return MessageDigest.getInstance("SHA-256").digest(bytes);
+        } catch (NoSuchAlgorithmException e) {
+            throw new IllegalStateException(e);
+        }
+    }
+}
