@@ -1,0 +1,4 @@
+package io.reliableamqp.samples.shop;
+
+/** From payments to orders. */
+public record PaymentTaken(String orderId) {}

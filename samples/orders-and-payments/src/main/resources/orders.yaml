@@ -1,0 +1,6 @@
+spring:
+  application:
+    name: orders
+customers:
+  orders: 20
+  pause: 500ms
