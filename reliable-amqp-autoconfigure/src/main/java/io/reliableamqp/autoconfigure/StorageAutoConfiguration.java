@@ -5,6 +5,7 @@ import io.reliableamqp.jdbc.Database;
 import io.reliableamqp.jdbc.JdbcInbox;
 import io.reliableamqp.jdbc.LeftoverRows;
 import io.reliableamqp.jdbc.Outbox;
+import io.reliableamqp.listen.Inbox;
 import io.reliableamqp.support.SetupException;
 import javax.sql.DataSource;
 import org.jspecify.annotations.Nullable;
@@ -64,7 +65,7 @@ public final class StorageAutoConfiguration {
     @Lazy
     @DependsOnDatabaseInitialization
     @Nullable
-    JdbcInbox reliableAmqpInbox(ReliableAmqpProperties properties, ConfigurableListableBeanFactory beans) {
+    Inbox reliableAmqpInbox(ReliableAmqpProperties properties, ConfigurableListableBeanFactory beans) {
         return ListenerDefinition.findAll(beans, properties).stream()
                 .map(ListenerDefinition::settings)
                 .filter(listener -> listener.idempotent())

@@ -102,6 +102,7 @@ public final class HeldSends {
         private final TransactionExecution execution;
         private final List<Parcel> parcels = new ArrayList<>();
         private final IdentityHashMap<Object, Integer> savepoints = new IdentityHashMap<>();
+        private boolean committing;
         private boolean stored;
 
         Transaction(TransactionExecution execution) {
@@ -113,6 +114,7 @@ public final class HeldSends {
             if (execution instanceof TransactionStatus status) {
                 status.flush();
             }
+            committing = true;
             transaction.remove();
             if (parcels.isEmpty()) {
                 return;
@@ -146,9 +148,12 @@ public final class HeldSends {
             transaction.remove();
         }
 
+        /** A hook may suspend it after the commit, and what that hook sends next must not be held. */
         @Override
         public void resume() {
-            transaction.set(this);
+            if (!committing) {
+                transaction.set(this);
+            }
         }
 
         @Override
