@@ -11,6 +11,7 @@
   <modules>
     <module>reliable-amqp-autoconfigure</module>
     <module>reliable-amqp-starter</module>
+    <module>reliable-rabbitmq-starter</module>
     <module>reliable-amqp-test</module>
     <module>integration-tests/support</module>
     <module>integration-tests/messaging</module>
@@ -29,6 +30,8 @@
     <maven.compiler.parameters>true</maven.compiler.parameters>
     <spring-boot.version>4.1.3</spring-boot.version>
     <spring-retry.version>2.0.13</spring-retry.version>
+    <maven.install.skip>true</maven.install.skip>
+    <maven.deploy.skip>true</maven.deploy.skip>
     <error-prone>-Xplugin:ErrorProne -XepDisableWarningsInGeneratedCode</error-prone>
   </properties>
 
@@ -69,6 +72,10 @@
           <version>3.1.4</version>
         </plugin>
         <plugin>
+          <artifactId>maven-deploy-plugin</artifactId>
+          <version>3.1.4</version>
+        </plugin>
+        <plugin>
           <artifactId>maven-dependency-plugin</artifactId>
           <version>3.10.0</version>
         </plugin>
@@ -99,6 +106,76 @@
   </build>
 
   <profiles>
+    <!-- A module with a .published file is for users: it gets a POM with no parent, and jars of sources and Javadoc. -->
+    <profile>
+      <id>published</id>
+      <activation>
+        <file>
+          <exists>${basedir}/.published</exists>
+        </file>
+      </activation>
+      <properties>
+        <maven.install.skip>false</maven.install.skip>
+        <maven.deploy.skip>false</maven.deploy.skip>
+      </properties>
+      <build>
+        <plugins>
+          <plugin>
+            <groupId>org.codehaus.mojo</groupId>
+            <artifactId>flatten-maven-plugin</artifactId>
+            <version>1.8.0</version>
+            <configuration>
+              <flattenMode>ossrh</flattenMode>
+              <outputDirectory>${project.build.directory}</outputDirectory>
+              <pomElements>
+                <profiles>remove</profiles>
+              </pomElements>
+            </configuration>
+            <executions>
+              <execution>
+                <phase>verify</phase>
+                <goals>
+                  <goal>flatten</goal>
+                </goals>
+              </execution>
+            </executions>
+          </plugin>
+          <plugin>
+            <artifactId>maven-source-plugin</artifactId>
+            <version>3.4.0</version>
+            <executions>
+              <execution>
+                <phase>verify</phase>
+                <goals>
+                  <goal>jar-no-fork</goal>
+                </goals>
+              </execution>
+            </executions>
+          </plugin>
+          <plugin>
+            <artifactId>maven-javadoc-plugin</artifactId>
+            <version>3.12.0</version>
+            <configuration>
+              <doclint>all,-missing</doclint>
+              <quiet>true</quiet>
+              <sourceFileIncludes>
+                <include>io/reliableamqp/*.java</include>
+                <include>io/reliableamqp/test/*.java</include>
+              </sourceFileIncludes>
+            </configuration>
+            <executions>
+              <execution>
+                <phase>verify</phase>
+                <goals>
+                  <goal>jar</goal>
+                </goals>
+              </execution>
+            </executions>
+          </plugin>
+        </plugins>
+      </build>
+    </profile>
+
     <!-- Formatting and static analysis. -Dquick leaves them out. -->
     <profile>
       <id>checks</id>

@@ -1,5 +1,6 @@
 package io.reliableamqp;
 
+import org.springframework.messaging.handler.annotation.MessageMappingReflectiveProcessor;
 import java.lang.annotation.Documented;
 import java.lang.annotation.ElementType;
 import java.lang.annotation.Repeatable;
@@ -19,7 +20,7 @@ import org.springframework.aot.hint.annotation.Reflective;
 @Retention(RetentionPolicy.RUNTIME)
 @Target({ElementType.METHOD, ElementType.ANNOTATION_TYPE})
 @Repeatable(ReliableListener.Repeated.class)
-@Reflective
+@Reflective(MessageMappingReflectiveProcessor.class)
 public @interface ReliableListener {
 
     /** The queue. It is declared durable if it is missing, and used as it is otherwise. */
@@ -77,7 +78,7 @@ public @interface ReliableListener {
     @Documented
     @Retention(RetentionPolicy.RUNTIME)
     @Target({ElementType.METHOD, ElementType.ANNOTATION_TYPE})
-    @Reflective
+    @Reflective(MessageMappingReflectiveProcessor.class)
     @interface Repeated {
         ReliableListener[] value();
     }
