@@ -1,6 +1,5 @@
 package io.reliableamqp;
 
-import org.springframework.messaging.handler.annotation.MessageMappingReflectiveProcessor;
 import java.lang.annotation.Documented;
 import java.lang.annotation.ElementType;
 import java.lang.annotation.Repeatable;
@@ -8,6 +7,7 @@ import java.lang.annotation.Retention;
 import java.lang.annotation.RetentionPolicy;
 import java.lang.annotation.Target;
 import org.springframework.aot.hint.annotation.Reflective;
+import org.springframework.messaging.handler.annotation.MessageMappingReflectiveProcessor;
 
 /**
  * Handles the messages of a queue at least once. Returning acknowledges the message. Throwing retries it after each of

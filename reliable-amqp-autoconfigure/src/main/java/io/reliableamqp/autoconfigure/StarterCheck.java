@@ -1,10 +1,11 @@
 package io.reliableamqp.autoconfigure;
 
-import org.springframework.context.ApplicationContextInitializer;
-import org.springframework.util.ClassUtils;
-import org.springframework.context.ConfigurableApplicationContext;
 import io.reliableamqp.support.SetupException;
 import org.springframework.boot.SpringBootVersion;
+import org.springframework.context.ApplicationContextInitializer;
+import org.springframework.context.ConfigurableApplicationContext;
+import org.springframework.util.ClassUtils;
+
 /**
  * Boot 4.2 gave the name spring-boot-starter-amqp to AMQP 1.0, so each of our starters fits only some versions. This
  * runs before auto-configuration, which would fail with a missing bean or class and no hint of why.
@@ -29,6 +30,8 @@ final class StarterCheck implements ApplicationContextInitializer<ConfigurableAp
     }
 
     private static SetupException wrong(String starter, String boot, String right) {
-        return new SetupException(starter + " does not fit Spring Boot " + boot + ".", "Depend on io.reliableamqp:" + right + " instead.");
+        return new SetupException(
+                starter + " does not fit Spring Boot " + boot + ".",
+                "Depend on io.reliableamqp:" + right + " instead.");
     }
 }

@@ -32,6 +32,7 @@ final class Attempt implements Acknowledgment {
     private @Nullable Verdict verdict;
     private boolean provisional;
     private boolean settled;
+    private boolean finished;
     private boolean timedOut;
 
     /** @param provisional whether a verdict waits for {@link #finish}, where a failure overrules it */
@@ -73,9 +74,15 @@ final class Attempt implements Acknowledgment {
     }
 
     /** The method has returned or thrown, so its thread must not be interrupted any more. */
-    synchronized void leaveThread() {
-        thread = null;
-        Thread.interrupted();
+    void leaveThread() {
+        synchronized (this) {
+            thread = null;
+            Thread.interrupted();
+        }
+        if (hasTimedOut()) {
+            // Its stage, if it has one, may never complete.
+            finish(null);
+        }
     }
 
     /**
@@ -93,6 +100,7 @@ final class Attempt implements Acknowledgment {
                 verdict = outcome;
             }
             provisional = false;
+            finished = true;
             due = claim();
         }
         carryOut(due);
@@ -105,11 +113,12 @@ final class Attempt implements Acknowledgment {
         Verdict due;
         boolean running;
         synchronized (this) {
-            if (settled || timedOut) {
+            if (isOver() || timedOut) {
                 return;
             }
             timedOut = true;
             running = thread != null;
+            finished |= !running;
             verdict = Verdict.failed(failure.apply(thread != null ? thread.getStackTrace() : new StackTraceElement[0]));
             provisional = waitForMethod && running;
             if (thread != null) {
@@ -121,6 +130,11 @@ final class Attempt implements Acknowledgment {
         if (!running) {
             turn.complete(null);
         }
+    }
+
+    /** Whether it is settled and has given up its turn. */
+    synchronized boolean isOver() {
+        return settled && finished;
     }
 
     synchronized boolean hasTimedOut() {

@@ -61,9 +61,9 @@ final class Delivery {
         this.history = History.of(queue, envelope, properties);
     }
 
-    /** A suspect starts even during a clean stop, which would otherwise count against it like a crash. */
+    /** A suspect that has come back starts even during a clean stop, which would count against it like a crash. */
     boolean mayStart() {
-        return source.isOpen() && (suspect || !source.isRetiring());
+        return source.isOpen() && (!source.isRetiring() || (suspect && envelope.isRedeliver()));
     }
 
     void end(End end) {

@@ -109,11 +109,11 @@ final class Dispatcher {
         }
     }
 
-    /** Drops what came from this source and is not running. */
+    /** Drops what came from this retiring source and is not running. */
     void withdraw(Delivery.Source source) {
         List<Delivery> withdrawn;
         synchronized (this) {
-            withdrawn = lanes.withdraw(each -> each.source.equals(source) && !(each.suspect && source.isOpen()));
+            withdrawn = lanes.withdraw(each -> each.source.equals(source) && !each.mayStart());
             resting.removeIf(each -> each.source.equals(source) && withdrawn.add(each));
         }
         withdrawn.forEach(each -> each.end(Delivery.End.DROP));

@@ -8,6 +8,7 @@ import io.reliableamqp.deadletter.Failure;
 import io.reliableamqp.deadletter.Reason;
 import io.reliableamqp.publish.Broker;
 import io.reliableamqp.support.SerialExecutor;
+import io.reliableamqp.support.Wait;
 import io.reliableamqp.topology.Declaration;
 import io.reliableamqp.topology.Declarer;
 import java.io.IOException;
@@ -17,6 +18,7 @@ import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
 import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -89,7 +91,12 @@ public final class Listener {
         run = null;
         problem = null;
         retireCurrent(tools.stopTimeout());
-        return CompletableFuture.allOf(closing.toArray(CompletableFuture<?>[]::new))
+        // A handler may outlive its delivery: it has acknowledged early, or its channel has died.
+        CompletableFuture<Boolean> idle = CompletableFuture.supplyAsync(
+                () -> Wait.until(() -> isStarted() || dispatcher.load().running() == 0, tools.stopTimeout()),
+                threads());
+        return CompletableFuture.allOf(
+                        Stream.concat(closing.stream(), Stream.of(idle)).toArray(CompletableFuture<?>[]::new))
                 .completeOnTimeout(null, tools.stopTimeout().plusSeconds(2).toNanos(), NANOSECONDS);
     }
 

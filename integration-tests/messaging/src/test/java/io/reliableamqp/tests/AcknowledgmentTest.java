@@ -2,6 +2,7 @@ package io.reliableamqp.tests;
 
 import static io.reliableamqp.tests.Conditions.eventually;
 import static io.reliableamqp.tests.Conditions.steadily;
+import static io.reliableamqp.tests.Conditions.work;
 import static java.util.Objects.requireNonNull;
 import static java.util.concurrent.TimeUnit.SECONDS;
 import static org.assertj.core.api.Assertions.assertThat;
@@ -143,6 +144,30 @@ class AcknowledgmentTest extends OnSharedBroker {
         assertThat(manual.received).hasSize(2);
         manual.next().acknowledgment.ack();
         assertAllSettled(app);
+    }
+
+    static class Early {
+        final List<String> steps = seen();
+
+        @ReliableListener(queue = "${q}")
+        void on(String id, Acknowledgment acknowledgment) {
+            acknowledgment.ack();
+            steps.add("acked");
+            work(300);
+            steps.add("finished");
+        }
+    }
+
+    @Test
+    void aStopWaitsForAHandlerThatHasAcknowledgedAlready() {
+        Early early = new Early();
+        App app = start(early);
+        wire.sendAll(queue, List.of("a"));
+        eventually(() -> assertThat(copy(early.steps)).contains("acked"));
+
+        app.close();
+
+        assertThat(early.steps).containsExactly("acked", "finished");
     }
 
     static class Stuck {
