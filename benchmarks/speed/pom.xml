@@ -9,7 +9,11 @@
     <relativePath>../../pom.xml</relativePath>
   </parent>
   <artifactId>benchmarks-speed</artifactId>
-  <description>Speed and fault runs beside plain Spring AMQP</description>
+  <description>Speed beside plain Spring AMQP</description>
+
+  <properties>
+    <spring-modulith.version>2.1.1</spring-modulith.version>
+  </properties>
 
   <dependencies>
     <dependency>
@@ -21,6 +25,40 @@
       <groupId>io.reliableamqp</groupId>
       <artifactId>reliable-amqp-test</artifactId>
       <version>${project.version}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.springframework.boot</groupId>
+      <artifactId>spring-boot-starter-jdbc</artifactId>
+    </dependency>
+    <dependency>
+      <groupId>org.postgresql</groupId>
+      <artifactId>postgresql</artifactId>
+    </dependency>
+    <dependency>
+      <groupId>org.springframework.modulith</groupId>
+      <artifactId>spring-modulith-events-amqp</artifactId>
+      <version>${spring-modulith.version}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.springframework.modulith</groupId>
+      <artifactId>spring-modulith-events-jdbc</artifactId>
+      <version>${spring-modulith.version}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.springframework.modulith</groupId>
+      <artifactId>spring-modulith-events-jackson</artifactId>
+      <version>${spring-modulith.version}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.springframework.cloud</groupId>
+      <artifactId>spring-cloud-stream-binder-rabbit</artifactId>
+      <version>5.0.5</version>
+      <exclusions>
+        <exclusion>
+          <groupId>org.springframework.boot</groupId>
+          <artifactId>spring-boot-starter-webflux</artifactId>
+        </exclusion>
+      </exclusions>
     </dependency>
     <dependency>
       <groupId>org.springframework.boot</groupId>

@@ -1,0 +1,67 @@
+package io.reliableamqp.benchmarks.speed;
+
+import static java.util.Objects.requireNonNull;
+import static java.util.stream.Collectors.joining;
+
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.TreeMap;
+
+/** Plays a row: a warm-up, and then rounds in which the contenders take turns in a rotating order. */
+final class Match {
+
+    private static final int MOST_WARM_UPS = 3;
+
+    private final Lab lab;
+    private final Row row;
+
+    Match(Lab lab, Row row) {
+        this.lab = lab;
+        this.row = row;
+    }
+
+    Result play() throws Exception {
+        List<Contender> order = new ArrayList<>(lab.options.contenders(row));
+        Map<String, List<Map<Metric, Double>>> rounds = new LinkedHashMap<>();
+        order.forEach(contender -> rounds.put(contender.name(), new ArrayList<>()));
+        if (lab.options.scale() >= 1) {
+            for (Contender contender : row.isOnce() ? order.subList(0, 1) : order) {
+                warmUp(contender);
+            }
+        }
+        for (int number = 1; number <= (row.isOnce() ? 1 : lab.options.rounds()); number++) {
+            for (Contender contender : order) {
+                try (Round round = new Round(lab, contender.load(), lab.options.scale())) {
+                    requireNonNull(rounds.get(contender.name())).add(play(contender, round, "round " + number));
+                }
+            }
+            Collections.rotate(order, -1);
+        }
+        lab.deleteQueues();
+        return new Result(row.name(), lab.broker().version(), rounds);
+    }
+
+    /** Again while the compiler is busy, since it takes its time from the same cores. */
+    private void warmUp(Contender contender) throws Exception {
+        boolean cold = true;
+        for (int i = 0; cold && i < MOST_WARM_UPS; i++) {
+            try (Round round = new Round(lab, contender.load(), i == 0 ? 0.5 : 1)) {
+                play(contender, round, "warm-up");
+                cold = round.stopwatch.wasCompiling();
+            }
+        }
+    }
+
+    private static Map<Metric, Double> play(Contender contender, Round round, String label) throws Exception {
+        System.err.printf("  %-8s %-28s ", label, contender.name());
+        Map<Metric, Double> measured = contender.play().in(round);
+        System.err.println(new TreeMap<>(measured)
+                .entrySet().stream()
+                        .map(each -> each.getKey().label + " " + each.getKey().format(each.getValue()))
+                        .collect(joining(", ")));
+        return measured;
+    }
+}

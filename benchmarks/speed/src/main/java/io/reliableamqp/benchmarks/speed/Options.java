@@ -1,0 +1,107 @@
+package io.reliableamqp.benchmarks.speed;
+
+import java.nio.file.Path;
+import java.util.ArrayDeque;
+import java.util.ArrayList;
+import java.util.Deque;
+import java.util.List;
+import java.util.Locale;
+import org.springframework.util.Assert;
+import org.springframework.util.PatternMatchUtils;
+
+/** The command line. */
+record Options(List<String> patterns, boolean list, int rounds, double scale, List<String> only, Path out) {
+
+    static final String USAGE = """
+            usage: ./dev bench [quick | full | ROW...] [options]
+
+              quick          the headline rows and one for each main feature (the default)
+              full           every row
+              ROW            a row's name, or a pattern such as 'send*'
+              --list         name the rows and measure nothing
+              --rounds N     timed rounds for each contender (3)
+              --scale X      make each round X times as long (1); below 1 there is no warm-up
+              --only NAMES   only the contenders whose names contain one of these, such as reliable,bare
+              --out FOLDER   where results are kept (benchmarks/speed/target/results)""";
+
+    static Options parse(String... arguments) {
+        List<String> patterns = new ArrayList<>();
+        boolean list = false;
+        int rounds = 3;
+        double scale = 1;
+        List<String> only = List.of("");
+        Path out = Path.of("benchmarks", "speed", "target", "results");
+        Deque<String> rest = new ArrayDeque<>(List.of(arguments));
+        while (!rest.isEmpty()) {
+            String argument = rest.remove();
+            switch (argument) {
+                case "--list", "--help" -> list = true;
+                case "--rounds" -> rounds = (int) Math.ceil(positive(argument, rest));
+                case "--scale" -> scale = positive(argument, rest);
+                case "--only" -> only = List.of(value(argument, rest).split(",", -1));
+                case "--out" -> out = Path.of(value(argument, rest));
+                default -> patterns.add(argument);
+            }
+        }
+        return new Options(
+                patterns.isEmpty() ? List.of(list ? "full" : "quick") : patterns, list, rounds, scale, only, out);
+    }
+
+    private static String value(String option, Deque<String> rest) {
+        Assert.isTrue(!rest.isEmpty(), option + " needs a value.");
+        return rest.remove();
+    }
+
+    private static double positive(String option, Deque<String> rest) {
+        String value = value(option, rest);
+        Assert.isTrue(
+                value.matches("\\d*\\.?\\d+") && Double.parseDouble(value) > 0,
+                option + " takes a number above 0, not '" + value + "'.");
+        return Double.parseDouble(value);
+    }
+
+    List<Row> choose(List<Row> all) {
+        List<Row> chosen = new ArrayList<>();
+        for (String pattern : patterns) {
+            List<Row> matching =
+                    all.stream().filter(row -> matches(pattern, row)).toList();
+            Assert.notEmpty(matching, "There is no row or option '" + pattern + "'. --list names the rows.");
+            chosen.addAll(matching);
+        }
+        List<Row> played = chosen.stream()
+                .distinct()
+                .filter(row -> !contenders(row).isEmpty())
+                .toList();
+        Assert.notEmpty(played, "None of these rows has a contender named like " + only + ".");
+        return played;
+    }
+
+    private static boolean matches(String pattern, Row row) {
+        return switch (pattern) {
+            case "full" -> true;
+            case "quick" -> row.isQuick();
+            default -> PatternMatchUtils.simpleMatch(pattern, row.name());
+        };
+    }
+
+    List<Contender> contenders(Row row) {
+        return row.contenders().stream()
+                .filter(contender -> only.stream().anyMatch(contender.name()::contains))
+                .toList();
+    }
+
+    /** The arguments that run one row with these options. */
+    List<String> forOnly(Row row) {
+        String scaled = String.format(Locale.ROOT, "%f", scale);
+        return List.of(
+                row.name(),
+                "--rounds",
+                "" + rounds,
+                "--scale",
+                scaled,
+                "--only",
+                String.join(",", only),
+                "--out",
+                "" + out);
+    }
+}

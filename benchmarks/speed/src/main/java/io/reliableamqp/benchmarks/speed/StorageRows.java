@@ -1,0 +1,112 @@
+package io.reliableamqp.benchmarks.speed;
+
+import static io.reliableamqp.benchmarks.speed.Contender.OURS;
+import static io.reliableamqp.benchmarks.speed.Contender.PLAIN;
+import static io.reliableamqp.benchmarks.speed.Metric.MEDIAN;
+import static io.reliableamqp.benchmarks.speed.Target.atLeast;
+
+import io.reliableamqp.test.PostgresServer;
+import java.util.List;
+import org.springframework.amqp.core.Message;
+import org.springframework.amqp.rabbit.annotation.RabbitListener;
+import org.springframework.jdbc.core.JdbcTemplate;
+import org.springframework.transaction.support.TransactionTemplate;
+
+/** The outbox and the inbox, on PostgreSQL. */
+final class StorageRows {
+
+    private static final String MODULITH = "Spring Modulith";
+    private static final String NO_MESSAGING = "no messaging";
+    private static final String PUBLISHER = "ReliablePublisher";
+    private static final String KEYED = "reliable-amqp, 1,000 keys";
+    private static final String BLOCKED = "reliable-amqp, half blocked";
+    private static final String TENTH = "reliable-amqp, 100,000 rows";
+
+    private StorageRows() {}
+
+    static List<Row> all() {
+        Load orders = new Load().threads(16).perTransaction(1).json();
+        Load rows = new Load().messages(30_000);
+        Load million = rows.messages(1_000_000);
+        return List.of(
+                new Row("outbox", "16 threads commit one row and one JSON message each time, to a consumer", orders)
+                        .with(OURS, Plays.flowing(Outboxes::ours, BareClient::listen))
+                        .with(MODULITH, Plays.flowing(Outboxes::modulith, BareClient::listen))
+                        .with(NO_MESSAGING, Plays.flowing(Outboxes::none, round -> {}))
+                        .expect(atLeast(3, MODULITH), atLeast(0.4, NO_MESSAGING))
+                        .quick(),
+                new Row("outbox-latency", "The same at 200 a second, from the transaction's due start", orders)
+                        .with(OURS, Plays.paced(Outboxes::ours, BareClient::listen, 200))
+                        .with(MODULITH, Plays.paced(Outboxes::modulith, BareClient::listen, 200))
+                        .expect(Target.under(MEDIAN, 10)),
+                new Row("outbox-drain", "The relay works off 30,000 rows", rows)
+                        .with(OURS, Outboxes.draining(0, false))
+                        .with(KEYED, Outboxes.draining(1000, false))
+                        .with("reliable-amqp, one key", rows.messages(500), Outboxes.draining(1, false))
+                        .with(PUBLISHER, SendRows.PIPELINED, Plays.sending(Producers::publisher))
+                        .expect(atLeast(0.3, PUBLISHER), atLeast(0.3, PUBLISHER).of(KEYED)),
+                new Row(
+                                "outbox-million",
+                                "The relay works off a million rows, also with half on one blocked key",
+                                million)
+                        .with(TENTH, rows.messages(100_000), Outboxes.draining(0, false))
+                        .with(OURS, Outboxes.draining(0, false))
+                        .with(BLOCKED, Outboxes.draining(0, true))
+                        .expect(atLeast(0.8, TENTH), atLeast(0.8, TENTH).of(BLOCKED))
+                        .inHeap(256)
+                        .once(),
+                new Row(
+                                "inbox",
+                                "8 idempotent handlers, with a million records present",
+                                new Load().messages(8000).concurrency(8))
+                        .with(OURS, Plays.draining(StorageRows::idempotent))
+                        .with(PLAIN, Plays.draining(StorageRows::byHand))
+                        .expect(atLeast(0.9, PLAIN)));
+    }
+
+    private static void idempotent(Round round) {
+        fillInbox(round);
+        OurListeners.application(round)
+                .withDatabase(round)
+                .beans(OurListeners.Idempotent.class)
+                .start(round);
+    }
+
+    private static void byHand(Round round) {
+        fillInbox(round);
+        SpringListeners.application(round)
+                .withDatabase(round)
+                .beans(ByHand.class)
+                .start(round);
+    }
+
+    /** Once a run. */
+    private static void fillInbox(Round round) {
+        PostgresServer database = round.lab.database();
+        if (database.sql("select to_regclass('reliable_inbox')").isEmpty()) {
+            database.sql(Outboxes.schema("inbox"));
+            database.sql(
+                    "insert into reliable_inbox select sha256(i::text::bytea), 'earlier', %s from generate_series(1, %s) i order by 1"
+                            .formatted(
+                                    System.currentTimeMillis(),
+                                    Math.round(1_000_000 * Math.min(1, round.lab.options.scale()))));
+            database.sql("checkpoint");
+        }
+    }
+
+    record ByHand(Work work, JdbcTemplate jdbc, TransactionTemplate transactions) {
+        @RabbitListener(queues = Round.QUEUE)
+        void on(Message message) {
+            transactions.executeWithoutResult(status -> {
+                int fresh = jdbc.update(
+                        "insert into reliable_inbox values (sha256(?::bytea), ?, ?) on conflict do nothing",
+                        message.getMessageProperties().getMessageId(),
+                        "by-hand",
+                        System.currentTimeMillis());
+                if (fresh == 1) {
+                    work.handle(message.getBody());
+                }
+            });
+        }
+    }
+}
