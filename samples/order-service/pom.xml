@@ -17,5 +17,15 @@
       <artifactId>reliable-amqp-starter</artifactId>
       <version>${project.version}</version>
     </dependency>
+    <dependency>
+      <groupId>org.springframework.boot</groupId>
+      <artifactId>spring-boot-starter-webmvc</artifactId>
+    </dependency>
+    <!-- Only for the demo, which starts a broker of its own. -->
+    <dependency>
+      <groupId>io.reliableamqp</groupId>
+      <artifactId>reliable-amqp-test</artifactId>
+      <version>${project.version}</version>
+    </dependency>
   </dependencies>
 </project>

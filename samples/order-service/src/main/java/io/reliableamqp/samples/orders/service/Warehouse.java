@@ -1,0 +1,16 @@
+package io.reliableamqp.samples.orders.service;
+
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+import org.springframework.stereotype.Component;
+
+/** Stands for another system. Delivery is at least once, so it may be asked twice for one order. */
+@Component
+public class Warehouse {
+
+    private static final Logger log = LoggerFactory.getLogger(Warehouse.class);
+
+    public void ship(Order order) {
+        log.info("Shipped an order of {} items", order.quantity());
+    }
+}
