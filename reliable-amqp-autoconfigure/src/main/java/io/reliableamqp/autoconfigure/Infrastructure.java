@@ -2,6 +2,7 @@ package io.reliableamqp.autoconfigure;
 
 import io.reliableamqp.listen.Inbox;
 import io.reliableamqp.listen.ListenerSettings;
+import io.reliableamqp.listen.OutcomeObserver;
 import io.reliableamqp.listen.Tools;
 import io.reliableamqp.publish.Broker;
 import io.reliableamqp.send.Conversion;
@@ -9,7 +10,9 @@ import io.reliableamqp.send.HeldSends;
 import io.reliableamqp.send.JsonConverter;
 import io.reliableamqp.send.SendRules;
 import io.reliableamqp.send.Sender;
+import io.reliableamqp.support.Mocks;
 import io.reliableamqp.support.SetupException;
+import io.reliableamqp.support.Tracing;
 import io.reliableamqp.topology.Declaration;
 import java.time.Duration;
 import java.util.ArrayList;
@@ -18,25 +21,31 @@ import java.util.Collection;
 import java.util.Collections;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
+import java.util.TreeMap;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.function.BiConsumer;
 import java.util.function.Consumer;
+import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.rabbit.connection.AbstractConnectionFactory;
 import org.springframework.amqp.rabbit.connection.ConnectionFactory;
 import org.springframework.amqp.support.converter.MessageConverter;
 import org.springframework.beans.factory.DisposableBean;
+import org.springframework.beans.factory.SmartInitializingSingleton;
 import org.springframework.beans.factory.config.ConfigurableListableBeanFactory;
 import org.springframework.boot.context.properties.bind.Binder;
 import org.springframework.boot.thread.Threading;
 import org.springframework.context.SmartLifecycle;
 import org.springframework.core.env.Environment;
+import org.springframework.util.function.SingletonSupplier;
 import org.springframework.validation.Validator;
 
 /**
  * What the application's sends and listeners share: a {@link Broker} per connection factory, conversion, and threads.
  * It works before the context has started and until its beans are destroyed.
  */
-public final class Infrastructure implements SmartLifecycle, DisposableBean {
+public final class Infrastructure implements SmartInitializingSingleton, SmartLifecycle, DisposableBean {
 
     static final String BEAN_NAME = "reliableAmqpInfrastructure";
 
@@ -50,8 +59,10 @@ public final class Infrastructure implements SmartLifecycle, DisposableBean {
     private final SendRules rules;
     private final JsonConverter json;
     private final Threads threads;
+    private final Supplier<Tracing> tracing;
     private final Map<ConnectionFactory, Broker> brokers = new ConcurrentHashMap<>();
     private volatile Consumer<Declaration> created = declaration -> {};
+    private volatile BiConsumer<String, Broker> brokerMeters = (name, broker) -> {};
     private volatile boolean running;
 
     Infrastructure(
@@ -65,9 +76,12 @@ public final class Infrastructure implements SmartLifecycle, DisposableBean {
         this.environment = environment;
         this.held = held;
         this.json = json;
+        this.tracing =
+                SingletonSupplier.of(() -> beans.getBeanProvider(Tracing.class).getIfUnique(() -> Tracing.OFF));
         this.rules = new SendRules(
                 properties.publisher().allowUnroutable(),
-                properties.publisher().mode() == ReliableAmqpProperties.Publishing.Mode.TRANSACTION);
+                properties.publisher().mode() == ReliableAmqpProperties.Publishing.Mode.TRANSACTION,
+                sent -> tracing.get().send(sent));
         this.threads = new Threads(Threading.VIRTUAL.isActive(environment), beans.getBeanClassLoader());
         for (String factory : beans.getBeanNamesForType(ConnectionFactory.class, false, false)) {
             beans.registerDependentBean(factory, BEAN_NAME);
@@ -109,6 +123,7 @@ public final class Infrastructure implements SmartLifecycle, DisposableBean {
                     properties.publisher().timeout(),
                     properties.topology().mode() == TopologyProperties.Mode.VERIFY,
                     declaration -> created.accept(declaration));
+            brokerMeters.accept(nameOf(factory), broker);
             broker.declarer().want(topology);
             return broker;
         });
@@ -139,6 +154,35 @@ public final class Infrastructure implements SmartLifecycle, DisposableBean {
 
     public Collection<Broker> brokers() {
         return List.copyOf(brokers.values());
+    }
+
+    /** With the primary one even if nothing has been sent yet, so that health covers it from the start. */
+    Map<String, Broker> brokersByName() {
+        if (factory("") instanceof AbstractConnectionFactory primary && !Mocks.isMock(primary)) {
+            broker(primary);
+        }
+        Map<String, Broker> named = new TreeMap<>();
+        brokers.forEach((factory, broker) -> named.put(nameOf(factory), broker));
+        return named;
+    }
+
+    private String nameOf(ConnectionFactory factory) {
+        return Arrays.stream(beans.getBeanNamesForType(ConnectionFactory.class, false, false))
+                .filter(name -> factory.equals(beans.getSingleton(name)))
+                .findFirst()
+                .orElseGet(() -> factory.getHost() + ":" + factory.getPort() + "/" + factory.getVirtualHost());
+    }
+
+    /** For the brokers there are and those to come. It may be told of one twice. */
+    void forEveryBroker(BiConsumer<String, Broker> meters) {
+        brokerMeters = meters;
+        brokersByName().forEach(meters);
+    }
+
+    /** The first send may come when beans are being destroyed, too late to look one up. */
+    @Override
+    public void afterSingletonsInstantiated() {
+        Objects.requireNonNull(tracing.get());
     }
 
     SendRules rules() {
@@ -180,7 +224,9 @@ public final class Infrastructure implements SmartLifecycle, DisposableBean {
                 () -> beans.getBeanProvider(Validator.class).getIfUnique(),
                 beans,
                 threads.handlers(),
-                stopTimeout());
+                stopTimeout(),
+                tracing.get(),
+                beans.getBeanProvider(OutcomeObserver.class).orderedStream().toList());
     }
 
     /** Most of what Spring allows a phase of the shutdown, leaving time to close the channels. */

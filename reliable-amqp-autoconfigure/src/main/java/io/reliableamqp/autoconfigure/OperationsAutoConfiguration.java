@@ -1,7 +1,130 @@
 package io.reliableamqp.autoconfigure;
 
+import io.micrometer.core.instrument.MeterRegistry;
+import io.micrometer.tracing.Tracer;
+import io.micrometer.tracing.propagation.Propagator;
+import io.reliableamqp.DeadLetters;
+import io.reliableamqp.actuate.EndpointProperties;
+import io.reliableamqp.actuate.Meters;
+import io.reliableamqp.actuate.Monitor;
+import io.reliableamqp.actuate.ReliableAmqpEndpoint;
+import io.reliableamqp.actuate.ReliableAmqpHealth;
+import io.reliableamqp.actuate.Spans;
+import io.reliableamqp.deadletter.DeadLetterQueues;
+import io.reliableamqp.jdbc.Outbox;
+import io.reliableamqp.listen.Listener;
+import io.reliableamqp.support.Text;
+import io.reliableamqp.support.Tracing;
+import org.springframework.beans.factory.ObjectProvider;
+import org.springframework.beans.factory.SmartInitializingSingleton;
+import org.springframework.boot.actuate.autoconfigure.endpoint.condition.ConditionalOnAvailableEndpoint;
+import org.springframework.boot.actuate.endpoint.Access;
+import org.springframework.boot.actuate.endpoint.EndpointAccessResolver;
+import org.springframework.boot.actuate.endpoint.EndpointId;
 import org.springframework.boot.autoconfigure.AutoConfiguration;
+import org.springframework.boot.autoconfigure.condition.ConditionalOnClass;
+import org.springframework.boot.autoconfigure.condition.ConditionalOnMissingBean;
+import org.springframework.boot.autoconfigure.condition.ConditionalOnSingleCandidate;
+import org.springframework.boot.autoconfigure.condition.ConditionalOnWebApplication;
+import org.springframework.boot.context.properties.EnableConfigurationProperties;
+import org.springframework.boot.health.autoconfigure.contributor.ConditionalOnEnabledHealthIndicator;
+import org.springframework.context.annotation.Bean;
+import org.springframework.context.annotation.Conditional;
+import org.springframework.context.annotation.Configuration;
 
-/** Wires dead letters, health, meters and the endpoint. */
-@AutoConfiguration(after = StorageAutoConfiguration.class)
-public final class OperationsAutoConfiguration {}
+/** Wires dead letters, and as much of health, meters, tracing and the endpoint as the application has a use for. */
+@AutoConfiguration(
+        after = {ReliableAmqpAutoConfiguration.class, StorageAutoConfiguration.class},
+        afterName = "org.springframework.boot.micrometer.metrics.autoconfigure.CompositeMeterRegistryAutoConfiguration")
+@Conditional(ReliableAmqpAutoConfiguration.IsEnabled.class)
+public final class OperationsAutoConfiguration {
+
+    @Bean
+    @ConditionalOnMissingBean
+    static DeadLetters reliableAmqpDeadLetters(Listeners listeners) {
+        return new DeadLetterQueues(id -> {
+            Listener listener = listener(listeners, id);
+            return new DeadLetterQueues.Place(
+                    listener.broker(), listener.settings().queues());
+        });
+    }
+
+    @Bean
+    static Monitor reliableAmqpMonitor(
+            Listeners listeners, Infrastructure infrastructure, ObjectProvider<Outbox> outbox) {
+        return new Monitor(listeners::all, infrastructure::brokersByName, outbox.getIfUnique());
+    }
+
+    private static Listener listener(Listeners listeners, String id) {
+        Listener listener = listeners.find(id);
+        if (listener == null) {
+            throw new IllegalArgumentException("There is no listener '" + Text.oneLine(id) + "'. The ids are "
+                    + listeners.all().stream().map(each -> each.settings().id()).toList() + ".");
+        }
+        return listener;
+    }
+
+    @Configuration(proxyBeanMethods = false)
+    @ConditionalOnClass(ConditionalOnEnabledHealthIndicator.class)
+    static class WithHealth {
+
+        @Bean
+        @ConditionalOnEnabledHealthIndicator("reliable-amqp")
+        @ConditionalOnMissingBean(name = "reliableAmqpHealthIndicator")
+        ReliableAmqpHealth reliableAmqpHealthIndicator(Monitor monitor) {
+            return new ReliableAmqpHealth(monitor);
+        }
+    }
+
+    @Configuration(proxyBeanMethods = false)
+    @ConditionalOnClass(MeterRegistry.class)
+    @ConditionalOnSingleCandidate(MeterRegistry.class)
+    static class WithMeters {
+
+        @Bean
+        Meters reliableAmqpMeters(MeterRegistry registry, Monitor monitor) {
+            return new Meters(registry, monitor);
+        }
+
+        /** Runs after the listeners' own initialization, which is registered earlier. */
+        @Bean
+        SmartInitializingSingleton reliableAmqpMeterRegistration(Meters meters, Infrastructure infrastructure) {
+            return () -> {
+                infrastructure.forEveryBroker(meters::measure);
+                meters.register();
+            };
+        }
+    }
+
+    @Configuration(proxyBeanMethods = false)
+    @ConditionalOnClass(Tracer.class)
+    static class WithTracing {
+
+        @Bean
+        Tracing reliableAmqpTracing(ObjectProvider<Tracer> tracers, ObjectProvider<Propagator> propagators) {
+            Tracer tracer = tracers.getIfUnique();
+            Propagator propagator = propagators.getIfUnique();
+            return tracer == null || propagator == null ? Tracing.OFF : new Spans(tracer, propagator);
+        }
+    }
+
+    @Configuration(proxyBeanMethods = false)
+    @ConditionalOnClass(ConditionalOnAvailableEndpoint.class)
+    @ConditionalOnWebApplication
+    @EnableConfigurationProperties(EndpointProperties.class)
+    static class WithEndpoint {
+
+        @Bean
+        @ConditionalOnAvailableEndpoint
+        ReliableAmqpEndpoint reliableAmqpEndpoint(
+                Monitor monitor,
+                DeadLetters deadLetters,
+                Listeners listeners,
+                EndpointProperties settings,
+                EndpointAccessResolver access) {
+            boolean writable =
+                    access.accessFor(EndpointId.of(ReliableAmqpEndpoint.ID), Access.READ_ONLY) == Access.UNRESTRICTED;
+            return new ReliableAmqpEndpoint(monitor, deadLetters, id -> listener(listeners, id), settings, writable);
+        }
+    }
+}

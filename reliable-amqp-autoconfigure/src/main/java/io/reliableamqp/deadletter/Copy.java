@@ -35,20 +35,30 @@ public final class Copy {
 
     private final BasicProperties original;
     private final byte[] body;
-    private final Map<String, Object> headers = new HashMap<>();
+    private final Map<String, Object> headers;
 
     public Copy(BasicProperties original, byte[] body, History history) {
         this.original = original;
         this.body = body;
-        requireNonNullElse(original.getHeaders(), Map.<String, Object>of()).forEach((name, value) -> {
-            if (!LEFT_BEHIND.matcher(name).matches() && !History.HEADERS.contains(name)) {
-                headers.put(name, value);
-            }
-        });
+        this.headers = sendersHeaders(original);
         headers.put(History.QUEUE, history.queue());
         headers.put(History.ATTEMPTS, history.attempts());
         headers.put(History.EXCHANGE, history.exchange());
         headers.put(History.ROUTING_KEY, history.routingKey());
+    }
+
+    static Map<String, Object> sendersHeaders(BasicProperties properties) {
+        Map<String, Object> own = new HashMap<>(requireNonNullElse(properties.getHeaders(), Map.of()));
+        own.keySet()
+                .removeIf(name -> History.HEADERS.contains(name)
+                        || LEFT_BEHIND.matcher(name).matches());
+        return own;
+    }
+
+    /** Adds those of the headers that it does not have. */
+    public Copy with(Map<String, String> more) {
+        more.forEach(headers::putIfAbsent);
+        return this;
     }
 
     public Copy after(Failure failure) {
@@ -78,8 +88,14 @@ public final class Copy {
         return copy;
     }
 
+    /** The whole copy if it fits a frame, and otherwise a trimmed one. */
+    public Outgoing fitted(String queue) {
+        Outgoing whole = whole(queue);
+        return whole != null ? whole : trimmed(queue);
+    }
+
     /** The copy without the sender's largest headers, as many as must go. Its error says which. */
-    public Outgoing trimmed(String queue) {
+    Outgoing trimmed(String queue) {
         List<String> dropped = new ArrayList<>();
         Map<String, Integer> sizes = new HashMap<>();
         headers.keySet().stream()
@@ -120,24 +136,24 @@ public final class Copy {
     /** An expiration would drop the copy, and the broker refuses another user's id. */
     private BasicProperties properties() {
         return new BasicProperties(
-                fitted(original.getContentType()),
-                fitted(original.getContentEncoding()),
+                cut(original.getContentType()),
+                cut(original.getContentEncoding()),
                 headers,
                 PERSISTENT,
                 original.getPriority(),
-                fitted(original.getCorrelationId()),
-                fitted(original.getReplyTo()),
+                cut(original.getCorrelationId()),
+                cut(original.getReplyTo()),
                 null,
-                fitted(original.getMessageId()),
+                cut(original.getMessageId()),
                 original.getTimestamp(),
-                fitted(original.getType()),
+                cut(original.getType()),
                 null,
-                fitted(original.getAppId()),
-                fitted(original.getClusterId()));
+                cut(original.getAppId()),
+                cut(original.getClusterId()));
     }
 
     /** The client reads binary as text with replacement characters, which can outgrow the field. */
-    private static @Nullable String fitted(@Nullable String value) {
+    private static @Nullable String cut(@Nullable String value) {
         return value == null ? null : Text.cut(value, Outgoing.MAX_NAME_BYTES);
     }
 

@@ -2,8 +2,8 @@ package io.reliableamqp.listen;
 
 import io.reliableamqp.deadletter.Failure;
 import io.reliableamqp.publish.Publisher;
-import io.reliableamqp.send.HeldSends;
 import io.reliableamqp.support.Text;
+import io.reliableamqp.support.Tracing;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
@@ -26,15 +26,15 @@ final class Handler {
     private final Listener listener;
     private final ListenerSettings settings;
     private final ListenerMethod method;
-    private final HeldSends held;
     private final @Nullable Inbox inbox;
+    private final Tools tools;
     private final Set<Attempt> unsettled = ConcurrentHashMap.newKeySet();
 
     Handler(Listener listener, ListenerSettings settings, ListenerMethod method, Tools tools) {
         this.listener = listener;
         this.settings = settings;
         this.method = method;
-        this.held = tools.held();
+        this.tools = tools;
         this.inbox = tools.inbox();
     }
 
@@ -46,10 +46,13 @@ final class Handler {
             return DONE;
         }
         boolean provisional = settings.transactional() || inbox != null || settings.ordered() || method.replies();
+        // A batch belongs to no one sender's trace.
+        Incoming first = messages.get(0);
+        first.trace = tools.tracing().attempt(settings.id(), messages.size() == 1 ? first.delivery.properties : null);
         Attempt attempt = new Attempt(provisional, (ended, verdict) -> settle(messages, ended, verdict));
         unsettled.add(attempt);
         CompletableFuture<?> result;
-        try {
+        try (Tracing.Scope scope = first.trace.enter()) {
             result = runOnce(messages, attempt);
         } catch (Throwable e) {
             result = CompletableFuture.failedFuture(e);
@@ -89,6 +92,7 @@ final class Handler {
             return !method.acknowledges() || attempt.isAcknowledged();
         });
         if (!fresh) {
+            messages.get(0).duplicate = true;
             attempt.ack();
         }
         return DONE;
@@ -98,7 +102,7 @@ final class Handler {
         if (!settings.transactional()) {
             return method.invoke(messages, attempt);
         }
-        return held.committingSendsOf(() -> {
+        return tools.held().committingSendsOf(() -> {
             CompletableFuture<?> result = method.invoke(messages, attempt);
             if (attempt.hasTimedOut()) {
                 throw new TimeoutException("The attempt has timed out, so its sends are dropped");
@@ -125,11 +129,21 @@ final class Handler {
     private void settle(List<Incoming> messages, Attempt attempt, Attempt.Verdict verdict) {
         unsettled.remove(attempt);
         Failure failure = verdict.failure();
+        Incoming first = messages.get(0);
+        long nanos = System.nanoTime() - attempt.began;
         if (failure == null) {
-            messages.forEach(message -> message.delivery.end(verdict.end()));
+            Outcome outcome = verdict.end() == Delivery.End.REQUEUE
+                    ? Outcome.REQUEUED
+                    : first.duplicate ? Outcome.DUPLICATE : Outcome.HANDLED;
+            for (Incoming message : messages) {
+                message.delivery.end(verdict.end());
+                tools.report(settings.id(), message.delivery, outcome, nanos);
+            }
+            first.trace.end(null);
         } else if (messages.size() == 1) {
-            listener.settler().fail(messages.get(0).delivery, failure);
+            listener.settler().fail(first.delivery, failure, first.trace, nanos);
         } else {
+            first.trace.end(failure.exception());
             // Only the guilty item should spend an attempt.
             listener.dispatcher()
                     .againAlone(

@@ -5,6 +5,7 @@ import static java.util.Objects.requireNonNull;
 import com.rabbitmq.client.AMQP.BasicProperties;
 import com.rabbitmq.client.Envelope;
 import io.reliableamqp.deadletter.History;
+import io.reliableamqp.support.Tracing;
 import java.util.function.Function;
 import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.core.Message;
@@ -28,6 +29,11 @@ final class Incoming {
 
     @Nullable
     String idempotencyKey;
+
+    /** Whether the inbox had its key. */
+    boolean duplicate;
+
+    Tracing.Trace trace = Tracing.Trace.NONE;
 
     private final Function<Message, @Nullable Object> reader;
     private @Nullable Message message;

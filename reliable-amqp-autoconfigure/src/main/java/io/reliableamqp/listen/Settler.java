@@ -9,6 +9,7 @@ import io.reliableamqp.publish.Broker;
 import io.reliableamqp.publish.Outgoing;
 import io.reliableamqp.support.SerialExecutor;
 import io.reliableamqp.support.Text;
+import io.reliableamqp.support.Tracing;
 import java.time.Duration;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
@@ -27,6 +28,7 @@ final class Settler {
     private static final Duration PAUSE = Duration.ofMillis(500);
 
     private final ListenerSettings settings;
+    private final Tools tools;
     private final Broker broker;
     private final Dispatcher dispatcher;
     private final Executor retries;
@@ -35,17 +37,31 @@ final class Settler {
 
     Settler(ListenerSettings settings, Tools tools, Dispatcher dispatcher) {
         this.settings = settings;
+        this.tools = tools;
         this.broker = tools.broker();
         this.dispatcher = dispatcher;
         this.retries = new SerialExecutor(tools.threads());
     }
 
-    /** Blocks only while the publisher has no room. */
+    /** For a failure before the method was called. */
     void fail(Delivery delivery, Failure failure) {
+        fail(delivery, failure, tools.tracing().attempt(settings.id(), delivery.properties), 0);
+    }
+
+    /** Ends the trace. Blocks only while the publisher has no room. */
+    void fail(Delivery delivery, Failure failure, Tracing.Trace trace, long nanos) {
+        try (Tracing.Scope scope = trace.enter()) {
+            tools.report(settings.id(), delivery, decide(delivery, failure, trace), nanos);
+        } finally {
+            trace.end(failure.exception());
+        }
+    }
+
+    private Outcome decide(Delivery delivery, Failure failure, Tracing.Trace trace) {
         if (!delivery.source.isOpen()) {
             // The broker has requeued it, and a copy would make two.
             delivery.end(Delivery.End.DROP);
-            return;
+            return Outcome.REQUEUED;
         }
         int attempts = delivery.history.attempts() + (failure.reason() == Reason.REDELIVERED ? 0 : 1);
         delivery.history = delivery.history.withAttempts(attempts);
@@ -53,26 +69,27 @@ final class Settler {
             Reason reason = failure.reason() != null
                     ? failure.reason()
                     : settings.retries().verdict(failure.exception(), attempts);
-            if (reason == null) {
-                retry(delivery, failure, settings.retries().delayAfter(attempts));
-            } else {
-                park(delivery, failure.because(reason));
-            }
+            log.trace("Listener '{}' failed on message {}", settings.id(), delivery.id(), failure.exception());
+            // A message that came without a trace keeps the one that its first attempt began.
+            Copy copy = delivery.copy().with(trace.headers());
+            return reason == null
+                    ? retry(delivery, copy, failure, settings.retries().delayAfter(attempts))
+                    : park(delivery, copy, failure.because(reason));
         } catch (RuntimeException | Error e) {
             // Given back, it is parked in the end as redelivered.
             log.error("Listener '{}' could not copy message {}, and gives it back", settings.id(), delivery.id(), e);
             delivery.end(Delivery.End.REQUEUE);
+            return Outcome.REQUEUED;
         }
     }
 
-    private void retry(Delivery delivery, Failure failure, Duration delay) {
+    private Outcome retry(Delivery delivery, Copy draft, Failure failure, Duration delay) {
         Outgoing copy = settings.ordered()
                 ? null
-                : delivery.copy().after(failure).whole(settings.queues().retry(delay));
+                : draft.after(failure).whole(settings.queues().retry(delay));
         if (copy == null && !settings.ordered()) {
             // A retry without some of its headers would be another message.
-            park(delivery, failure.because(Reason.NOT_RETRYABLE));
-            return;
+            return park(delivery, draft, failure.because(Reason.NOT_RETRYABLE));
         }
         log.warn(
                 "Listener '{}' failed on message {} (attempt {}), and tries again in {}: {}",
@@ -80,36 +97,26 @@ final class Settler {
                 delivery.id(),
                 delivery.history.attempts(),
                 Text.of(delay),
-                summary(failure));
+                failure.summary());
         if (copy == null) {
             dispatcher.againAfter(delay, delivery);
         } else {
             replace(delivery, copy);
         }
+        return Outcome.RETRIED;
     }
 
-    private void park(Delivery delivery, Failure failure) {
+    private Outcome park(Delivery delivery, Copy copy, Failure failure) {
         String queue = settings.queues().deadLetters();
         log.error(
-                "Listener '{}' parks message {} in '{}' as {}: {}",
+                "Listener '{}' parks message {} in '{}' as {}, with the error's text in its headers: {}",
                 settings.id(),
                 delivery.id(),
                 queue,
                 requireNonNull(failure.reason()).label(),
-                summary(failure));
-        Copy copy = delivery.copy().after(failure);
-        Outgoing whole = copy.whole(queue);
-        replace(delivery, whole != null ? whole : copy.trimmed(queue));
-    }
-
-    /** An exception's text may quote the payload, so the log gets its type and place, and the copy gets the rest. */
-    private static String summary(Failure failure) {
-        Throwable exception = failure.exception();
-        if (exception == null) {
-            return failure.reason() == Reason.REJECTED ? "the handler rejected it" : failure.error();
-        }
-        StackTraceElement[] stack = exception.getStackTrace();
-        return exception.getClass().getName() + (stack.length == 0 ? "" : " at " + stack[0]);
+                failure.summary());
+        replace(delivery, copy.after(failure).fitted(queue));
+        return Outcome.PARKED;
     }
 
     /** Moves it, unhandled, to the queue of suspects. */

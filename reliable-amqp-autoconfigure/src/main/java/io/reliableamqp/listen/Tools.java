@@ -4,10 +4,14 @@ import io.reliableamqp.publish.Broker;
 import io.reliableamqp.send.Conversion;
 import io.reliableamqp.send.HeldSends;
 import io.reliableamqp.send.Sender;
+import io.reliableamqp.support.Tracing;
 import java.time.Duration;
+import java.util.List;
 import java.util.concurrent.Executor;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
 import org.springframework.beans.factory.config.ConfigurableBeanFactory;
 import org.springframework.validation.Validator;
 
@@ -27,4 +31,19 @@ public record Tools(
         Supplier<@Nullable Validator> validator,
         ConfigurableBeanFactory beans,
         Executor threads,
-        Duration stopTimeout) {}
+        Duration stopTimeout,
+        Tracing tracing,
+        List<OutcomeObserver> observers) {
+
+    private static final Logger log = LoggerFactory.getLogger(Tools.class);
+
+    void report(String listenerId, Delivery delivery, Outcome outcome, long nanos) {
+        for (OutcomeObserver observer : observers) {
+            try {
+                observer.observe(listenerId, delivery.properties, delivery.body, outcome, nanos);
+            } catch (RuntimeException e) {
+                log.warn("An observer of listener '{}' failed", listenerId, e);
+            }
+        }
+    }
+}

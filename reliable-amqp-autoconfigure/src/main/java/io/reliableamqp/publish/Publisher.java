@@ -2,7 +2,9 @@ package io.reliableamqp.publish;
 
 import static java.util.concurrent.TimeUnit.NANOSECONDS;
 
+import com.rabbitmq.client.AMQP.BasicProperties;
 import io.reliableamqp.PublishException;
+import io.reliableamqp.RefusedException;
 import io.reliableamqp.UnconfirmedException;
 import io.reliableamqp.connection.Link;
 import io.reliableamqp.connection.Outage;
@@ -17,6 +19,8 @@ import java.util.concurrent.CompletionException;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.Semaphore;
 import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.function.ObjLongConsumer;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Takes messages to one broker within one deadline and a bounded amount of memory.
@@ -31,6 +35,11 @@ public final class Publisher {
     private static final int MAX_UNCONFIRMED_BYTES = 32 * 1024 * 1024;
     private static final Duration SWEEP = Duration.ofMillis(100);
 
+    private static final Duration OVERDUE = Duration.ofSeconds(5);
+    /** No queue can have this name, so the broker confirms the message and drops it. */
+    private static final Outgoing PROBE =
+            new Outgoing("", "amq.reliable-amqp.probe", new BasicProperties(), new byte[0], Outgoing.Routing.UNCHECKED);
+
     private final Link link;
     private final Duration timeout;
     private final Scheduler timer;
@@ -42,6 +51,9 @@ public final class Publisher {
     private final Set<Send> open = ConcurrentHashMap.newKeySet();
     private final AtomicBoolean sweeping = new AtomicBoolean();
     private volatile boolean closed;
+    private volatile @Nullable ObjLongConsumer<@Nullable Throwable> meter;
+    private volatile CompletableFuture<?> probing = CompletableFuture.completedFuture(null);
+    private volatile boolean mayProbe = true;
 
     Publisher(Link link, Duration timeout, Declarer declarer, Scheduler timer) {
         this.link = link;
@@ -52,16 +64,72 @@ public final class Publisher {
 
     /** Sends on a confirm channel. Blocks only while too much is unconfirmed. */
     public CompletableFuture<List<Outgoing>> publish(Outgoing message) {
-        return submit(List.of(message), false);
+        return measured(List.of(message), false);
     }
 
     /** Sends in one transaction of the broker. Blocks only while too much is unconfirmed. */
     public CompletableFuture<List<Outgoing>> commit(List<Outgoing> messages) {
-        return submit(messages, true);
+        return measured(messages, true);
     }
 
-    private CompletableFuture<List<Outgoing>> submit(List<Outgoing> messages, boolean transactional) {
+    /** The meter is told of each message's failure, or null, and how many nanoseconds it took. It must not block. */
+    public void onOutcome(ObjLongConsumer<@Nullable Throwable> meter) {
+        this.meter = meter;
+    }
+
+    @SuppressWarnings("FutureReturnValueIgnored")
+    private CompletableFuture<List<Outgoing>> measured(List<Outgoing> messages, boolean transactional) {
         long began = System.nanoTime();
+        CompletableFuture<List<Outgoing>> outcome = submit(messages, transactional, began);
+        ObjLongConsumer<@Nullable Throwable> told = meter;
+        if (told != null) {
+            int count = messages.size();
+            outcome.whenComplete((returned, failure) -> {
+                long nanos = System.nanoTime() - began;
+                for (int i = 0; i < count; i++) {
+                    told.accept(failure, nanos);
+                }
+            });
+        }
+        return outcome;
+    }
+
+    /**
+     * Sends an empty message to nowhere, unless real ones are on their way: the broker tells only a connection that
+     * publishes of an alarm. When the future completes, {@link #problem()} is up to date.
+     */
+    public synchronized CompletableFuture<?> probe() {
+        if (mayProbe && open.isEmpty()) {
+            // A user without the right to the default exchange is refused, and the broker logs each refusal.
+            probing = submit(List.of(PROBE), false, System.nanoTime())
+                    .handle((returned, failure) -> mayProbe = !(failure instanceof RefusedException));
+        }
+        return probing;
+    }
+
+    /** Why sends are not being confirmed at present, or null. */
+    public @Nullable String problem() {
+        Outage outage = link.outage();
+        if (outage != null) {
+            return outage.description();
+        }
+        long overdue = Math.min(OVERDUE.toNanos(), timeout.toNanos() / 2);
+        for (Send send : open) {
+            List<Outgoing> messages = send.remaining();
+            if (System.nanoTime() - send.began > overdue && !messages.isEmpty()) {
+                return Text.oneLine("a message to exchange '%s' with routing key '%s' is still unconfirmed: %s"
+                        .formatted(
+                                messages.get(0).exchange(),
+                                messages.get(0).routingKey(),
+                                send.nacks > 0
+                                        ? "a queue rejects it, so it is full or failing"
+                                        : "the broker has not answered"));
+            }
+        }
+        return null;
+    }
+
+    private CompletableFuture<List<Outgoing>> submit(List<Outgoing> messages, boolean transactional, long began) {
         Outage outage = link.outage();
         int weight = weigh(messages);
         try {
@@ -132,7 +200,7 @@ public final class Publisher {
     }
 
     public int unconfirmed() {
-        return open.size();
+        return Math.max(0, open.size() - (probing.isDone() ? 0 : 1));
     }
 
     void close() {

@@ -1,0 +1,131 @@
+package io.reliableamqp.actuate;
+
+import static java.util.Objects.requireNonNull;
+import static java.util.Objects.requireNonNullElse;
+import static java.util.concurrent.TimeUnit.NANOSECONDS;
+
+import com.rabbitmq.client.AMQP.BasicProperties;
+import io.micrometer.core.instrument.Gauge;
+import io.micrometer.core.instrument.MeterRegistry;
+import io.micrometer.core.instrument.Tags;
+import io.micrometer.core.instrument.Timer;
+import io.reliableamqp.RefusedException;
+import io.reliableamqp.UnroutableException;
+import io.reliableamqp.connection.Outage;
+import io.reliableamqp.jdbc.Outbox;
+import io.reliableamqp.listen.Listener;
+import io.reliableamqp.listen.Outcome;
+import io.reliableamqp.listen.OutcomeObserver;
+import io.reliableamqp.publish.Broker;
+import java.util.EnumMap;
+import java.util.Locale;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.function.Function;
+import java.util.function.Supplier;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The meters under {@code reliable.amqp}. Tags come from the configuration and never from a message, and each timer is
+ * looked up once. A gauge reads memory only, and is NaN while its value is unknown.
+ */
+public final class Meters implements OutcomeObserver {
+
+    private static final String PREFIX = "reliable.amqp.";
+
+    private final MeterRegistry registry;
+    private final Monitor monitor;
+    private final Map<String, Map<Outcome, Timer>> handlings = new ConcurrentHashMap<>();
+
+    public Meters(MeterRegistry registry, Monitor monitor) {
+        this.registry = registry;
+        this.monitor = monitor;
+    }
+
+    public void measure(String name, Broker broker) {
+        Tags tags = Tags.of("broker", name);
+        Timer confirmed = timer("sends", tags, "confirmed");
+        Timer unroutable = timer("sends", tags, "unroutable");
+        Timer refused = timer("sends", tags, "refused");
+        Timer unconfirmed = timer("sends", tags, "unconfirmed");
+        broker.publisher()
+                .onOutcome((failure, nanos) -> (failure == null
+                                ? confirmed
+                                : failure instanceof UnroutableException
+                                        ? unroutable
+                                        : failure instanceof RefusedException ? refused : unconfirmed)
+                        .record(nanos, NANOSECONDS));
+        gauge("unconfirmed", tags, broker.publisher()::unconfirmed);
+        gauge("sending.up", tags, () -> broker.publisher().problem() == null ? 1 : 0);
+        gauge("blocked", tags, () -> {
+            monitor.probe(broker).latest();
+            Outage outage = broker.publishing().outage();
+            return outage != null && outage.description().startsWith("the broker has an alarm") ? 1 : 0;
+        });
+    }
+
+    @Override
+    public void observe(String listenerId, BasicProperties properties, byte[] body, Outcome outcome, long nanos) {
+        requireNonNull(handlings(listenerId).get(outcome)).record(nanos, NANOSECONDS);
+    }
+
+    private Map<Outcome, Timer> handlings(String listenerId) {
+        Map<Outcome, Timer> timers = handlings.get(listenerId);
+        if (timers == null) {
+            timers = new EnumMap<>(Outcome.class);
+            for (Outcome each : Outcome.values()) {
+                timers.put(
+                        each,
+                        timer(
+                                "handlings",
+                                Tags.of("listener", listenerId),
+                                each.name().toLowerCase(Locale.ROOT)));
+            }
+            handlings.put(listenerId, timers);
+        }
+        return timers;
+    }
+
+    /** Call once the listeners exist. */
+    public void register() {
+        for (Listener listener : monitor.listeners()) {
+            Tags tags = Tags.of("listener", listener.settings().id());
+            // A counter that appears with its first event shows no increase.
+            handlings(listener.settings().id());
+            gauge("listener.up", tags, () -> listener.status().problem() == null ? 1 : 0);
+            gauge("listener.paused", tags, () -> listener.isStarted() ? 0 : 1);
+            gauge("listener.held", tags, () -> listener.status().held());
+            gauge(
+                    "listener.oldest.seconds",
+                    tags,
+                    () -> listener.status().oldest().toMillis() / 1000.0);
+            for (Monitor.Stage stage : Monitor.stages(listener)) {
+                gauge(
+                        "depth",
+                        tags.and("stage", stage.kind(), "queue", stage.queue()),
+                        monitor.depth(listener, stage)::latest);
+            }
+        }
+        if (monitor.outbox() != null) {
+            backlog("outbox.rows", Outbox.Backlog::rows);
+            backlog("outbox.oldest.seconds", backlog -> backlog.oldestAge().toMillis() / 1000.0);
+        }
+    }
+
+    private void backlog(String name, Function<Outbox.Backlog, Number> value) {
+        gauge(name, Tags.empty(), () -> {
+            Outbox.Backlog latest = monitor.backlog().latest();
+            return latest == null ? null : value.apply(latest);
+        });
+    }
+
+    private Timer timer(String name, Tags tags, String outcome) {
+        return registry.timer(PREFIX + name, tags.and("outcome", outcome));
+    }
+
+    private void gauge(String name, Tags tags, Supplier<@Nullable Number> value) {
+        Gauge.builder(PREFIX + name, () -> requireNonNullElse(value.get(), Double.NaN))
+                .tags(tags)
+                .register(registry);
+    }
+}

@@ -1,0 +1,137 @@
+package io.reliableamqp.actuate;
+
+import io.reliableamqp.jdbc.Outbox;
+import io.reliableamqp.listen.Listener;
+import io.reliableamqp.listen.ListenerSettings;
+import io.reliableamqp.publish.Broker;
+import io.reliableamqp.support.Scheduler;
+import io.reliableamqp.support.Text;
+import io.reliableamqp.support.Wait;
+import io.reliableamqp.topology.Queues;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.Collection;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.function.Supplier;
+import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
+import org.springframework.context.SmartLifecycle;
+
+/** The state of listeners, brokers and the outbox, for health, meters and the endpoint. Unwatched, it does nothing. */
+public final class Monitor implements SmartLifecycle, AutoCloseable {
+
+    private static final Duration ANSWER_TIME = Duration.ofSeconds(1);
+
+    /** One of a listener's queues. */
+    record Stage(String kind, String queue, @Nullable String delay) {}
+
+    private record Subject(Broker broker, @Nullable String queue) {}
+
+    private final Supplier<Collection<Listener>> listeners;
+    private final Supplier<Map<String, Broker>> brokers;
+    private final @Nullable Outbox outbox;
+    private final Scheduler timer = Scheduler.daemon("monitor");
+    private final Scheduler database = Scheduler.daemon("monitor-jdbc");
+    private final Map<Subject, Reading<Integer>> readings = new ConcurrentHashMap<>();
+    private final Reading<Outbox.Backlog> backlog;
+    private volatile boolean running;
+
+    /** @param brokers by the name of the connection factory */
+    public Monitor(
+            Supplier<Collection<Listener>> listeners, Supplier<Map<String, Broker>> brokers, @Nullable Outbox outbox) {
+        this.listeners = listeners;
+        this.brokers = brokers;
+        this.outbox = outbox;
+        this.backlog =
+                reading(() -> CompletableFuture.supplyAsync(() -> outbox == null ? null : outbox.backlog(), database));
+    }
+
+    private <T> Reading<T> reading(Supplier<CompletableFuture<T>> source) {
+        // A question asked during the shutdown would connect again.
+        return new Reading<>(() -> running ? source.get() : CompletableFuture.completedFuture(null), timer);
+    }
+
+    Collection<Listener> listeners() {
+        return listeners.get();
+    }
+
+    Map<String, Broker> brokers() {
+        return brokers.get();
+    }
+
+    @Nullable
+    Outbox outbox() {
+        return outbox;
+    }
+
+    static String state(Listener.Status status) {
+        return !status.started() ? "PAUSED" : status.problem() == null ? "UP" : "DOWN";
+    }
+
+    static List<Stage> stages(Listener listener) {
+        ListenerSettings settings = listener.settings();
+        Queues queues = settings.queues();
+        List<Stage> stages = new ArrayList<>(List.of(new Stage("work", queues.work(), null)));
+        if (!settings.ordered()) {
+            settings.retries().delays().stream()
+                    .distinct()
+                    .forEach(delay -> stages.add(new Stage("retry", queues.retry(delay), Text.of(delay))));
+        }
+        stages.add(new Stage("suspect", queues.suspects(), null));
+        stages.add(new Stage("parked", queues.deadLetters(), null));
+        return stages;
+    }
+
+    Reading<Integer> depth(Listener listener, Stage stage) {
+        return readings.computeIfAbsent(
+                new Subject(listener.broker(), stage.queue()),
+                key -> reading(() -> listener.broker()
+                        .declarer()
+                        .inspect(stage.queue())
+                        .thenApply(queue -> queue == null ? null : queue.getMessageCount())));
+    }
+
+    /** Its value means nothing: taking it makes the publisher find out whether it could send. */
+    Reading<Integer> probe(Broker broker) {
+        return readings.computeIfAbsent(
+                new Subject(broker, null),
+                key -> reading(() -> broker.publisher().probe().thenApply(done -> 0)));
+    }
+
+    Reading<Outbox.Backlog> backlog() {
+        return backlog;
+    }
+
+    /** Takes these readings and probes every broker, but waits only a moment for the answers. */
+    void refresh(Stream<Reading<?>> wanted) {
+        Stream<Reading<?>> probes = brokers().values().stream().map(this::probe);
+        Wait.finished(
+                CompletableFuture.allOf(
+                        Stream.concat(probes, wanted).map(Reading::refresh).toArray(CompletableFuture<?>[]::new)),
+                ANSWER_TIME);
+    }
+
+    @Override
+    public void start() {
+        running = true;
+    }
+
+    @Override
+    public void stop() {
+        running = false;
+    }
+
+    @Override
+    public boolean isRunning() {
+        return running;
+    }
+
+    @Override
+    public void close() {
+        timer.close();
+        database.close();
+    }
+}

@@ -1,0 +1,54 @@
+package io.reliableamqp.actuate;
+
+import static java.util.Objects.requireNonNullElse;
+
+import io.reliableamqp.listen.Listener;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import java.util.TreeMap;
+import java.util.stream.Stream;
+import org.springframework.boot.health.contributor.Health;
+import org.springframework.boot.health.contributor.HealthIndicator;
+
+/** DOWN while a started listener cannot do its work, or sends cannot be confirmed. It waits at most a second. */
+public final class ReliableAmqpHealth implements HealthIndicator {
+
+    private final Monitor monitor;
+
+    public ReliableAmqpHealth(Monitor monitor) {
+        this.monitor = monitor;
+    }
+
+    @Override
+    public Health health() {
+        monitor.refresh(Stream.empty());
+        List<String> problems = new ArrayList<>();
+        List<String> undeclared = new ArrayList<>();
+        monitor.brokers().forEach((name, broker) -> {
+            String problem = broker.publisher().problem();
+            if (problem != null) {
+                problems.add("Sending through '" + name + "': " + problem);
+            }
+            broker.declarer().problems().forEach((what, why) -> undeclared.add(what.describe() + ": " + why));
+        });
+        Map<String, Object> listeners = new TreeMap<>();
+        for (Listener listener : monitor.listeners()) {
+            Listener.Status status = listener.status();
+            if (Monitor.state(status).equals("DOWN")) {
+                problems.add("Listener '" + listener.settings().id() + "': " + status.problem());
+            }
+            List<Monitor.Stage> stages = Monitor.stages(listener);
+            Object parked =
+                    monitor.depth(listener, stages.get(stages.size() - 1)).latest();
+            listeners.put(
+                    listener.settings().id(),
+                    Map.of("state", Monitor.state(status), "parked", requireNonNullElse(parked, "unknown")));
+        }
+        return (problems.isEmpty() ? Health.up() : Health.down())
+                .withDetail("problems", problems)
+                .withDetail("listeners", listeners)
+                .withDetail("undeclared", undeclared)
+                .build();
+    }
+}

@@ -1,0 +1,79 @@
+package io.reliableamqp.deadletter;
+
+import io.reliableamqp.DeadLetter;
+import io.reliableamqp.DeadLetters;
+import io.reliableamqp.connection.Outage;
+import io.reliableamqp.connection.Refusal;
+import io.reliableamqp.publish.Broker;
+import io.reliableamqp.topology.Queues;
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.locks.Lock;
+import java.util.concurrent.locks.ReentrantLock;
+import java.util.function.Function;
+import org.springframework.amqp.AmqpException;
+
+/** {@link DeadLetters} as scans, one at a time per queue, so that none hides messages from another. */
+public final class DeadLetterQueues implements DeadLetters {
+
+    /** Where a listener's messages are. */
+    public record Place(Broker broker, Queues queues) {}
+
+    private final Function<String, Place> places;
+    private final Map<Place, Lock> locks = new ConcurrentHashMap<>();
+
+    /** @param places by listener id */
+    public DeadLetterQueues(Function<String, Place> places) {
+        this.places = places;
+    }
+
+    @Override
+    public List<DeadLetter> peek(String listenerId, int limit) {
+        List<DeadLetter> letters = new ArrayList<>();
+        scan(places.apply(listenerId), Selection.all().withLimit(limit), letter -> {
+            letters.add(letter.describe());
+            return null;
+        });
+        return letters;
+    }
+
+    @Override
+    public int replay(String listenerId, Selection selection) {
+        Place place = places.apply(listenerId);
+        return scan(place, selection, letter -> place.broker().publisher().publish(letter.replay()));
+    }
+
+    @Override
+    public int discard(String listenerId, Selection selection) {
+        return scan(places.apply(listenerId), selection, letter -> CompletableFuture.completedFuture(null));
+    }
+
+    private int scan(Place place, Selection selection, Scan.Action action) {
+        Scan scan = new Scan(place.broker(), place.queues(), selection, action);
+        Lock lock = locks.computeIfAbsent(place, key -> new ReentrantLock());
+        lock.lock();
+        try {
+            // Worn messages could not be renewed, and more looks would use them up.
+            Outage outage = place.broker().publishing().outage();
+            if (outage != null) {
+                throw new IOException(outage.description());
+            }
+            scan.run();
+            return scan.removed();
+        } catch (IOException | InterruptedException | RuntimeException e) {
+            if (e instanceof InterruptedException) {
+                Thread.currentThread().interrupt();
+            }
+            throw new AmqpException(
+                    "Could not go through '%s'; %d were removed from it, and none is lost. Try again once this is over: %s"
+                            .formatted(place.queues().deadLetters(), scan.removed(), Refusal.describe(e)),
+                    e);
+        } finally {
+            lock.unlock();
+        }
+    }
+}

@@ -1,0 +1,11 @@
+package io.reliableamqp.listen;
+
+/** What one attempt made of a message. */
+public enum Outcome {
+    HANDLED,
+    /** The inbox had its key, so the method did not run. */
+    DUPLICATE,
+    REQUEUED,
+    RETRIED,
+    PARKED
+}
