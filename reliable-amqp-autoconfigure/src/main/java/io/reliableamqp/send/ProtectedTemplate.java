@@ -19,15 +19,15 @@ import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.core.Message;
 import org.springframework.amqp.core.MessagePostProcessor;
 import org.springframework.amqp.core.MessageProperties;
+import org.springframework.amqp.rabbit.AsyncRabbitTemplate;
 import org.springframework.amqp.rabbit.connection.ConnectionFactory;
 import org.springframework.amqp.rabbit.connection.CorrelationData;
 import org.springframework.amqp.rabbit.connection.RoutingConnectionFactory;
 import org.springframework.amqp.rabbit.core.BatchingRabbitTemplate;
 import org.springframework.amqp.rabbit.core.RabbitTemplate;
+import org.springframework.aop.ProxyMethodInvocation;
 import org.springframework.aop.framework.ProxyFactory;
 import org.springframework.aop.support.AopUtils;
-import org.springframework.aop.support.NameMatchMethodPointcutAdvisor;
-import org.springframework.transaction.support.TransactionSynchronizationManager;
 
 /**
  * Reroutes a {@code RabbitTemplate}'s sends, and nothing else. The template still prepares each message, with its own
@@ -36,6 +36,8 @@ import org.springframework.transaction.support.TransactionSynchronizationManager
 public final class ProtectedTemplate implements org.aopalliance.intercept.MethodInterceptor {
 
     private static final Set<String> SENDS = Set.of("send", "convertAndSend", "correlationConvertAndSend");
+    private static final TemplateField FACTORY = TemplateField.named("connectionFactory");
+    private static final TemplateField INVOKE_CHANNEL = TemplateField.named("dedicatedChannels");
 
     private final RabbitTemplate template;
     private final Function<ConnectionFactory, Broker> brokers;
@@ -54,10 +56,9 @@ public final class ProtectedTemplate implements org.aopalliance.intercept.Method
             RabbitTemplate template, Function<ConnectionFactory, Broker> brokers, SendRules rules, HeldSends held) {
         ProxyFactory proxy = new ProxyFactory(template);
         proxy.setProxyTargetClass(true);
-        NameMatchMethodPointcutAdvisor sends =
-                new NameMatchMethodPointcutAdvisor(new ProtectedTemplate(template, brokers, rules, held));
-        sends.setMappedNames(SENDS.toArray(String[]::new));
-        proxy.addAdvisor(sends);
+        // Skips Spring's warning about the final setConnectionFactory, which passOnFactory makes work.
+        proxy.setOptimize(true);
+        proxy.addAdvice(new ProtectedTemplate(template, brokers, rules, held));
         return proxy.getProxy(template.getClass().getClassLoader());
     }
 
@@ -81,9 +82,28 @@ public final class ProtectedTemplate implements org.aopalliance.intercept.Method
                 : null;
     }
 
-    /** Every overload is: exchange?, routing key?, payload, post-processor?, correlation data?. */
     @Override
-    public @Nullable Object invoke(org.aopalliance.intercept.MethodInvocation call) {
+    public @Nullable Object invoke(org.aopalliance.intercept.MethodInvocation call) throws Throwable {
+        passOnFactory(((ProxyMethodInvocation) call).getProxy());
+        if (!SENDS.contains(call.getMethod().getName())
+                || template.getConnectionFactory() instanceof RoutingConnectionFactory
+                || (INVOKE_CHANNEL.of(template) instanceof ThreadLocal<?> channel && channel.get() != null)) {
+            return call.proceed();
+        }
+        convertAndSend(call);
+        return null;
+    }
+
+    /** A final method cannot be intercepted, so {@code setConnectionFactory} leaves its argument in the proxy. */
+    private void passOnFactory(Object proxy) {
+        if (FACTORY.of(proxy) instanceof ConnectionFactory factory) {
+            template.setConnectionFactory(factory);
+            FACTORY.clear(proxy);
+        }
+    }
+
+    /** Every overload is: exchange?, routing key?, payload, post-processor?, correlation data?. */
+    private void convertAndSend(org.aopalliance.intercept.MethodInvocation call) {
         Class<?>[] types = call.getMethod().getParameterTypes();
         @Nullable Object[] arguments = call.getArguments();
         int names = types[0] != String.class ? 0 : types[1] != String.class ? 1 : 2;
@@ -100,18 +120,21 @@ public final class ProtectedTemplate implements org.aopalliance.intercept.Method
             message = postProcessor.postProcessMessage(message, correlation, exchange, routingKey);
         }
         send(exchange, routingKey, message, correlation);
-        return null;
     }
 
     private void send(String exchange, String routingKey, Message message, @Nullable CorrelationData correlation) {
         ConnectionFactory factory = template.getConnectionFactory();
-        if (template.isChannelTransacted() && TransactionSynchronizationManager.hasResource(factory)) {
-            // Spring has bound a transacted channel to this thread, and will commit it or roll it back.
+        boolean bound = BoundChannel.existsFor(template);
+        if (bound || isAsyncRequest(message)) {
             SendRules.identify(message.getMessageProperties());
-            template.send(exchange, routingKey, message, correlation);
+            if (bound && mustBeRouted(exchange, routingKey, message)) {
+                BoundChannel.sendMandatory(template, exchange, routingKey, message, correlation);
+            } else {
+                template.send(exchange, routingKey, message, correlation);
+            }
             return;
         }
-        TemplateCallbacks callbacks = new TemplateCallbacks(template, correlation);
+        TemplateCallbacks callbacks = TemplateCallbacks.of(template, message, correlation);
         Channel ours = publishingTo((properties, body) -> {
             Outgoing outgoing;
             try {
@@ -128,6 +151,24 @@ public final class ProtectedTemplate implements org.aopalliance.intercept.Method
             }
         });
         template.doSend(ours, exchange, routingKey, message, false, correlation);
+    }
+
+    private boolean mustBeRouted(String exchange, String routingKey, Message message) {
+        Long delay = message.getMessageProperties().getDelayLong();
+        return (delay == null || delay <= 0)
+                && rules.apply(exchange, routingKey, new BasicProperties(), new byte[0], true)
+                                .routing()
+                        == Outgoing.Routing.REQUIRED;
+    }
+
+    /** Its caller waits for the reply, so it must not be held, and learns of a failure from the future. */
+    private static boolean isAsyncRequest(Message message) {
+        return message.getMessageProperties().getReplyTo() != null
+                && StackWalker.getInstance()
+                        .walk(frames -> frames.dropWhile(frame -> !SENDS.contains(frame.getMethodName())
+                                        || frame.getClassName().equals(ProtectedTemplate.class.getName()))
+                                .limit(2)
+                                .anyMatch(frame -> frame.getClassName().equals(AsyncRabbitTemplate.class.getName())));
     }
 
     private static Channel publishingTo(BiConsumer<BasicProperties, byte[]> publisher) {

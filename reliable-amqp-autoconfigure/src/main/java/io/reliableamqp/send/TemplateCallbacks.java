@@ -17,15 +17,25 @@ import org.springframework.amqp.core.ReturnedMessage;
 import org.springframework.amqp.rabbit.connection.CorrelationData;
 import org.springframework.amqp.rabbit.connection.PendingConfirm;
 import org.springframework.amqp.rabbit.connection.PublisherCallbackChannel;
+import org.springframework.amqp.rabbit.core.CorrelationDataPostProcessor;
 import org.springframework.amqp.rabbit.core.RabbitTemplate;
 import org.springframework.amqp.rabbit.support.DefaultMessagePropertiesConverter;
-import org.springframework.beans.DirectFieldAccessor;
 
 /** Gives a send's final outcome to the application's callbacks as Spring would: the return first, then the confirm. */
 record TemplateCallbacks(RabbitTemplate template, @Nullable CorrelationData correlation) implements Parcel.Observer {
 
     private static final Logger log = LoggerFactory.getLogger(TemplateCallbacks.class);
     private static final String NO_ROUTE = "NO_ROUTE";
+    private static final TemplateField RETURNS_CALLBACK = TemplateField.named("returnsCallback");
+    private static final TemplateField CORRELATOR = TemplateField.named("correlationDataPostProcessor");
+
+    static TemplateCallbacks of(RabbitTemplate template, Message message, @Nullable CorrelationData given) {
+        return new TemplateCallbacks(
+                template,
+                CORRELATOR.of(template) instanceof CorrelationDataPostProcessor correlator
+                        ? correlator.postProcess(message, given)
+                        : given);
+    }
 
     @Override
     public void ended(Outgoing message, boolean returned, @Nullable PublishException failure) {
@@ -56,9 +66,8 @@ record TemplateCallbacks(RabbitTemplate template, @Nullable CorrelationData corr
         if (correlation != null) {
             correlation.setReturned(returned);
         }
-        // The template has no getter, and its own handleReturn warns of each return that has no callback.
-        if (new DirectFieldAccessor(template).getPropertyValue("returnsCallback")
-                instanceof RabbitTemplate.ReturnsCallback callback) {
+        // The template's own handleReturn warns of each return that has no callback.
+        if (RETURNS_CALLBACK.of(template) instanceof RabbitTemplate.ReturnsCallback callback) {
             callback.returnedMessage(returned);
         }
     }
