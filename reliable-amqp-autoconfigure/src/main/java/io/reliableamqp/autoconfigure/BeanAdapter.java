@@ -71,7 +71,7 @@ final class BeanAdapter implements BeanPostProcessor {
         if (obstacle != null) {
             return template;
         }
-        if (hasNoConverterBean() && template.getMessageConverter().getClass() == SimpleMessageConverter.class) {
+        if (template.getMessageConverter().getClass() == SimpleMessageConverter.class && hasNoConverterBean()) {
             template.setMessageConverter(withJson((SimpleMessageConverter) template.getMessageConverter()));
         }
         // Whoever has the template may send until it is destroyed itself.

@@ -40,10 +40,12 @@ final class Checks {
 
     static void name(String where, @Nullable String value) {
         require(
-                StringUtils.hasText(value) && Text.byteLength(value) <= Outgoing.MAX_NAME_BYTES,
+                StringUtils.hasText(value)
+                        && Text.byteLength(value) <= Outgoing.MAX_NAME_BYTES
+                        && value.equals(Text.oneLine(value)),
                 where,
                 value,
-                "Give a name of 1 to 255 bytes.");
+                "Give a name of 1 to 255 bytes, with no line break or other control character.");
     }
 
     static String exchangeType(String where, String value) {
@@ -60,7 +62,7 @@ final class Checks {
     static void require(boolean holds, String where, @Nullable Object value, String remedy) {
         if (!holds) {
             Object shown = value instanceof Duration duration ? Text.of(duration) : value;
-            throw new SetupException("Impossible value '" + shown + "' for " + where + ".", remedy);
+            throw new SetupException("Impossible value '" + Text.oneLine(shown) + "' for " + where + ".", remedy);
         }
     }
 }

@@ -1,6 +1,7 @@
 package io.reliableamqp.autoconfigure;
 
 import io.reliableamqp.support.SetupException;
+import io.reliableamqp.support.Text;
 import java.util.Arrays;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -81,7 +82,7 @@ final class Enforcement implements SmartLifecycle {
         if (properties.enforce() == ReliableAmqpProperties.Enforce.FAIL) {
             throw new SetupException(problem, remedy + " To start all the same, set reliable-amqp.enforce to warn.");
         }
-        log.warn("{} {}", problem, remedy);
+        log.warn("{} {}", Text.oneLine(problem), remedy);
     }
 
     @Override

@@ -117,7 +117,7 @@ public final class Infrastructure implements SmartInitializingSingleton, SmartLi
         }
         // A bean may send while it is being created, long before the listeners start, and needs their topology then.
         List<Declaration> topology = topologyOn(factory);
-        return brokers.computeIfAbsent(factory, key -> {
+        Broker made = brokers.computeIfAbsent(factory, key -> {
             Broker broker = new Broker(
                     factory,
                     properties.publisher().timeout(),
@@ -127,6 +127,8 @@ public final class Infrastructure implements SmartInitializingSingleton, SmartLi
             broker.declarer().want(topology);
             return broker;
         });
+        Topology.connectIfBeansArePending(made, beans);
+        return made;
     }
 
     private List<Declaration> topologyOn(ConnectionFactory factory) {

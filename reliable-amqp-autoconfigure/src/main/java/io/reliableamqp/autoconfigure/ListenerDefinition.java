@@ -72,6 +72,7 @@ record ListenerDefinition(
         ListenerDefinition read() {
             Queues queues = new Queues(text(own.queue(), annotation.queue()));
             Checks.name(where("queue"), queues.work());
+            Checks.name(where("id"), id);
             RetryPolicy retries = retries();
             queues.companions(retries.delays())
                     .forEach(queue -> Checks.name("a queue named after the " + where("queue"), queue.getName()));
@@ -143,7 +144,12 @@ record ListenerDefinition(
                         type.getName(),
                         "Name an exception class.");
             }
-            return new RetryPolicy(delays, attempts, noRetryFor);
+            return new RetryPolicy(delays.stream().map(this::capped).toList(), attempts, noRetryFor);
+        }
+
+        private Duration capped(Duration delay) {
+            Duration longest = defaults.maxRetryDelay();
+            return longest != null && longest.compareTo(delay) < 0 ? longest : delay;
         }
 
         private List<Duration> annotatedDelays() {

@@ -5,6 +5,7 @@ import io.reliableamqp.listen.ListenerMethod;
 import io.reliableamqp.listen.ListenerSettings;
 import io.reliableamqp.listen.Tools;
 import io.reliableamqp.support.SetupException;
+import io.reliableamqp.support.Text;
 import io.reliableamqp.support.Wait;
 import io.reliableamqp.topology.Declaration;
 import java.time.Duration;
@@ -28,6 +29,8 @@ import org.springframework.context.SmartLifecycle;
 
 /** The application's listeners: created once its beans exist, started last, and stopped first. */
 public final class Listeners implements SmartInitializingSingleton, SmartLifecycle {
+
+    static final String BEAN_NAME = "reliableAmqpListeners";
 
     private static final Logger log = LoggerFactory.getLogger(Listeners.class);
 
@@ -79,6 +82,10 @@ public final class Listeners implements SmartInitializingSingleton, SmartLifecyc
                 properties.publisher().excludeTemplates(),
                 List.of(beans.getBeanNamesForType(RabbitTemplate.class)),
                 String::equals);
+        // The registry counts as running once one of ours runs, and Spring would then not start its plain listeners.
+        for (String registry : beans.getBeanNamesForType(RabbitListenerEndpointRegistry.class)) {
+            beans.registerDependentBean(registry, BEAN_NAME);
+        }
         Topology topology = new Topology(properties.topology(), beans, definitions);
         infrastructure.onCreated(topology::restoreOwnBindings);
         if (!topology.configured().isEmpty()) {
@@ -111,6 +118,13 @@ public final class Listeners implements SmartInitializingSingleton, SmartLifecyc
         Listener listener = new Listener(
                 settings, new ListenerMethod(settings, bean, definition.source().method(), tools), topology, tools);
         tools.broker().declarer().want(topology);
+        if (settings.ordered()
+                && topology.get(0) instanceof Declaration.OfQueue queue
+                && !queue.hasSingleActiveConsumer()) {
+            log.warn(
+                    "Listener '{}' has orderBy, and its queue is declared with no single active consumer. Order holds only while one instance listens.",
+                    settings.id());
+        }
         byId.put(settings.id(), listener);
         ListenerContainer container = new ListenerContainer(listener);
         containers.add(container);
@@ -132,13 +146,14 @@ public final class Listeners implements SmartInitializingSingleton, SmartLifecyc
         Stream<String> templates = adapter.templates().entrySet().stream()
                 .map(each -> "template '" + each.getKey() + "': " + each.getValue());
         log.info(Stream.concat(templates, summary.stream())
+                .map(Text::oneLine)
                 .collect(Collectors.joining("\n  ", "reliable-amqp is active\n  ", "")));
 
         containers.stream().filter(ListenerContainer::isAutoStartup).forEach(ListenerContainer::start);
         Stream<CompletableFuture<Void>> subscribed =
                 all().stream().filter(Listener::isStarted).map(Listener::start);
         Stream<CompletableFuture<Void>> declared = infrastructure.brokers().stream()
-                .map(broker -> broker.declarer().catchUp());
+                .map(broker -> broker.declarer().start());
         Wait.finished(
                 CompletableFuture.allOf(Stream.concat(subscribed, declared).toArray(CompletableFuture<?>[]::new)),
                 START_WAIT);

@@ -13,6 +13,7 @@ import org.springframework.context.annotation.Bean;
 import org.springframework.context.annotation.ConditionContext;
 import org.springframework.context.annotation.Conditional;
 import org.springframework.context.annotation.Configuration;
+import org.springframework.core.env.ConfigurableEnvironment;
 import org.springframework.core.env.Environment;
 import org.springframework.core.type.AnnotatedTypeMetadata;
 
@@ -53,7 +54,9 @@ public final class ReliableAmqpAutoConfiguration {
     static class Enabled {
 
         @Bean
-        static BeanAdapter reliableAmqpBeanAdapter(ConfigurableListableBeanFactory beans, Environment environment) {
+        static BeanAdapter reliableAmqpBeanAdapter(
+                ConfigurableListableBeanFactory beans, ConfigurableEnvironment environment) {
+            EnvironmentVariables.respell(environment);
             UnknownKeys.refuse(environment);
             return new BeanAdapter(beans, environment);
         }
@@ -73,7 +76,7 @@ public final class ReliableAmqpAutoConfiguration {
             return infrastructure.sender("", "");
         }
 
-        @Bean
+        @Bean(Listeners.BEAN_NAME)
         Listeners reliableAmqpListeners(
                 ReliableAmqpProperties properties,
                 ConfigurableListableBeanFactory beans,

@@ -70,6 +70,7 @@ public record ReliableAmqpProperties(
      * @param concurrency How many messages a listener handles at once.
      * @param prefetch How many unacknowledged messages a listener holds. Automatic when not set.
      * @param retryDelays The wait before each retry.
+     * @param maxRetryDelay The longest that any retry waits, whatever the listener says. For tests and local development. No limit when not set.
      * @param maxAttempts Attempts before a message is parked. One more than there are delays when not set.
      * @param noRetryFor Exception types that park a message at once.
      * @param ackTimeout How long after its handler began an unsettled message has failed.
@@ -79,6 +80,7 @@ public record ReliableAmqpProperties(
             @DefaultValue("1") int concurrency,
             @Nullable Integer prefetch,
             @DefaultValue({"1s", "30s", "5m"}) List<Duration> retryDelays,
+            @Nullable Duration maxRetryDelay,
             @Nullable Integer maxAttempts,
             @DefaultValue List<Class<? extends Throwable>> noRetryFor,
             @DefaultValue("20m") Duration ackTimeout,
@@ -89,6 +91,9 @@ public record ReliableAmqpProperties(
             Checks.positive("reliable-amqp.listener.prefetch", prefetch);
             Checks.positive("reliable-amqp.listener.max-attempts", maxAttempts);
             retryDelays.forEach(delay -> Checks.delay("reliable-amqp.listener.retry-delays", delay));
+            if (maxRetryDelay != null) {
+                Checks.delay("reliable-amqp.listener.max-retry-delay", maxRetryDelay);
+            }
             Checks.timeout("reliable-amqp.listener.ack-timeout", ackTimeout);
         }
     }

@@ -1,6 +1,7 @@
 package io.reliableamqp.autoconfigure;
 
 import io.reliableamqp.support.SetupException;
+import io.reliableamqp.support.Text;
 import org.springframework.boot.diagnostics.AbstractFailureAnalyzer;
 import org.springframework.boot.diagnostics.FailureAnalysis;
 import org.springframework.core.Ordered;
@@ -11,6 +12,6 @@ final class SetupFailureAnalyzer extends AbstractFailureAnalyzer<SetupException>
 
     @Override
     protected FailureAnalysis analyze(Throwable rootFailure, SetupException cause) {
-        return new FailureAnalysis(cause.problem(), cause.remedy(), cause);
+        return new FailureAnalysis(Text.oneLine(cause.problem()), Text.oneLine(cause.remedy()), cause);
     }
 }

@@ -1,9 +1,12 @@
 package io.reliableamqp.autoconfigure;
 
 import io.reliableamqp.listen.ListenerSettings;
+import io.reliableamqp.publish.Broker;
 import io.reliableamqp.support.SetupException;
+import io.reliableamqp.support.Text;
 import io.reliableamqp.topology.Declaration;
 import io.reliableamqp.topology.Queues;
+import java.io.IOException;
 import java.util.ArrayList;
 import java.util.Collection;
 import java.util.HashMap;
@@ -14,6 +17,9 @@ import java.util.Map;
 import java.util.Set;
 import java.util.TreeMap;
 import java.util.stream.Collectors;
+import java.util.stream.Stream;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
 import org.springframework.amqp.core.AmqpAdmin;
 import org.springframework.amqp.core.Binding;
 import org.springframework.amqp.core.Declarable;
@@ -25,11 +31,28 @@ import org.springframework.beans.factory.config.ConfigurableListableBeanFactory;
 /** Works out what to declare. The application's own beans come first, then the settings, then the annotation. */
 final class Topology {
 
+    private static final Logger log = LoggerFactory.getLogger(Topology.class);
+
+    private static final Map<String, String> BUILT_IN_EXCHANGES = Map.of(
+            "amq.direct",
+            "direct",
+            "amq.fanout",
+            "fanout",
+            "amq.topic",
+            "topic",
+            "amq.headers",
+            "headers",
+            "amq.match",
+            "headers");
+
     private final TopologyProperties properties;
     private final ConfigurableListableBeanFactory beans;
     private final Map<String, Queue> ownQueues = new HashMap<>();
     private final Map<String, Exchange> ownExchanges = new HashMap<>();
     private final Set<String> orderedQueues;
+
+    /** A bean that cannot be made yet may be any of our queues or exchanges, with other arguments. */
+    private final boolean premature;
 
     Topology(TopologyProperties properties, ConfigurableListableBeanFactory beans, List<ListenerDefinition> listeners) {
         this.properties = properties;
@@ -42,6 +65,8 @@ final class Topology {
                         ownExchanges.put(exchange.getName(), exchange);
                     }
                 }));
+        premature =
+                !pending(beans, Queue.class, Exchange.class, Declarables.class).isEmpty();
         orderedQueues = listeners.stream()
                 .map(ListenerDefinition::settings)
                 .filter(ListenerSettings::ordered)
@@ -58,12 +83,39 @@ final class Topology {
         return found;
     }
 
+    /** After {@link #declarables}: the beans that wait for the bean which this thread is creating. */
+    private static List<String> pending(ConfigurableListableBeanFactory beans, Class<?>... types) {
+        return Stream.of(types)
+                .flatMap(type -> Stream.of(beans.getBeanNamesForType(type, false, true)))
+                .filter(name -> !beans.containsSingleton(name))
+                .toList();
+    }
+
+    /**
+     * Spring's admin asks for every declaration when a connection opens. On another thread it would wait for the bean
+     * that is being created, while that bean waits for its send.
+     */
+    static void connectIfBeansArePending(Broker broker, ConfigurableListableBeanFactory beans) {
+        List<String> pending = pending(beans, Declarable.class, Declarables.class);
+        if (!pending.isEmpty()) {
+            log.warn(
+                    "A bean sends while it is being created, and the beans {} wait for it, so what its message needs may not be declared yet. Send from an ApplicationRunner, or make those @Bean methods static.",
+                    Text.oneLine(pending));
+            try {
+                broker.consuming().connect();
+                broker.publishing().connect();
+            } catch (IOException e) {
+                log.debug("Could not connect; the send will say so", e);
+            }
+        }
+    }
+
     /** Everything under {@code reliable-amqp.topology}. */
     List<Declaration> configured() {
         List<Declaration> all = new ArrayList<>();
         properties.exchanges().forEach(exchange -> all.add(exchange(exchange.name(), exchange.type())));
         properties.queues().forEach(queue -> all.addAll(queueWithBindings(queue.name())));
-        return all;
+        return premature ? List.of() : all;
     }
 
     /** What one listener needs, its own queue first. */
@@ -85,7 +137,7 @@ final class Topology {
             listener.routingKeys()
                     .forEach(key -> all.add(new Declaration.OfBinding(exchange.name(), queue, key, Map.of())));
         }
-        return all;
+        return premature ? List.of() : all;
     }
 
     private List<Declaration> queueWithBindings(String name) {
@@ -94,7 +146,7 @@ final class Topology {
                 .toList();
         Map<String, Object> arguments = new HashMap<>();
         if (orderedQueues.contains(name)) {
-            arguments.put("x-single-active-consumer", true);
+            arguments.put(Queues.SINGLE_ACTIVE_CONSUMER, true);
         }
         configured.forEach(queue -> arguments.putAll(queue.arguments()));
         List<Declaration> all = new ArrayList<>();
@@ -141,7 +193,7 @@ final class Topology {
                 .filter(exchange -> exchange.name().equals(name))
                 .findFirst()
                 .map(exchange -> Declaration.OfExchange.durable(name, exchange.type(), exchange.arguments()))
-                .orElse(Declaration.OfExchange.durable(name, type, Map.of()));
+                .orElse(Declaration.OfExchange.durable(name, BUILT_IN_EXCHANGES.getOrDefault(name, type), Map.of()));
     }
 
     /** A deleted queue or exchange took its bindings with it, and some of those may be the application's beans. */

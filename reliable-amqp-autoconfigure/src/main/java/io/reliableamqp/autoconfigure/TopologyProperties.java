@@ -6,6 +6,7 @@ import java.util.Set;
 import java.util.TreeMap;
 import org.jspecify.annotations.Nullable;
 import org.springframework.boot.context.properties.bind.DefaultValue;
+import org.springframework.util.StringUtils;
 
 /**
  * The {@code reliable-amqp.topology.*} settings.
@@ -27,6 +28,28 @@ public record TopologyProperties(
     private static final Set<String> NAMES =
             Set.of("x-dead-letter-exchange", "x-dead-letter-routing-key", "alternate-exchange");
 
+    private static final Set<String> QUEUE_ARGUMENTS = Set.of(
+            "x-consumer-timeout",
+            "x-dead-letter-exchange",
+            "x-dead-letter-routing-key",
+            "x-dead-letter-strategy",
+            "x-delivery-limit",
+            "x-expires",
+            "x-max-age",
+            "x-max-length",
+            "x-max-length-bytes",
+            "x-max-priority",
+            "x-message-ttl",
+            "x-overflow",
+            "x-queue-leader-locator",
+            "x-queue-master-locator",
+            "x-queue-mode",
+            "x-queue-type",
+            "x-queue-version",
+            "x-quorum-initial-group-size",
+            "x-single-active-consumer");
+    private static final Set<String> EXCHANGE_ARGUMENTS = Set.of("alternate-exchange", "x-delayed-type");
+
     public enum Mode {
         DECLARE,
         VERIFY
@@ -45,7 +68,7 @@ public record TopologyProperties(
         public Exchange {
             Checks.name("reliable-amqp.topology.exchanges[].name", name);
             type = Checks.exchangeType("the type of exchange '" + name + "' in reliable-amqp.topology", type);
-            arguments = typed(arguments);
+            arguments = typed(arguments, EXCHANGE_ARGUMENTS);
         }
     }
 
@@ -56,7 +79,7 @@ public record TopologyProperties(
 
         public Queue {
             Checks.name("reliable-amqp.topology.queues[].name", name);
-            arguments = typed(arguments);
+            arguments = typed(arguments, QUEUE_ARGUMENTS);
         }
     }
 
@@ -67,13 +90,23 @@ public record TopologyProperties(
 
         public Binding {
             Checks.name("reliable-amqp.topology.queues[].bindings[].exchange", exchange);
+            if (StringUtils.hasLength(routingKey)) {
+                Checks.name("reliable-amqp.topology.queues[].bindings[].routing-key", routingKey);
+            }
         }
     }
 
     /** A properties file or an environment variable gives only text, and the broker refuses a limit that is text. */
-    private static Map<String, Object> typed(Map<String, Object> arguments) {
+    private static Map<String, Object> typed(Map<String, Object> arguments, Set<String> known) {
         Map<String, Object> typed = new TreeMap<>();
-        arguments.forEach((name, value) -> {
+        arguments.forEach((given, value) -> {
+            // The broker ignores an argument that it does not know.
+            String name = UnknownKeys.resembled(given, known).orElse(given);
+            Checks.require(
+                    UnknownKeys.uniform(name).equals(UnknownKeys.uniform(given)),
+                    "an argument's name in reliable-amqp.topology",
+                    given,
+                    "Did you mean '" + name + "'?");
             String text = value.toString().strip();
             if (NAMES.contains(name)) {
                 typed.put(name, value.toString());

@@ -1,66 +1,68 @@
 package io.reliableamqp.autoconfigure;
 
-import static java.util.Objects.requireNonNull;
-
 import io.reliableamqp.support.SetupException;
-import java.lang.reflect.RecordComponent;
 import java.util.Collection;
 import java.util.Comparator;
-import java.util.HashMap;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
+import java.util.Optional;
 import java.util.stream.IntStream;
-import org.springframework.boot.context.properties.bind.DataObjectPropertyName;
+import org.springframework.boot.context.properties.source.ConfigurationProperty;
 import org.springframework.boot.context.properties.source.ConfigurationPropertyName;
 import org.springframework.boot.context.properties.source.ConfigurationPropertySource;
 import org.springframework.boot.context.properties.source.ConfigurationPropertySources;
 import org.springframework.boot.context.properties.source.IterableConfigurationPropertySource;
 import org.springframework.core.ResolvableType;
 import org.springframework.core.env.Environment;
+import org.springframework.core.env.SystemEnvironmentPropertySource;
+import org.springframework.util.ObjectUtils;
 
 /** Stops start-up at a {@code reliable-amqp.*} key that would be ignored, and names the nearest right one. */
 final class UnknownKeys {
 
     private static final ConfigurationPropertyName PREFIX = ConfigurationPropertyName.of(ReliableAmqpProperties.PREFIX);
+    private static final ConfigurationPropertyName DOTTED_PREFIX = ConfigurationPropertyName.of("reliable.amqp");
 
     private UnknownKeys() {}
 
     static void refuse(Environment environment) {
         for (ConfigurationPropertySource source : ConfigurationPropertySources.get(environment)) {
-            if (source instanceof IterableConfigurationPropertySource keys) {
-                keys.stream()
-                        .filter(PREFIX::isAncestorOf)
-                        .forEach(key -> check(key, 1, ResolvableType.forClass(ReliableAmqpProperties.class)));
+            // Environment variables are checked as they are respelled.
+            if (source instanceof IterableConfigurationPropertySource keys
+                    && !(source.getUnderlyingSource() instanceof SystemEnvironmentPropertySource)) {
+                for (ConfigurationPropertyName key : keys) {
+                    boolean ours = PREFIX.isAncestorOf(key);
+                    if (ours ? !isKnown(keys, key, 1, SettingNames.ROOT) : DOTTED_PREFIX.isAncestorOf(key)) {
+                        throw unknown(
+                                key,
+                                SettingNames.nearest(key.subName(ours ? 1 : 2).toString()));
+                    }
+                }
             }
         }
     }
 
-    private static void check(ConfigurationPropertyName key, int index, ResolvableType type) {
+    static SetupException unknown(Object key, String nearest) {
+        return new SetupException("Unknown setting '" + key + "'.", "Did you mean '" + nearest + "'?");
+    }
+
+    private static boolean isKnown(
+            ConfigurationPropertySource source, ConfigurationPropertyName key, int index, ResolvableType type) {
         Class<?> raw = type.toClass();
-        if (index == key.getNumberOfElements() || raw == Object.class) {
-            return;
+        if (index == key.getNumberOfElements()) {
+            // Boot would ignore a value given to a whole group, as in "outbox: true".
+            ConfigurationProperty property = source.getConfigurationProperty(key);
+            return !raw.isRecord() || property == null || ObjectUtils.isEmpty(property.getValue());
         }
         if (raw == Map.class || (raw == List.class && key.isNumericIndex(index))) {
-            check(key, index + 1, raw == Map.class ? type.getGeneric(1) : type.getGeneric());
-            return;
+            return isKnown(source, key, index + 1, raw == Map.class ? type.getGeneric(1) : type.getGeneric());
         }
-        Map<String, ResolvableType> known = new HashMap<>();
-        for (RecordComponent component : raw.isRecord() ? raw.getRecordComponents() : new RecordComponent[0]) {
-            known.put(
-                    DataObjectPropertyName.toDashedForm(component.getName()),
-                    ResolvableType.forType(component.getGenericType()));
-        }
-        String element = key.getElement(index, ConfigurationPropertyName.Form.DASHED);
-        String match = known.keySet().stream()
-                .filter(name -> uniform(name).equals(uniform(element)))
-                .findFirst()
-                .orElse(null);
-        if (match == null) {
-            String nearest = key.chop(index) + (known.isEmpty() ? "" : "." + nearest(element, known.keySet()));
-            throw new SetupException("Unknown setting '" + key + "'.", "Did you mean '" + nearest + "'?");
-        }
-        check(key, index + 1, requireNonNull(known.get(match)));
+        String element = uniform(key.getElement(index, ConfigurationPropertyName.Form.DASHED));
+        return raw == Object.class
+                || SettingNames.inside(type).entrySet().stream()
+                        .anyMatch(each -> uniform(each.getKey()).equals(element)
+                                && isKnown(source, key, index + 1, each.getValue()));
     }
 
     /** The form in which Boot's relaxed spellings of one name are equal. */
@@ -73,6 +75,11 @@ final class UnknownKeys {
                 .sorted()
                 .min(Comparator.comparingInt(name -> distance(uniform(given), uniform(name))))
                 .orElseThrow();
+    }
+
+    /** The known name that this is, give or take a slip of the keys. */
+    static Optional<String> resembled(String given, Collection<String> known) {
+        return Optional.of(nearest(given, known)).filter(name -> distance(uniform(given), uniform(name)) <= 2);
     }
 
     /** Levenshtein's. */

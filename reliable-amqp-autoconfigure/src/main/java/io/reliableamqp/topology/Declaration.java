@@ -1,6 +1,7 @@
 package io.reliableamqp.topology;
 
 import com.rabbitmq.client.Channel;
+import io.reliableamqp.support.Text;
 import java.io.IOException;
 import java.util.Map;
 import java.util.TreeMap;
@@ -17,9 +18,14 @@ public sealed interface Declaration {
     /** Whether a message sent this way needs it. */
     boolean serves(String exchange, String routingKey);
 
+    /** On one line, whatever the names hold. */
     String describe();
 
     record OfQueue(String name, boolean durable, Map<String, Object> arguments) implements Declaration {
+
+        public boolean hasSingleActiveConsumer() {
+            return Boolean.TRUE.equals(arguments.get(Queues.SINGLE_ACTIVE_CONSUMER));
+        }
 
         @Override
         public void find(Channel channel) throws IOException {
@@ -38,7 +44,7 @@ public sealed interface Declaration {
 
         @Override
         public String describe() {
-            return (durable ? "durable " : "") + "queue '" + name + "' with arguments " + arguments;
+            return Text.oneLine((durable ? "durable " : "") + "queue '" + name + "' with arguments " + arguments);
         }
     }
 
@@ -87,8 +93,8 @@ public sealed interface Declaration {
 
         @Override
         public String describe() {
-            return (durable ? "durable " : "") + type + " exchange '" + name + "'"
-                    + (arguments.isEmpty() ? "" : " with " + arguments);
+            return Text.oneLine((durable ? "durable " : "") + type + " exchange '" + name + "'"
+                    + (arguments.isEmpty() ? "" : " with " + arguments));
         }
     }
 
@@ -110,8 +116,8 @@ public sealed interface Declaration {
 
         @Override
         public String describe() {
-            return "binding of queue '" + queue + "' to exchange '" + exchange + "' with key '" + key + "'"
-                    + (arguments.isEmpty() ? "" : " and " + arguments);
+            return Text.oneLine("binding of queue '" + queue + "' to exchange '" + exchange + "' with key '" + key + "'"
+                    + (arguments.isEmpty() ? "" : " and " + arguments));
         }
     }
 }

@@ -35,6 +35,8 @@ public final class Declarer {
 
     private static final Logger log = LoggerFactory.getLogger(Declarer.class);
     private static final Duration PAUSE = Duration.ofSeconds(2);
+    private static final Duration CONNECT_PAUSE = Duration.ofMillis(100);
+    private static final int CONNECT_TRIES = 50;
 
     private final Link link;
     private final Scheduler control;
@@ -43,7 +45,7 @@ public final class Declarer {
     private final Set<Declaration> wanted = new CopyOnWriteArraySet<>();
     private final Set<Declaration> seen = ConcurrentHashMap.newKeySet();
     private final Map<Declaration, String> problems = new ConcurrentHashMap<>();
-    private final Map<Declaration, String> differences = new ConcurrentHashMap<>();
+    private final Differences differences = new Differences();
     private final Map<List<Declaration>, List<Runnable>> repairs = new HashMap<>();
     private @Nullable Channel channel;
     private boolean retryScheduled;
@@ -64,14 +66,37 @@ public final class Declarer {
     }
 
     /** Declares all that was never declared, and goes on trying. The future completes after one attempt. */
-    public CompletableFuture<Void> catchUp() {
-        return seen.containsAll(wanted)
+    public CompletableFuture<Void> start() {
+        return unseen().isEmpty()
                 ? CompletableFuture.completedFuture(null)
                 : CompletableFuture.runAsync(this::declareUnseen, control);
     }
 
+    /** For when the broker is known to be up: the future waits for an attempt that reaches it. */
+    public CompletableFuture<Void> catchUp() {
+        if (unseen().isEmpty()) {
+            return CompletableFuture.completedFuture(null);
+        }
+        CompletableFuture<Void> done = new CompletableFuture<>();
+        control.execute(() -> declareOnceConnected(unseen(), CONNECT_TRIES, () -> done.complete(null)));
+        return done;
+    }
+
+    private List<Declaration> unseen() {
+        return wanted.stream().filter(each -> !seen.contains(each)).toList();
+    }
+
+    /** After an outage the sending connection may be back while ours still waits for its next attempt. */
+    private void declareOnceConnected(List<Declaration> declarations, int tries, Runnable then) {
+        if (declareQuietly(declarations) || tries == 1) {
+            then.run();
+        } else {
+            control.after(CONNECT_PAUSE, () -> declareOnceConnected(declarations, tries - 1, then));
+        }
+    }
+
     private void declareUnseen() {
-        declareQuietly(wanted.stream().filter(each -> !seen.contains(each)).toList());
+        declareQuietly(unseen());
         if (!seen.containsAll(wanted) && !retryScheduled) {
             retryScheduled = true;
             control.after(PAUSE, () -> {
@@ -117,15 +142,17 @@ public final class Declarer {
         synchronized (repairs) {
             actions = requireNonNull(repairs.remove(needed));
         }
-        declareQuietly(needed);
-        actions.forEach(Runnable::run);
+        declareOnceConnected(needed, CONNECT_TRIES, () -> actions.forEach(Runnable::run));
     }
 
-    private void declareQuietly(List<Declaration> declarations) {
+    /** Returns whether it reached the broker. */
+    private boolean declareQuietly(List<Declaration> declarations) {
         try {
             declare(declarations);
+            return true;
         } catch (IOException | RuntimeException e) {
             log.debug("Could not reach the broker to declare", e);
+            return false;
         }
     }
 
@@ -135,12 +162,17 @@ public final class Declarer {
         for (Declaration each : declarations.stream()
                 .sorted(Comparator.comparing(Declaration.OfBinding.class::isInstance))
                 .toList()) {
-            String problem = ensure(each);
-            if (problem == null) {
-                problems.remove(each);
-                if (seen.add(each) && verifyOnly && each instanceof Declaration.OfBinding) {
-                    log.info("Cannot be verified, and must exist: {}", each.describe());
+            String misfit = each instanceof Declaration.OfBinding binding ? differences.misfit(binding) : null;
+            String problem = misfit == null ? ensure(each) : null;
+            if (misfit != null) {
+                // Trying again would change nothing.
+                seen.add(each);
+                if (problems.put(each, misfit) == null) {
+                    log.error("Left out the {}: {}", each.describe(), misfit);
                 }
+            } else if (problem == null) {
+                problems.remove(each);
+                seen.add(each);
             } else if (!problem.equals(problems.put(each, problem))) {
                 news.add(each.describe() + ": " + problem);
             }
@@ -154,6 +186,11 @@ public final class Declarer {
         Refusal absent = attempt(declaration::find);
         boolean missing = absent != null && absent.isNotFound();
         if (verifyOnly) {
+            // RabbitMQ 4.3 will not say whether a queue exists to a user who has no permission on it.
+            boolean unknown = declaration instanceof Declaration.OfBinding || (absent != null && !missing);
+            if (unknown && !seen.contains(declaration)) {
+                log.info("Cannot be verified, and must exist: {}", declaration.describe());
+            }
             return missing ? "it is missing, and reliable-amqp.topology.mode is verify" : null;
         }
         if (missing || declaration instanceof Declaration.OfBinding) {
@@ -168,7 +205,7 @@ public final class Declarer {
             if (seen.contains(declaration)) {
                 log.error("The {} was deleted, with all it held, and has been declared again", declaration.describe());
             }
-            differences.remove(declaration);
+            differences.forget(declaration);
             created.accept(declaration);
         }
         return null;
@@ -178,14 +215,13 @@ public final class Declarer {
     private void compare(Declaration existing) throws IOException {
         Refusal refusal = attempt(existing::create);
         if (refusal != null && refusal.code() == AMQP.PRECONDITION_FAILED) {
-            differences.put(existing, refusal.text());
-            log.info("Using what exists as it is: {}", Text.oneLine(refusal.text()));
+            differences.record(existing, refusal.text());
         }
     }
 
     /** Whether the broker said that the existing queue or exchange differs from ours in this, such as {@code type}. */
     public boolean differsIn(Declaration declaration, String property) {
-        return differences.getOrDefault(declaration, "").contains("arg '" + property + "'");
+        return differences.differsIn(declaration, property);
     }
 
     /** What could not be declared, and why. */

@@ -12,6 +12,8 @@ import org.springframework.amqp.core.Queue;
 /** The queues that belong to one work queue. Their names and arguments are a stored format. */
 public record Queues(String work) {
 
+    public static final String SINGLE_ACTIVE_CONSUMER = "x-single-active-consumer";
+
     public String retry(Duration delay) {
         return work + ".retry." + Text.of(delay);
     }
