@@ -23,9 +23,13 @@ import org.springframework.transaction.PlatformTransactionManager;
 import org.springframework.transaction.TransactionDefinition;
 import org.springframework.transaction.support.TransactionSynchronizationManager;
 import org.springframework.transaction.support.TransactionTemplate;
+import org.springframework.util.ClassUtils;
 
 /** The application's primary database: its transactions, which we join, and transactions of our own beside them. */
 public final class Database {
+
+    private static final boolean HAS_POSTGRES_DRIVER =
+            ClassUtils.isPresent("org.postgresql.Driver", Database.class.getClassLoader());
 
     final PlatformTransactionManager transactions;
     final Dialect dialect;
@@ -65,6 +69,11 @@ public final class Database {
 
     boolean isManagedBy(Object manager) {
         return manager.equals(requireNonNullElse(AopProxyUtils.getSingletonTarget(transactions), transactions));
+    }
+
+    /** Whether a failed statement has doomed the application's transaction. PostgreSQL's commit would not say so. */
+    boolean hasAborted() {
+        return dialect == Dialect.POSTGRESQL && HAS_POSTGRES_DRIVER && PostgresTransaction.hasFailed(joined);
     }
 
     /** Runs the work in a transaction on a connection of its own, unseen by the application's transaction manager. */

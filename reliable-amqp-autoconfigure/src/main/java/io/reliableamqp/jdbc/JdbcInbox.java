@@ -47,9 +47,9 @@ public final class JdbcInbox implements Inbox, AutoCloseable {
             try {
                 recorded = record(listenerId, key);
                 commit = recorded && work.call();
-                if (commit && status.isRollbackOnly()) {
+                if (commit && (status.isRollbackOnly() || database.hasAborted())) {
                     throw new UnexpectedRollbackException(
-                            "The listener returned normally, but its transaction was marked rollback-only");
+                            "The listener returned normally, but its transaction can only roll back: it was marked so, or a statement in it failed");
                 }
             } catch (Exception | Error e) {
                 rollBack(status, e);
