@@ -19,8 +19,11 @@ final class Dispatcher {
     /** Just under the promised 100 ms. */
     private static final Duration BATCH_WAIT = Duration.ofMillis(90);
 
-    /** @param busyNanos the time spent in turns, summed over all of them */
-    record Load(long busyNanos, long handled, int running) {}
+    /**
+     * @param handled the messages of all finished turns, which took {@code finishedNanos} in all
+     * @param running the unfinished turns, which have taken {@code runningNanos} so far
+     */
+    record Load(long handled, long finishedNanos, int running, long runningNanos) {}
 
     private final int concurrency;
     private final int batchSize;
@@ -34,9 +37,9 @@ final class Dispatcher {
     private int workers;
     private boolean workerStarting;
     private boolean batchTimerSet;
-    private long busyNanos;
+    private long finishedNanos;
     private long handled;
-    private long clock = System.nanoTime();
+    private long sumOfStarts;
 
     /** @param handler never throws; the turn lasts until its future completes */
     Dispatcher(
@@ -120,8 +123,7 @@ final class Dispatcher {
     }
 
     synchronized Load load() {
-        account();
-        return new Load(busyNanos, handled, turns);
+        return new Load(handled, finishedNanos, turns, turns * System.nanoTime() - sumOfStarts);
     }
 
     /** Workers start one another, so a fast handler is served by few threads. */
@@ -156,48 +158,49 @@ final class Dispatcher {
 
     @SuppressWarnings("FutureReturnValueIgnored")
     private void work() {
-        List<Delivery> batch;
+        Turn turn;
         synchronized (this) {
             workerStarting = false;
-            batch = next(0);
+            turn = next(null);
         }
-        while (batch != null) {
-            int size = batch.size();
-            CompletableFuture<?> turn = handler.apply(batch);
-            boolean over = turn.isDone();
+        while (turn != null) {
+            Turn current = turn;
+            CompletableFuture<?> end = handler.apply(current.batch());
+            boolean over = end.isDone();
             if (!over) {
-                turn.whenComplete((result, failure) -> turnEndedLater(size));
+                end.whenComplete((result, failure) -> endLater(current));
             }
-            batch = next(over ? size : 0);
+            turn = next(over ? current : null);
         }
     }
 
-    private synchronized @Nullable List<Delivery> next(int justHandled) {
-        account();
-        if (justHandled > 0) {
-            turns--;
-            handled += justHandled;
+    private synchronized @Nullable Turn next(@Nullable Turn ended) {
+        long now = System.nanoTime();
+        if (ended != null) {
+            end(ended, now);
         }
         if (!turnIsDue()) {
             workers--;
             return null;
         }
         turns++;
-        List<Delivery> batch = lanes.take(batchSize);
+        sumOfStarts += now;
+        Turn turn = new Turn(lanes.take(batchSize), now);
         wake();
-        return batch;
+        return turn;
     }
 
-    private synchronized void turnEndedLater(int size) {
-        account();
+    private synchronized void endLater(Turn turn) {
+        end(turn, System.nanoTime());
+        wake();
+    }
+
+    private void end(Turn turn, long now) {
         turns--;
-        handled += size;
-        wake();
+        sumOfStarts -= turn.start();
+        finishedNanos += now - turn.start();
+        handled += turn.batch().size();
     }
 
-    private void account() {
-        long now = System.nanoTime();
-        busyNanos += turns * (now - clock);
-        clock = now;
-    }
+    private record Turn(List<Delivery> batch, long start) {}
 }

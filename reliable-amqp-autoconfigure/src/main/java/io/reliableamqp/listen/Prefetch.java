@@ -28,7 +28,7 @@ final class Prefetch {
     private final int most;
     private final double aimNanos;
     private int size;
-    private Dispatcher.Load measuredFrom = new Dispatcher.Load(0, 0, 0);
+    private Dispatcher.Load measuredFrom = new Dispatcher.Load(0, 0, 0, 0);
     private double nanosEach;
     private long bytes;
     private long deliveries;
@@ -83,11 +83,11 @@ final class Prefetch {
 
     private boolean measure(Dispatcher.Load load) {
         long handled = load.handled() - measuredFrom.handled();
-        double busy = (double) (load.busyNanos() - measuredFrom.busyNanos());
+        double busy = (double) (load.finishedNanos() - measuredFrom.finishedNanos());
         if (handled < least) {
             // Too few have finished for an average, but those that run have taken this long already.
             long started = handled + (long) load.running() * least / concurrency;
-            nanosEach = Math.max(nanosEach, busy / Math.max(1, started));
+            nanosEach = Math.max(nanosEach, (busy + load.runningNanos()) / Math.max(1, started));
             return false;
         }
         nanosEach = busy / handled;

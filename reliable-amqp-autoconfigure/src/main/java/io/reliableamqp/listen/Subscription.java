@@ -14,6 +14,7 @@ import java.util.NavigableSet;
 import java.util.Objects;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentSkipListSet;
+import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.stream.Stream;
@@ -26,6 +27,7 @@ final class Subscription extends DefaultConsumer implements Delivery.Source {
     private static final Duration PATIENCE = Duration.ofSeconds(1);
     private static final Duration PATIENCE_FOR_ORDER = Duration.ofSeconds(5);
     private static final Duration HAND_BACK_PAUSE = Duration.ofMillis(30);
+    private static final Duration ACKS_PASSED_ON = Duration.ofMillis(100);
     private static final int HAND_BACK_STEP = 16;
 
     private final Listener listener;
@@ -37,6 +39,7 @@ final class Subscription extends DefaultConsumer implements Delivery.Source {
     private final AtomicLong heldBytes = new AtomicLong();
     private final NavigableSet<Long> unhandled = new ConcurrentSkipListSet<>();
     private final CompletableFuture<Void> closed = new CompletableFuture<>();
+    private final AtomicBoolean cancelled = new AtomicBoolean();
     private volatile int prefetch;
     private volatile String consumerTag = "";
 
@@ -169,6 +172,7 @@ final class Subscription extends DefaultConsumer implements Delivery.Source {
 
     @Override
     public void handleCancel(String tag) {
+        cancelled.set(true);
         listener.lost(
                 this,
                 "the broker cancelled it: the queue was deleted, or a handler outlasted the consumer timeout",
@@ -209,14 +213,22 @@ final class Subscription extends DefaultConsumer implements Delivery.Source {
         return held.get() == 0 || !isOpen();
     }
 
+    /** Returns false if it was cancelled already, or the channel is gone. */
+    private boolean cancel() {
+        try {
+            if (cancelled.compareAndSet(false, true)) {
+                getChannel().basicCancel(consumerTag);
+                return true;
+            }
+        } catch (IOException | RuntimeException e) {
+            // The channel has handed everything back.
+        }
+        return false;
+    }
+
     /** A slow handler keeps the channel open, and other consumers should not have to wait for it. */
     private void handBackEarly() {
-        try {
-            getChannel().basicCancel(consumerTag);
-        } catch (IOException | RuntimeException e) {
-            // The channel is gone, and has handed everything back.
-            return;
-        }
+        cancel();
         // RabbitMQ 3 shuffles returns that come in a rush.
         while (!Wait.until(() -> !isOpen(), HAND_BACK_PAUSE) && !unhandled.isEmpty()) {
             Stream.generate(unhandled::pollFirst)
@@ -226,8 +238,13 @@ final class Subscription extends DefaultConsumer implements Delivery.Source {
         }
     }
 
+    /** The broker forgets the acks that a closing channel has not yet passed on to a quorum queue. */
     private void close() {
         acks.flush();
+        // Cancelling waits for the queue, but would let a standby consumer overtake what this one still holds.
+        if (listener.settings().ordered() || listener.settings().concurrency() == 1 || !cancel()) {
+            Wait.until(() -> !isOpen(), ACKS_PASSED_ON);
+        }
         Link.closeQuietly(getChannel());
     }
 

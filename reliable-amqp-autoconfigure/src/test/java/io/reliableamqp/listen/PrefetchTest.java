@@ -37,7 +37,7 @@ class PrefetchTest {
                 prefetch.received(bodyBytes);
                 handled++;
             }
-            prefetch.review(new Dispatcher.Load(now, handled, 1), prefetch.size(), now);
+            prefetch.review(new Dispatcher.Load(handled, now - busy, 1, busy), prefetch.size(), now);
         }
         return prefetch.size();
     }

@@ -6,6 +6,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import io.reliableamqp.ReliableListener;
 import io.reliableamqp.test.TcpProxy;
+import java.util.ArrayList;
 import java.util.HashSet;
 import java.util.List;
 import java.util.concurrent.CountDownLatch;
@@ -58,9 +59,12 @@ class InstancesTest extends OnSharedBroker {
                 .allSatisfy(worker -> assertThat(worker.handled.size()).isBetween(35, 65));
 
         doomed.gate = new CountDownLatch(1);
-        List<String> more = Wire.ids(15).stream().map(id -> "more" + id).toList();
-        wire.sendAll(queue, more);
-        eventually(() -> assertThat(copy(doomed.begun)).containsAnyElementsOf(more));
+        List<String> more = new ArrayList<>();
+        eventually(() -> {
+            more.add("more" + more.size());
+            wire.sendAll(queue, more.subList(more.size() - 1, more.size()));
+            assertThat(copy(doomed.begun)).containsAnyElementsOf(more);
+        });
         proxy.close();
 
         eventually(() -> assertThat(handledBy(first, second)).containsAll(more));
@@ -70,8 +74,8 @@ class InstancesTest extends OnSharedBroker {
     @ParameterizedTest
     @ValueSource(strings = {"quorum", "classic"})
     void closingMidStreamHandlesNothingTwiceAndLosesNothing(String type) {
-        Worker worker = new Worker(2);
-        App.Builder builder = app("reliable-amqp.listener.concurrency=8", "reliable-amqp.topology.queue-type=" + type);
+        Worker worker = new Worker(20);
+        App.Builder builder = app("reliable-amqp.listener.concurrency=64", "reliable-amqp.topology.queue-type=" + type);
         App app = closing(builder.start(worker));
         wire.sendAll(queue, Wire.ids(3000));
 
@@ -80,7 +84,7 @@ class InstancesTest extends OnSharedBroker {
             eventually(() -> assertThat(worker.handled.size()).isGreaterThanOrEqualTo(Math.min(reached, 3000)));
             app.close();
             assertThat(worker.begun).hasSameSizeAs(worker.handled);
-            app = closing(app("reliable-amqp.listener.concurrency=8").start(worker));
+            app = closing(app("reliable-amqp.listener.concurrency=64").start(worker));
         }
 
         eventually(() -> assertThat(new HashSet<>(copy(worker.handled))).hasSize(3000));

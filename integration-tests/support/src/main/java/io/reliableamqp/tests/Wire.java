@@ -145,7 +145,10 @@ public final class Wire implements AutoCloseable {
                             (tag, delivery) -> {
                                 if (left.getCount() > 0) {
                                     taken.add(delivery);
-                                    channel.basicAck(delivery.getEnvelope().getDeliveryTag(), false);
+                                    // Few acks, because a closing channel drops those that it has not passed on yet.
+                                    if (left.getCount() % 500 == 1) {
+                                        channel.basicAck(delivery.getEnvelope().getDeliveryTag(), true);
+                                    }
                                     left.countDown();
                                 }
                             },
