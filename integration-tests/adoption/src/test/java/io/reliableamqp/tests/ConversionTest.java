@@ -77,8 +77,8 @@ class ConversionTest extends Fixture {
     private static final Readers READERS = new Readers();
 
     @AutoClose
-    private static final App APP =
-            App.on(NODE).with("p=" + P, "reliable-amqp.listener.max-attempts=1").start(READERS);
+    private static final App APP = declared(
+            App.on(NODE).with("p=" + P, "reliable-amqp.listener.max-attempts=1").start(READERS));
 
     static Stream<Arguments> payloads() {
         return Stream.of(

@@ -100,6 +100,13 @@ class ExistingTopologyTest extends Fixture {
     }
 
     @Test
+    void anOrderedListenerWarnsOfAQueueBeanWithNoSingleActiveConsumer() {
+        closing(app("reliable-amqp.listeners." + queue + ".order-by=payload").start(OnQueue.class, new Queue(queue)));
+
+        assertThat(log.with("WARN", queue, "no single active consumer")).hasSize(1);
+    }
+
+    @Test
     void theApplicationsOwnQueueBeanWinsAndItsOtherDeclarationsAreUndisturbed() {
         Queue own = QueueBuilder.durable(queue).maxLength(500).build();
         Queue other = new Queue(unique("other"));

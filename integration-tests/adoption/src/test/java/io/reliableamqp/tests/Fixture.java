@@ -7,6 +7,7 @@ import static org.assertj.core.api.Assertions.catchThrowable;
 import static org.junit.jupiter.params.provider.Arguments.arguments;
 
 import io.reliableamqp.ReliableListener;
+import io.reliableamqp.autoconfigure.Infrastructure;
 import io.reliableamqp.support.SetupException;
 import io.reliableamqp.test.RabbitNode;
 import java.util.ArrayDeque;
@@ -53,7 +54,15 @@ abstract class Fixture {
     }
 
     App start(Object... parts) {
-        return closing(app().start(parts));
+        return declared(closing(app().start(parts)));
+    }
+
+    /** A start does not wait long for a slow broker, and a message from outside must find its queue. */
+    static App declared(App app) {
+        app.bean(Infrastructure.class)
+                .brokers()
+                .forEach(broker -> broker.declarer().catchUp().join());
+        return app;
     }
 
     /** Declares a durable classic queue, with arguments. */

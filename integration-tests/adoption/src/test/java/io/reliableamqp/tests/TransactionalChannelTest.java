@@ -135,6 +135,7 @@ class TransactionalChannelTest extends Fixture {
         App app = closing(app("reliable-amqp.listener.concurrency=" + concurrency, CONFIRMS)
                 .start(new Forwarder()));
 
+        declared(app);
         wire.sendAll(queue, Wire.ids(30));
 
         assertThat(wire.take(out, 60))
