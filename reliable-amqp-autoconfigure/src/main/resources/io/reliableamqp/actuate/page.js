@@ -7,6 +7,7 @@ const TONES = {UP: 'good', PAUSED: 'warn', DOWN: 'bad'};
 const $ = id => document.getElementById(id);
 const number = value => value?.toLocaleString('en') ?? '?';
 const time = value => value ? new Date(value).toLocaleString() : 'unknown';
+const simpleName = type => type.replace(/.*[.$]/, '');
 const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? '' : 's'}`;
 
 function el(spec, ...children) {
@@ -118,14 +119,14 @@ function showDeadLetters(listener, drawer) {
     const groups = [...byCause].sort((a, b) => b[1].length - a[1].length).map(([cause, letters]) => el('div.group',
         el('div.bar',
             el('span.pill.bad', number(letters.length)),
-            Object.assign(el('h4.grow', cause.replace(/.*[.$]/, '')), {title: cause}),
-            ...actions('', `every message parked with ${cause}`, letters[0].exception ? {exception: cause} : {reason: cause})),
+            Object.assign(el('h4.grow', simpleName(cause)), {title: cause}),
+            ...actions('', `every message parked with ${simpleName(cause)}`, letters[0].exception ? {exception: cause} : {reason: cause})),
         el('ul', ...letters.map(entry))));
     groups[0].querySelector('.letter').click();
     return [
       el('div.bar',
           el('h3', 'Dead letters'),
-          el('span.muted.grow', `The oldest ${number(deadLetters.length)}. A group's buttons also cover those not shown.`),
+          el('span.muted.grow', `The oldest ${number(deadLetters.length)}.`, el('span.writes', ' Buttons for a group or all also cover any not shown.')),
           ...actions(' all', `every dead letter of ${listener}`, {all: true}, '.primary')),
       el('div.split', el('div', ...groups), detail)];
   });
