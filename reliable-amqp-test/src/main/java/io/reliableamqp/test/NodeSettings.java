@@ -1,9 +1,13 @@
 package io.reliableamqp.test;
 
+import static java.util.Objects.requireNonNull;
+import static java.util.stream.Collectors.partitioningBy;
+
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.attribute.PosixFilePermissions;
 import java.util.List;
+import java.util.Map;
 import java.util.UUID;
 
 /** The files and variables that keep a node on loopback and away from the system's own RabbitMQ. */
@@ -20,11 +24,14 @@ final class NodeSettings {
     static void write(Sandbox sandbox, String name, int port, List<String> configLines) {
         Path cookie = sandbox.write(".erlang.cookie", COOKIE);
         Support.run(() -> Files.setPosixFilePermissions(cookie, PosixFilePermissions.fromString("r--------")));
+        Map<Boolean, List<String>> lines =
+                configLines.stream().flatMap(String::lines).collect(partitioningBy(line -> line.startsWith("{")));
         String config = """
                 listeners.tcp.default = %s:%s
                 log.console.use_colors = off
                 %s
-                """.formatted(Support.LOOPBACK, port, String.join("\n", configLines));
+                """.formatted(Support.LOOPBACK, port, String.join("\n", requireNonNull(lines.get(false))));
+        String advanced = "[{rabbit, [" + String.join(", ", requireNonNull(lines.get(true))) + "]}].\n";
 
         sandbox.set("ERL_AFLAGS", ERLANG_FLAGS);
         sandbox.set("ERL_EPMD_PORT", PortMapper.INSTANCE.port());
@@ -37,7 +44,7 @@ final class NodeSettings {
         sandbox.set("RABBITMQ_ENABLED_PLUGINS_FILE", sandbox.write("enabled_plugins", "[].\n"));
         sandbox.set("RABBITMQ_CONFIG_FILES", sandbox.path("conf.d"));
         sandbox.set("RABBITMQ_CONF_ENV_FILE", sandbox.path("rabbitmq-env.conf"));
-        sandbox.set("RABBITMQ_ADVANCED_CONFIG_FILE", sandbox.path("advanced.config"));
+        sandbox.set("RABBITMQ_ADVANCED_CONFIG_FILE", sandbox.write("advanced.config", advanced));
         sandbox.set("RABBITMQ_MNESIA_BASE", sandbox.path("data"));
         sandbox.set("RABBITMQ_LOG_BASE", sandbox.path("log"));
         sandbox.set("RABBITMQ_LOGS", "-");

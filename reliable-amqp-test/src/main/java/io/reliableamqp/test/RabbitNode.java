@@ -30,7 +30,10 @@ public final class RabbitNode implements AmqpEndpoint, AutoCloseable {
 
     RabbitNode() {}
 
-    /** Starts a node with these extra lines of rabbitmq.conf, and returns once it accepts logins. */
+    /**
+     * Starts a node with these extra lines of rabbitmq.conf, and returns once it accepts logins. A line such as
+     * {@code {channel_tick_interval, 500}} goes to the {@code rabbit} section of advanced.config instead.
+     */
     public static RabbitNode start(String... configLines) {
         RabbitNode node = new RabbitNode();
         return Support.orClose(node, () -> {

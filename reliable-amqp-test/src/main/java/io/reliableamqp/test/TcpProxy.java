@@ -1,11 +1,16 @@
 package io.reliableamqp.test;
 
+import static java.util.Objects.requireNonNull;
+
 import java.io.IOException;
 import java.net.ServerSocket;
 import java.net.Socket;
 import java.time.Duration;
 import java.util.Set;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CompletionStage;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.atomic.AtomicReference;
 
 /** A loopback proxy that plays a bad network between clients and one server. */
 public final class TcpProxy implements AmqpEndpoint, AutoCloseable {
@@ -14,6 +19,7 @@ public final class TcpProxy implements AmqpEndpoint, AutoCloseable {
     private final Port port = Port.reserve();
     private final Network network = new Network();
     private final Set<Link> links = ConcurrentHashMap.newKeySet();
+    private final AtomicReference<CompletableFuture<Void>> nextCut = new AtomicReference<>(new CompletableFuture<>());
     private Listener listener;
     private int refusals;
     private boolean closed;
@@ -47,18 +53,25 @@ public final class TcpProxy implements AmqpEndpoint, AutoCloseable {
 
     /** Closes every current connection. New ones are served. */
     public void cut() {
+        CompletableFuture<Void> done = requireNonNull(nextCut.getAndSet(new CompletableFuture<>()));
         links.forEach(Link::close);
+        done.complete(null);
     }
 
-    /** Passes this many more bytes, counting both ways and all connections, then {@linkplain #cut() cuts} once. */
-    public void cutAfter(long bytes) {
+    /**
+     * Passes this many more bytes, counting both ways and all connections, then {@linkplain #cut() cuts} once. The
+     * stage completes at the next cut.
+     */
+    public CompletionStage<Void> cutAfter(long bytes) {
         if (bytes < 0) {
             throw new IllegalArgumentException("bytes must be 0 or more, not " + bytes);
         }
+        CompletionStage<Void> done = requireNonNull(nextCut.get()).minimalCompletionStage();
         network.cutAfter(bytes);
         if (bytes == 0) {
             cut();
         }
+        return done;
     }
 
     /** Refuses new connections. Current ones go on: add {@link #cut()} for an outage. */
