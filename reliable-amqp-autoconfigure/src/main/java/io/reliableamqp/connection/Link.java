@@ -11,7 +11,7 @@ import io.reliableamqp.support.Text;
 import java.io.IOException;
 import java.net.Socket;
 import java.time.Duration;
-import java.util.concurrent.atomic.AtomicReference;
+import java.util.Objects;
 import java.util.concurrent.locks.ReentrantLock;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
@@ -28,18 +28,21 @@ public final class Link {
 
     private static final Logger log = LoggerFactory.getLogger(Link.class);
     private static final long FIRST_PAUSE = MILLISECONDS.toNanos(200);
-    private static final long LONGEST_PAUSE = SECONDS.toNanos(2);
+    private static final long LONGEST_PAUSE = SECONDS.toNanos(1);
+
+    /** The factory itself is tried once in this many attempts, in case it mends something, such as a password. */
+    private static final int PROBES = 60;
 
     private final String purpose;
     private final ConnectionFactory factory;
     private final Sockets sockets;
-    private final AtomicReference<@Nullable Outage> outage = new AtomicReference<>();
     private final ReentrantLock connecting = new ReentrantLock();
+    private volatile @Nullable Outage outage;
     private volatile @Nullable Connection connection;
     private org.springframework.amqp.rabbit.connection.@Nullable Connection borrowed;
     private long nextAttempt = System.nanoTime();
     private volatile long restingUntil = System.nanoTime();
-    private long pause = FIRST_PAUSE;
+    private long failures;
 
     public Link(String purpose, ConnectionFactory factory, Sockets sockets) {
         this.purpose = purpose;
@@ -56,7 +59,7 @@ public final class Link {
                 return current;
             }
             if (System.nanoTime() - nextAttempt < 0 || System.nanoTime() - restingUntil < 0) {
-                Outage known = outage.get();
+                Outage known = outage;
                 throw new IOException(known != null ? known.description() : "not connected");
             }
             return attempt();
@@ -70,24 +73,26 @@ public final class Link {
         try {
             RabbitUtils.closeConnection(borrowed);
             borrowed = null;
+            if (failures % PROBES != 0) {
+                Probe.logIn(factory);
+            }
             borrowed = factory.createConnection();
             Connection opened = requireNonNull(borrowed.getDelegate(), "the factory gave no connection");
-            connection = opened;
-            pause = FIRST_PAUSE;
-            end();
+            failures = 0;
+            adopt(opened);
             opened.addBlockedListener(
-                    reason -> begin(System.nanoTime(), "the broker has an alarm (" + Text.oneLine(reason) + ")", null),
-                    this::end);
+                    reason -> begin(
+                            opened, System.nanoTime(), "the broker has an alarm (" + Text.oneLine(reason) + ")", null),
+                    () -> end(opened));
             opened.addShutdownListener(signal -> {
-                if (!signal.isInitiatedByApplication() && opened.equals(connection)) {
-                    begin(System.nanoTime(), "the connection was lost: " + Refusal.describe(signal), signal);
+                if (!signal.isInitiatedByApplication()) {
+                    begin(opened, System.nanoTime(), "the connection was lost: " + Refusal.describe(signal), signal);
                 }
             });
             return opened;
         } catch (RuntimeException e) {
-            nextAttempt = System.nanoTime() + pause;
-            pause = Math.min(2 * pause, LONGEST_PAUSE);
-            begin(began, "cannot connect: " + Refusal.describe(e), e);
+            nextAttempt = System.nanoTime() + Math.min(++failures * FIRST_PAUSE, LONGEST_PAUSE);
+            begin(connection, began, "cannot connect: " + Refusal.describe(e), e);
             throw new IOException(e);
         }
     }
@@ -97,7 +102,7 @@ public final class Link {
     }
 
     public @Nullable Outage outage() {
-        return outage.get();
+        return outage;
     }
 
     /** Gives up a connection that has answered nothing since then, so that the next use makes a new one. */
@@ -106,7 +111,7 @@ public final class Link {
         Socket socket = current == null ? null : sockets.of(current);
         // A connection whose socket is out of reach is left to its heartbeat.
         if (socket != null || current == null || !current.isOpen()) {
-            begin(silentSince, "the broker does not answer", null);
+            begin(current, silentSince, "the broker does not answer", null);
         }
         if (socket != null) {
             Sockets.sever(socket);
@@ -144,9 +149,19 @@ public final class Link {
         }
     }
 
-    private void begin(long since, String description, @Nullable Throwable cause) {
-        Outage before =
-                outage.getAndUpdate(known -> new Outage(known == null ? since : known.since(), description, cause));
+    private synchronized void adopt(Connection opened) {
+        connection = opened;
+        end(opened);
+    }
+
+    /** Late news of a connection that has been replaced would begin an outage that nothing ends. */
+    private synchronized void begin(
+            @Nullable Connection concerned, long since, String description, @Nullable Throwable cause) {
+        if (!Objects.equals(concerned, connection)) {
+            return;
+        }
+        Outage before = outage;
+        outage = new Outage(before == null ? since : before.since(), description, cause);
         // A refused login is worth a line even when it follows a lost connection.
         boolean newlyRefused = cause instanceof AmqpAuthenticationException
                 && !(before != null && before.cause() instanceof AmqpAuthenticationException);
@@ -155,9 +170,10 @@ public final class Link {
         }
     }
 
-    private void end() {
-        Outage ended = outage.getAndSet(null);
-        if (ended != null) {
+    private synchronized void end(Connection concerned) {
+        Outage ended = outage;
+        if (ended != null && concerned.equals(connection)) {
+            outage = null;
             log.info("{} resumes after {} ms", purpose, NANOSECONDS.toMillis(System.nanoTime() - ended.since()));
         }
     }
