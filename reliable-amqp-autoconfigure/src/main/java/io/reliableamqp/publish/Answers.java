@@ -80,7 +80,7 @@ final class Answers {
         List<Outgoing> messages = send.remaining();
         List<Outgoing> homeless = messages.stream()
                 .filter(each -> refusal.isNotFound()
-                        && (messages.size() == 1 || refusal.text().contains("'" + each.exchange() + "'")))
+                        && (messages.size() == 1 || refusal.text().contains("no exchange '" + each.exchange() + "'")))
                 .toList();
         if (homeless.isEmpty()) {
             send.fail(message -> message.refused(refusal.text(), cause));
