@@ -2,40 +2,34 @@ package io.reliableamqp.listen;
 
 import static java.util.Objects.requireNonNullElse;
 
-import com.rabbitmq.client.AMQP;
+import com.rabbitmq.client.AMQP.BasicProperties;
 import io.reliableamqp.connection.Refusal;
-import io.reliableamqp.deadletter.Failure;
-import io.reliableamqp.deadletter.Reason;
-import io.reliableamqp.support.Wait;
+import io.reliableamqp.publish.Outgoing;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.ArrayList;
+import java.util.Comparator;
 import java.util.List;
 import java.util.Map;
-import java.util.OptionalLong;
-import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.Semaphore;
 import java.util.stream.Stream;
-import org.jspecify.annotations.Nullable;
-import org.slf4j.Logger;
-import org.slf4j.LoggerFactory;
 
 /**
  * Ends crash loops. A crash counts against every prefetched message, so the count cannot tell the killer from its
- * neighbours. Messages that keep coming back are therefore moved, unhandled, to the queue of suspects and fetched from
- * there singly. One that keeps coming back there too is parked.
+ * neighbours. Messages that keep coming back are therefore moved, unhandled, to the queue of {@link Suspects}.
  *
- * <p>Where order matters, later deliveries wait until that queue is empty.
+ * <p>Where order matters, later deliveries wait here until that queue is empty.
  */
 final class Quarantine {
 
-    private static final Logger log = LoggerFactory.getLogger(Quarantine.class);
-    private static final int MAX_RETURNS = 3;
+    /** Marks an empty message that asks the active instance of an ordered listener to look for suspects. */
+    private static final String WAKE = "reliable-wake";
+
     private static final Duration LOOK_INTERVAL = Duration.ofSeconds(5);
 
     private final Listener listener;
     private final Subscription subscription;
     private final ListenerSettings settings;
+    private final Suspects suspects;
     private final boolean keepsOrder;
     private final List<Delivery> toMove = new ArrayList<>();
     private final List<Delivery> waiting = new ArrayList<>();
@@ -43,24 +37,16 @@ final class Quarantine {
     private boolean draining;
     private boolean lookAgain;
 
+    /** Once one could not be moved the later ones are not either, or they would overtake it. */
+    private boolean moveFailed;
+
     Quarantine(Listener listener, Subscription subscription) {
         this.listener = listener;
         this.subscription = subscription;
         this.settings = listener.settings();
+        this.suspects = new Suspects(listener, subscription);
         this.keepsOrder = settings.ordered()
                 || (settings.slots() == 1 && !listener.method().acknowledges());
-    }
-
-    /** How often the broker says that it came back. A classic queue says only that it did, which reads as unknown. */
-    private static OptionalLong returns(Delivery delivery) {
-        if (!delivery.envelope.isRedeliver()) {
-            return OptionalLong.of(0);
-        }
-        Map<String, Object> headers = requireNonNullElse(delivery.properties.getHeaders(), Map.of());
-        if (headers.get("x-delivery-count") instanceof Number count && count.longValue() > 0) {
-            return OptionalLong.of(count.longValue());
-        }
-        return headers.containsKey("x-acquired-count") ? OptionalLong.of(0) : OptionalLong.empty();
     }
 
     void subscribed() {
@@ -72,10 +58,12 @@ final class Quarantine {
     }
 
     synchronized void admit(Delivery delivery) {
-        boolean suspicious = returns(delivery).orElse(MAX_RETURNS) >= MAX_RETURNS;
         if (subscription.isRetiring()) {
             delivery.end(Delivery.End.DROP);
-        } else if (suspicious) {
+        } else if (isWake(delivery)) {
+            delivery.end(Delivery.End.ACK);
+            drain();
+        } else if (Suspects.isSuspicious(delivery)) {
             toMove.add(delivery);
             drain();
         } else if (keepsOrder && (draining || !everDrained)) {
@@ -100,10 +88,10 @@ final class Quarantine {
     private void lookLater(int idleBefore) {
         listener.broker().timer().after(LOOK_INTERVAL, () -> {
             if (!subscription.isRetiring()) {
-                inspect().thenAccept(queue -> {
+                suspects.inspect().thenAccept(queue -> {
                     int idle = queue == null || queue.getConsumerCount() > 0 ? 0 : queue.getMessageCount();
                     if (idle > 0 && idle == idleBefore) {
-                        drain();
+                        pickUp();
                     }
                     lookLater(idle);
                 });
@@ -111,8 +99,26 @@ final class Quarantine {
         });
     }
 
-    private CompletableFuture<AMQP.Queue.@Nullable DeclareOk> inspect() {
-        return listener.broker().declarer().inspect(settings.queues().suspects());
+    /** Only a delivery shows that an ordered listener is the active one, so one that has had none causes one. */
+    @SuppressWarnings("FutureReturnValueIgnored") // The next look sends another.
+    private synchronized void pickUp() {
+        if (!settings.ordered() || everDrained || draining) {
+            drain();
+            return;
+        }
+        String queue = settings.queues().work();
+        BasicProperties wake =
+                new BasicProperties.Builder().headers(Map.of(WAKE, queue)).build();
+        listener.threads()
+                .execute(() -> listener.broker()
+                        .publisher()
+                        .publish(new Outgoing("", queue, wake, new byte[0], Outgoing.Routing.REQUIRED)));
+    }
+
+    private boolean isWake(Delivery delivery) {
+        return delivery.body.length == 0
+                && requireNonNullElse(delivery.properties.getHeaders(), Map.of())
+                        .containsKey(WAKE);
     }
 
     private synchronized void drain() {
@@ -126,8 +132,8 @@ final class Quarantine {
     private void work() {
         try {
             while (hasMoreToDo()) {
-                if (moveSuspicious() || hasSuspects()) {
-                    trySuspects();
+                if (moveSuspicious() || suspects.mayExist()) {
+                    suspects.tryAll(this::moveSuspicious);
                 }
             }
         } catch (IOException | RuntimeException e) {
@@ -145,81 +151,36 @@ final class Quarantine {
         }
         draining = false;
         everDrained = true;
+        moveFailed = false;
+        waiting.sort(Comparator.comparingLong(each -> each.envelope.getDeliveryTag()));
         waiting.forEach(listener::dispatch);
         waiting.clear();
         return false;
     }
 
-    private boolean hasSuspects() {
-        var queue = inspect().join();
-        // The broker counts whoever holds a fetched message as a consumer. An ordered listener waits for it.
-        while (settings.ordered() && queue != null && queue.getConsumerCount() > 0 && !subscription.isRetiring()) {
-            Wait.until(subscription::isRetiring, Duration.ofMillis(100));
-            queue = inspect().join();
-        }
-        return queue != null && queue.getMessageCount() > 0;
-    }
-
+    /** One that cannot be moved is handled where it is: to wait would stop the very draining that ends an alarm. */
     private boolean moveSuspicious() throws IOException {
         List<Delivery> moving;
         synchronized (this) {
             moving = List.copyOf(toMove);
             toMove.clear();
-        }
-        if (moving.isEmpty()) {
-            return false;
-        }
-        log.debug("Listener '{}' sets aside {} messages that were delivered before", settings.id(), moving.size());
-        for (Delivery delivery : moving) {
-            listener.settler().setAside(delivery);
-            // A copy that had to be sent again would be overtaken.
-            if (settings.ordered()) {
-                delivery.ended.join();
+            if (moveFailed || moving.isEmpty()) {
+                keep(moving);
+                return false;
             }
         }
-        moving.forEach(delivery -> delivery.ended.join());
+        List<Delivery> unmoved = suspects.add(moving);
+        keep(unmoved);
         // Were the killer to run before its original is acknowledged, each crash would add a copy of it.
         subscription.awaitAcks();
-        return true;
+        return unmoved.size() < moving.size();
     }
 
-    private void trySuspects() throws IOException {
-        int width = settings.ordered() ? 1 : settings.concurrency();
-        Semaphore room = new Semaphore(width);
-        while (true) {
-            room.acquireUninterruptibly();
-            moveSuspicious();
-            Delivery suspect = subscription.getSuspect();
-            if (suspect == null) {
-                // One that is still running may be requeued.
-                if (room.availablePermits() == width - 1) {
-                    return;
-                }
-                room.acquireUninterruptibly(width - 1);
-                room.release(width);
-            } else {
-                tryOne(suspect, room, width);
-            }
-        }
-    }
-
-    @SuppressWarnings("FutureReturnValueIgnored")
-    private void tryOne(Delivery suspect, Semaphore room, int width) {
-        long returns = returns(suspect).orElse(1);
-        // Most suspects are bystanders, so a first try may have company. Any later one runs alone.
-        int needed = returns == 0 ? 1 : width;
-        room.acquireUninterruptibly(needed - 1);
-        suspect.ended.thenRun(() -> room.release(needed));
-        if (returns < MAX_RETURNS) {
-            listener.dispatch(suspect);
-        } else {
-            listener.settler()
-                    .fail(
-                            suspect,
-                            new Failure(
-                                    Reason.REDELIVERED,
-                                    "It was delivered again and again without being settled: it ends the process or its connection, or is requeued without end.",
-                                    null));
+    private synchronized void keep(List<Delivery> unmoved) {
+        moveFailed |= !unmoved.isEmpty();
+        waiting.addAll(unmoved);
+        if (subscription.isRetiring()) {
+            withdraw();
         }
     }
 }
