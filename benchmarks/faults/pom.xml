@@ -9,7 +9,7 @@
     <relativePath>../../pom.xml</relativePath>
   </parent>
   <artifactId>benchmarks-faults</artifactId>
-  <description>Speed and fault runs beside plain Spring AMQP</description>
+  <description>Fault runs beside plain Spring AMQP</description>
 
   <dependencies>
     <dependency>
@@ -23,9 +23,29 @@
       <version>${project.version}</version>
     </dependency>
     <dependency>
-      <groupId>org.springframework.boot</groupId>
-      <artifactId>spring-boot-starter-test</artifactId>
+      <groupId>io.reliableamqp</groupId>
+      <artifactId>orders-and-payments</artifactId>
+      <version>${project.version}</version>
+    </dependency>
+    <dependency>
+      <groupId>io.reliableamqp</groupId>
+      <artifactId>tests-support</artifactId>
+      <version>${project.version}</version>
       <scope>test</scope>
     </dependency>
   </dependencies>
+
+  <build>
+    <plugins>
+      <plugin>
+        <artifactId>maven-surefire-plugin</artifactId>
+        <configuration>
+          <!-- Boot's logging set-up is not safe for applications that start side by side. -->
+          <systemPropertyVariables>
+            <org.springframework.boot.logging.LoggingSystem>none</org.springframework.boot.logging.LoggingSystem>
+          </systemPropertyVariables>
+        </configuration>
+      </plugin>
+    </plugins>
+  </build>
 </project>

@@ -1,0 +1,76 @@
+package io.reliableamqp.benchmarks.faults;
+
+import static java.util.Objects.requireNonNull;
+
+import io.reliableamqp.test.RabbitCluster;
+import io.reliableamqp.test.RabbitNode;
+import io.reliableamqp.test.TcpProxy;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/** The broker of a run, and the applications' way to it. */
+final class Site implements AutoCloseable {
+
+    /** A retry that found no queue to return to waits this long for the broker's next try. The default is 3 minutes. */
+    private static final String QUICK_RETURN = "{dead_letter_worker_publisher_confirm_timeout, 3000}";
+
+    private final List<RabbitNode> nodes;
+    private final @Nullable RabbitCluster cluster;
+    private final @Nullable TcpProxy proxy;
+
+    private Site(List<RabbitNode> nodes, @Nullable RabbitCluster cluster, @Nullable TcpProxy proxy) {
+        this.nodes = nodes;
+        this.cluster = cluster;
+        this.proxy = proxy;
+    }
+
+    static Site on(RabbitNode node) {
+        return new Site(List.of(node), null, null);
+    }
+
+    static Site behindProxyOf(RabbitNode node) {
+        return new Site(List.of(node), null, node.proxy());
+    }
+
+    static Site oneNode() {
+        return on(RabbitNode.start(QUICK_RETURN));
+    }
+
+    static Site behindProxy() {
+        return behindProxyOf(RabbitNode.start(QUICK_RETURN));
+    }
+
+    static Site withLowConsumerTimeout() {
+        return on(RabbitNode.start(QUICK_RETURN, "consumer_timeout = 4000", "{channel_tick_interval, 500}"));
+    }
+
+    static Site threeNodes() {
+        RabbitCluster cluster = RabbitCluster.start(QUICK_RETURN);
+        return new Site(cluster.nodes(), cluster, null);
+    }
+
+    List<RabbitNode> nodes() {
+        return nodes;
+    }
+
+    RabbitNode node() {
+        return nodes.get(0);
+    }
+
+    RabbitCluster cluster() {
+        return requireNonNull(cluster);
+    }
+
+    TcpProxy proxy() {
+        return requireNonNull(proxy);
+    }
+
+    List<String> settings() {
+        return List.of(cluster != null ? cluster.properties() : (proxy != null ? proxy : node()).properties());
+    }
+
+    @Override
+    public void close() {
+        nodes.forEach(RabbitNode::close);
+    }
+}

@@ -1,0 +1,55 @@
+package io.reliableamqp.benchmarks.faults.app;
+
+import io.reliableamqp.ReliableListener;
+import io.reliableamqp.benchmarks.faults.app.Ledger.Entry;
+import io.reliableamqp.benchmarks.faults.app.Ledger.Total;
+import java.time.Duration;
+import org.springframework.amqp.core.Message;
+import org.springframework.amqp.rabbit.annotation.RabbitListener;
+
+/** One handler, behind either library's annotation. The ledger says which messages misbehave. */
+public final class Consumer {
+
+    public static final int ATTEMPTS = 3;
+    public static final Duration SLOW_HANDLING = Duration.ofSeconds(12);
+
+    private Consumer() {}
+
+    public record Reliable(Ledger ledger) {
+        @ReliableListener(id = "work", queue = "${name}", exchange = "${name}", routingKeys = Application.ROUTING_KEY)
+        public void on(Message message) throws InterruptedException {
+            handle(message, ledger);
+        }
+    }
+
+    public record Plain(Ledger ledger) {
+        @RabbitListener(queues = "${name}")
+        public void on(Message message) throws InterruptedException {
+            handle(message, ledger);
+        }
+    }
+
+    private static void handle(Message message, Ledger ledger) throws InterruptedException {
+        int id = Integer.parseInt(message.getMessageProperties().getMessageId());
+        int killer = ledger.get(Total.KILLER_ID);
+        if (id == killer) {
+            Runtime.getRuntime().halt(1);
+        }
+        if (id == ledger.get(Total.SLOW_ID)) {
+            ledger.set(Total.SLOW_ID, 0);
+            Thread.sleep(SLOW_HANDLING.toMillis());
+        }
+        // Beside a killer nothing else fails, so that whatever is parked was parked because of it.
+        if (killer == 0 && (ledger.alwaysFails(id) || (ledger.failsOnce(id) && ledger.get(id, Entry.FAILED) == 0))) {
+            ledger.failed(id);
+            throw new PlannedFailure();
+        }
+        ledger.handled(id);
+    }
+
+    private static final class PlannedFailure extends RuntimeException {
+        PlannedFailure() {
+            super("planned", null, false, false);
+        }
+    }
+}
