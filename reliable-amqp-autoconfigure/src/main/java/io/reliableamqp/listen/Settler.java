@@ -119,21 +119,6 @@ final class Settler {
         return Outcome.PARKED;
     }
 
-    /** Moves it, unhandled, to the queue of suspects. */
-    void setAside(Delivery delivery) {
-        Outgoing copy = delivery.copy().whole(settings.queues().suspects());
-        if (copy == null) {
-            fail(
-                    delivery,
-                    new Failure(
-                            Reason.REDELIVERED,
-                            "It was delivered before, and its headers leave no room for ours.",
-                            null));
-        } else {
-            replace(delivery, copy);
-        }
-    }
-
     @SuppressWarnings("FutureReturnValueIgnored")
     private void replace(Delivery delivery, Outgoing copy) {
         broker.publisher()
