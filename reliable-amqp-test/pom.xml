@@ -8,9 +8,19 @@
     <version>0.1.0</version>
   </parent>
   <artifactId>reliable-amqp-test</artifactId>
-  <description>A private RabbitMQ node with one-line faults, for tests</description>
+  <description>For tests: a private RabbitMQ node with one-line faults, and an annotation that puts an application on it</description>
 
   <dependencies>
+    <dependency>
+      <groupId>io.reliableamqp</groupId>
+      <artifactId>reliable-amqp-autoconfigure</artifactId>
+      <version>${project.version}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.springframework</groupId>
+      <artifactId>spring-test</artifactId>
+      <optional>true</optional>
+    </dependency>
     <dependency>
       <groupId>com.rabbitmq</groupId>
       <artifactId>amqp-client</artifactId>

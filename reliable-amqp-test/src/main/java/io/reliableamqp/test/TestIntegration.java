@@ -1,0 +1,48 @@
+package io.reliableamqp.test;
+
+import org.springframework.context.ConfigurableApplicationContext;
+import org.springframework.test.context.ContextConfigurationAttributes;
+import org.springframework.test.context.ContextCustomizer;
+import org.springframework.test.context.ContextCustomizerFactory;
+import java.io.IOException;
+import java.util.List;
+import java.util.Map;
+import org.springframework.core.env.MapPropertySource;
+import org.springframework.test.context.MergedContextConfiguration;
+import org.springframework.core.env.MutablePropertySources;
+import org.jspecify.annotations.Nullable;
+import org.springframework.test.context.TestContext;
+import org.springframework.test.context.TestContextAnnotationUtils;
+import org.springframework.test.context.TestExecutionListener;
+/** What {@link ReliableAmqpTest} does. Spring's test framework finds it through {@code spring.factories}. */
+final class TestIntegration implements ContextCustomizerFactory, TestExecutionListener {
+
+    @Override
+    public @Nullable ContextCustomizer createContextCustomizer(Class<?> testClass, List<ContextConfigurationAttributes> attributes) {
+        return isAnnotated(testClass) ? Customizer.INSTANCE : null;
+    }
+
+    @Override
+    public void afterTestMethod(TestContext test) throws IOException {
+        if (isAnnotated(test.getTestClass()) && test.hasApplicationContext()) {
+            test.getApplicationContext().getBean(Traffic.class).reset();
+        }
+    }
+
+    private static boolean isAnnotated(Class<?> testClass) {
+        return TestContextAnnotationUtils.hasAnnotation(testClass, ReliableAmqpTest.class);
+    }
+
+    /** One instance, so that annotated tests can share a cached context. */
+    private enum Customizer implements ContextCustomizer {
+        INSTANCE;
+
+        @Override
+        public void customizeContext(ConfigurableApplicationContext context, MergedContextConfiguration configuration) {
+            MutablePropertySources sources = context.getEnvironment().getPropertySources();
+            sources.addFirst(new PrivateBroker(context));
+            sources.addLast(new MapPropertySource("reliable-amqp test defaults", Map.of("reliable-amqp.listener.max-retry-delay", "50ms")));
+            context.getBeanFactory().registerSingleton("reliableAmqpTraffic", new Traffic(context));
+        }
+    }
+}

@@ -1,0 +1,51 @@
+package io.reliableamqp.samples.orders.service;
+
+import org.springframework.beans.factory.annotation.Autowired;
+import io.reliableamqp.DeadLetter;
+import org.junit.jupiter.api.Order;
+import io.reliableamqp.test.ReliableAmqpTest;
+import org.springframework.boot.test.context.SpringBootTest;
+import org.junit.jupiter.api.Test;
+import static org.assertj.core.api.Assertions.assertThat;
+import org.springframework.test.context.bean.override.mockito.MockitoBean;
+import io.reliableamqp.test.Traffic;
+import static org.mockito.Mockito.doThrow;
+import static org.mockito.Mockito.times;
+import static org.mockito.Mockito.verify;
+
+@SpringBootTest
+@ReliableAmqpTest
+class OrderServiceTest {
+
+    final Order order = new Order("42", "teapot", 1);
+
+    @Autowired
+    OrderDesk desk;
+
+    @Autowired
+    Traffic traffic;
+
+    @MockitoBean
+    Warehouse warehouse;
+
+    @Test
+    void anOrderThatFailsOnceIsShipped() {
+        doThrow(new IllegalStateException("busy")).doNothing().when(warehouse).ship(order);
+
+        desk.place(order);
+
+        assertThat(traffic.handled("orders", Order.class)).containsExactly(order);
+        assertThat(traffic.parked("orders")).isEmpty();
+    }
+
+    @Test
+    void anOrderThatAlwaysFailsIsParked() {
+        doThrow(new IllegalStateException("out of stock")).when(warehouse).ship(order);
+
+        desk.place(order);
+
+        assertThat(traffic.parked("orders")).singleElement().extracting(DeadLetter::error).isEqualTo("out of stock");
+        assertThat(traffic.handled("orders")).isEmpty();
+        verify(warehouse, times(3)).ship(order);
+    }
+}
