@@ -1,20 +1,23 @@
 package io.reliableamqp.test;
 
-import java.util.concurrent.atomic.AtomicInteger;
-import org.springframework.util.ClassUtils;
-import org.springframework.context.ConfigurableApplicationContext;
-import org.springframework.beans.factory.config.ConfigurableListableBeanFactory;
-import org.springframework.core.env.EnumerablePropertySource;
+
 import java.util.List;
-import org.jspecify.annotations.Nullable;
-import org.springframework.util.function.SingletonSupplier;
-import java.util.stream.Stream;
+import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.Supplier;
+import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
+import org.springframework.beans.factory.config.ConfigurableListableBeanFactory;
+import org.springframework.context.ConfigurableApplicationContext;
+import org.springframework.core.env.EnumerablePropertySource;
+import org.springframework.util.ClassUtils;
+import org.springframework.util.function.SingletonSupplier;
+
 /** Settings that lead to the shared node. They are worked out when read, once the test's own connection is known. */
 final class PrivateBroker extends EnumerablePropertySource<ConfigurableApplicationContext> {
 
     private static final String PREFIX = "spring.rabbitmq.";
-    private static final List<String> KEYS = List.of("addresses", "username", "password", "virtual-host", "ssl.enabled", "ssl.bundle");
+    private static final List<String> KEYS =
+            List.of("addresses", "username", "password", "virtual-host", "ssl.enabled", "ssl.bundle");
     private static final AtomicInteger contexts = new AtomicInteger();
 
     /** A cached context of another test would take this one's messages. */
@@ -52,7 +55,8 @@ final class PrivateBroker extends EnumerablePropertySource<ConfigurableApplicati
     private boolean hasTestProperties() {
         return source.getEnvironment().getPropertySources().stream()
                 .filter(each -> each.getName().matches("(Inlined|Dynamic) Test Properties|class path resource .*"))
-                .anyMatch(each -> Stream.of("addresses", "host", "port").anyMatch(key -> each.containsProperty(PREFIX + key)));
+                .anyMatch(each ->
+                        Stream.of("addresses", "host", "port").anyMatch(key -> each.containsProperty(PREFIX + key)));
     }
 
     /** By name, since Boot moved the type in 4.2. Boot's own details only repeat the properties. */
@@ -61,7 +65,9 @@ final class PrivateBroker extends EnumerablePropertySource<ConfigurableApplicati
         return Stream.of("amqp", "rabbitmq")
                 .map(module -> "org.springframework.boot." + module + ".autoconfigure.RabbitConnectionDetails")
                 .filter(type -> ClassUtils.isPresent(type, source.getClassLoader()))
-                .flatMap(type -> Stream.of(beans.getBeanNamesForType(ClassUtils.resolveClassName(type, source.getClassLoader()), false, false)))
-                .anyMatch(bean -> !String.valueOf(beans.getType(bean, false)).endsWith(".PropertiesRabbitConnectionDetails"));
+                .flatMap(type -> Stream.of(beans.getBeanNamesForType(
+                        ClassUtils.resolveClassName(type, source.getClassLoader()), false, false)))
+                .anyMatch(bean ->
+                        !beans.containsBeanDefinition(bean) || !String.valueOf(beans.getBeanDefinition(bean).getFactoryBeanName()).contains(".RabbitAutoConfiguration"));
     }
 }

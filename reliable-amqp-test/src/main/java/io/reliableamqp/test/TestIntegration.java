@@ -1,24 +1,26 @@
 package io.reliableamqp.test;
 
-import org.springframework.context.ConfigurableApplicationContext;
-import org.springframework.test.context.ContextConfigurationAttributes;
-import org.springframework.test.context.ContextCustomizer;
-import org.springframework.test.context.ContextCustomizerFactory;
 import java.io.IOException;
 import java.util.List;
 import java.util.Map;
-import org.springframework.core.env.MapPropertySource;
-import org.springframework.test.context.MergedContextConfiguration;
-import org.springframework.core.env.MutablePropertySources;
 import org.jspecify.annotations.Nullable;
+import org.springframework.context.ConfigurableApplicationContext;
+import org.springframework.core.env.MapPropertySource;
+import org.springframework.core.env.MutablePropertySources;
+import org.springframework.test.context.ContextConfigurationAttributes;
+import org.springframework.test.context.ContextCustomizer;
+import org.springframework.test.context.ContextCustomizerFactory;
+import org.springframework.test.context.MergedContextConfiguration;
 import org.springframework.test.context.TestContext;
 import org.springframework.test.context.TestContextAnnotationUtils;
 import org.springframework.test.context.TestExecutionListener;
+
 /** What {@link ReliableAmqpTest} does. Spring's test framework finds it through {@code spring.factories}. */
 final class TestIntegration implements ContextCustomizerFactory, TestExecutionListener {
 
     @Override
-    public @Nullable ContextCustomizer createContextCustomizer(Class<?> testClass, List<ContextConfigurationAttributes> attributes) {
+    public @Nullable ContextCustomizer createContextCustomizer(
+            Class<?> testClass, List<ContextConfigurationAttributes> attributes) {
         return isAnnotated(testClass) ? Customizer.INSTANCE : null;
     }
 
@@ -41,7 +43,8 @@ final class TestIntegration implements ContextCustomizerFactory, TestExecutionLi
         public void customizeContext(ConfigurableApplicationContext context, MergedContextConfiguration configuration) {
             MutablePropertySources sources = context.getEnvironment().getPropertySources();
             sources.addFirst(new PrivateBroker(context));
-            sources.addLast(new MapPropertySource("reliable-amqp test defaults", Map.of("reliable-amqp.listener.max-retry-delay", "50ms")));
+            sources.addLast(new MapPropertySource(
+                    "reliable-amqp test defaults", Map.of("reliable-amqp.listener.max-retry-delay", "50ms")));
             context.getBeanFactory().registerSingleton("reliableAmqpTraffic", new Traffic(context));
         }
     }

@@ -1,37 +1,38 @@
 package io.reliableamqp.test;
 
-import java.util.ArrayList;
-import java.util.concurrent.atomic.AtomicInteger;
-import java.util.concurrent.atomic.AtomicLong;
+import static java.util.Objects.requireNonNullElse;
+
 import com.rabbitmq.client.AMQP.BasicProperties;
-import org.springframework.beans.factory.BeanFactory;
 import com.rabbitmq.client.Channel;
-import java.util.Collections;
-import java.util.concurrent.ConcurrentHashMap;
+import com.rabbitmq.client.Envelope;
 import io.reliableamqp.DeadLetter;
 import io.reliableamqp.DeadLetters;
-import org.springframework.amqp.rabbit.support.DefaultMessagePropertiesConverter;
-import java.time.Duration;
-import com.rabbitmq.client.Envelope;
-import io.reliableamqp.deadletter.History;
-import java.io.IOException;
 import io.reliableamqp.autoconfigure.Infrastructure;
-import tools.jackson.databind.json.JsonMapper;
-import java.util.List;
+import io.reliableamqp.autoconfigure.Listeners;
+import io.reliableamqp.deadletter.History;
+import io.reliableamqp.jdbc.Outbox;
 import io.reliableamqp.listen.Listener;
 import io.reliableamqp.listen.ListenerSettings;
-import io.reliableamqp.autoconfigure.Listeners;
-import java.util.Map;
-import org.springframework.amqp.core.Message;
-import org.jspecify.annotations.Nullable;
-import io.reliableamqp.jdbc.Outbox;
-import io.reliableamqp.listen.OutcomeObserver;
-import org.springframework.amqp.core.Queue;
-import io.reliableamqp.topology.Queues;
-import java.util.stream.Stream;
-import io.reliableamqp.support.Wait;
-import static java.util.Objects.requireNonNullElse;
 import io.reliableamqp.listen.Outcome;
+import io.reliableamqp.listen.OutcomeObserver;
+import io.reliableamqp.support.Wait;
+import io.reliableamqp.topology.Queues;
+import java.io.IOException;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.atomic.AtomicInteger;
+import java.util.concurrent.atomic.AtomicLong;
+import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
+import org.springframework.amqp.core.Message;
+import org.springframework.amqp.core.Queue;
+import org.springframework.amqp.rabbit.support.DefaultMessagePropertiesConverter;
+import org.springframework.beans.factory.BeanFactory;
+import tools.jackson.databind.json.JsonMapper;
 
 /**
  * What the listeners of a {@link ReliableAmqpTest} have done during the current test. Each question first waits until
@@ -67,7 +68,9 @@ public final class Traffic implements OutcomeObserver {
     /** Their bodies, read as JSON. */
     public <T> List<T> handled(String listenerId, Class<T> type) {
         JsonMapper json = beans.getBeanProvider(JsonMapper.class).getIfUnique(JsonMapper::new);
-        return handled(listenerId).stream().map(message -> json.readValue(message.getBody(), type)).toList();
+        return handled(listenerId).stream()
+                .map(message -> json.readValue(message.getBody(), type))
+                .toList();
     }
 
     /** The listener's dead letters. */
@@ -109,14 +112,17 @@ public final class Traffic implements OutcomeObserver {
         if (outbox != null && outbox.backlog().rows() > 0) {
             return "the outbox has rows";
         }
-        if (beans.getBean(Infrastructure.class).brokers().stream().anyMatch(broker -> broker.publisher().unconfirmed() > 0)) {
+        if (beans.getBean(Infrastructure.class).brokers().stream()
+                .anyMatch(broker -> broker.publisher().unconfirmed() > 0)) {
             return "a send is unconfirmed";
         }
         for (Listener listener : beans.getBean(Listeners.class).all()) {
             Queues queues = listener.settings().queues();
-            boolean waiting = listener.isStarted() && Stream.of(queues.work(), queues.suspects())
-                    .map(queue -> listener.broker().declarer().inspect(queue).join())
-                    .anyMatch(queue -> queue == null || queue.getMessageCount() > 0);
+            boolean waiting = listener.isStarted()
+                    && Stream.of(queues.work(), queues.suspects())
+                            .map(queue ->
+                                    listener.broker().declarer().inspect(queue).join())
+                            .anyMatch(queue -> queue == null || queue.getMessageCount() > 0);
             if (waiting || listener.status().held() > 0) {
                 return "listener '" + listener.settings().id() + "' has messages, or cannot reach its queue";
             }
@@ -129,25 +135,34 @@ public final class Traffic implements OutcomeObserver {
     public void observe(String listenerId, BasicProperties properties, byte[] body, Outcome outcome, long nanos) {
         if (outcome == Outcome.HANDLED) {
             handled.computeIfAbsent(listenerId, id -> Collections.synchronizedList(new ArrayList<>()))
-                    .add(new Message(body, new DefaultMessagePropertiesConverter().toMessageProperties(properties, null, "UTF-8")));
+                    .add(new Message(
+                            body,
+                            new DefaultMessagePropertiesConverter().toMessageProperties(properties, null, "UTF-8")));
         }
         ListenerSettings settings = listener(listenerId).settings();
         if (!settings.ordered() && outcome != Outcome.REQUEUED) {
-            boolean wasRetry = History.of(settings.queues().work(), new Envelope(0, false, "", ""), properties).attempts() > 0;
-            awaitingRetry.updateAndGet(count -> Math.max(0, count - (wasRetry ? 1 : 0)) + (outcome == Outcome.RETRIED ? 1 : 0));
+            boolean wasRetry = History.of(settings.queues().work(), new Envelope(0, false, "", ""), properties)
+                            .attempts()
+                    > 0;
+            awaitingRetry.updateAndGet(
+                    count -> Math.max(0, count - (wasRetry ? 1 : 0)) + (outcome == Outcome.RETRIED ? 1 : 0));
         }
         outcomes.incrementAndGet();
     }
 
     /** Leaves nothing of this test for the next. */
     void reset() throws IOException {
-        beans.getBeanProvider(Outbox.class).ifAvailable(outbox -> outbox.discard(outbox.stuck(10_000).stream().map(Outbox.StuckRow::id).toList()));
+        beans.getBeanProvider(Outbox.class)
+                .ifAvailable(outbox -> outbox.discard(
+                        outbox.stuck(10_000).stream().map(Outbox.StuckRow::id).toList()));
         awaitIdle(PATIENCE_BETWEEN_TESTS);
         for (Listener listener : beans.getBean(Listeners.class).all()) {
             ListenerSettings settings = listener.settings();
             Channel channel = listener.broker().consuming().openChannel();
             channel.queuePurge(settings.queues().work());
-            for (Queue queue : settings.queues().companions(settings.ordered() ? List.of() : settings.retries().delays())) {
+            for (Queue queue : settings.queues()
+                    .companions(
+                            settings.ordered() ? List.of() : settings.retries().delays())) {
                 channel.queuePurge(queue.getName());
             }
             channel.abort();

@@ -1,16 +1,18 @@
 package io.reliableamqp.tests;
 
-import java.util.Base64;
-import java.nio.file.Files;
-import java.io.IOException;
-import java.security.KeyStore;
-import java.nio.file.Path;
-import io.reliableamqp.test.RabbitNode;
-import io.reliableamqp.ReliableListener;
-import io.reliableamqp.test.TcpProxy;
-import org.junit.jupiter.api.io.TempDir;
-import org.junit.jupiter.api.Test;
 import static org.assertj.core.api.Assertions.assertThat;
+
+import io.reliableamqp.ReliableListener;
+import io.reliableamqp.test.RabbitNode;
+import io.reliableamqp.test.TcpProxy;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.security.KeyStore;
+import java.util.Base64;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+
 class ConnectionSettingsTest extends OnSharedBroker {
 
     static class Failing {
@@ -24,7 +26,10 @@ class ConnectionSettingsTest extends OnSharedBroker {
     void theNextAddressTakesOver() {
         TcpProxy first = closing(node.proxy());
         TcpProxy second = closing(node.proxy());
-        App app = closing(app("spring.rabbitmq.addresses=127.0.0.1:" + first.port() + ",127.0.0.1:" + second.port(), "spring.rabbitmq.address-shuffle-mode=none").start(Failing.class));
+        App app = closing(app(
+                        "spring.rabbitmq.addresses=127.0.0.1:" + first.port() + ",127.0.0.1:" + second.port(),
+                        "spring.rabbitmq.address-shuffle-mode=none")
+                .start(Failing.class));
         app.template().convertAndSend(queue, "before");
         assertThat(Wire.text(wire.take(dlq))).isEqualTo("before");
         app.context().stop();
@@ -41,24 +46,53 @@ class ConnectionSettingsTest extends OnSharedBroker {
     @Test
     void anSslBundleSecuresSendsListenersAndCopies(@TempDir Path folder) throws Exception {
         Path store = folder.resolve("broker.p12");
-        Process keytool = new ProcessBuilder(Path.of(System.getProperty("java.home"), "bin", "keytool").toString(), "-genkeypair", "-alias", "broker",
-                "-keyalg", "RSA", "-dname", "CN=localhost", "-ext", "SAN=ip:127.0.0.1,dns:localhost", "-keystore", store.toString(), "-storepass", "secret").start();
+        Process keytool = new ProcessBuilder(
+                        Path.of(System.getProperty("java.home"), "bin", "keytool")
+                                .toString(),
+                        "-genkeypair",
+                        "-alias",
+                        "broker",
+                        "-keyalg",
+                        "RSA",
+                        "-dname",
+                        "CN=localhost",
+                        "-ext",
+                        "SAN=ip:127.0.0.1,dns:localhost",
+                        "-keystore",
+                        store.toString(),
+                        "-storepass",
+                        "secret")
+                .start();
         assertThat(keytool.waitFor()).isZero();
         KeyStore keys = KeyStore.getInstance(store.toFile(), "secret".toCharArray());
-        Path certificate = pem(folder, "CERTIFICATE", keys.getCertificate("broker").getEncoded());
-        Path key = pem(folder, "PRIVATE KEY", keys.getKey("broker", "secret".toCharArray()).getEncoded());
+        Path certificate =
+                pem(folder, "CERTIFICATE", keys.getCertificate("broker").getEncoded());
+        Path key = pem(
+                folder,
+                "PRIVATE KEY",
+                keys.getKey("broker", "secret".toCharArray()).getEncoded());
         int port = org.springframework.test.util.TestSocketUtils.findAvailableTcpPort();
 
-        RabbitNode secure = closing(RabbitNode.start("listeners.ssl.1 = 127.0.0.1:" + port, "ssl_options.certfile = " + certificate, "ssl_options.keyfile = " + key));
-        App app = closing(app("spring.rabbitmq.port=" + port, "spring.rabbitmq.ssl.bundle=broker", "spring.ssl.bundle.pem.broker.truststore.certificate=" + certificate.toUri()).start(Failing.class));
+        RabbitNode secure = closing(RabbitNode.start(
+                "listeners.ssl.1 = 127.0.0.1:" + port,
+                "ssl_options.certfile = " + certificate,
+                "ssl_options.keyfile = " + key));
+        App app = closing(app(
+                        "spring.rabbitmq.port=" + port,
+                        "spring.rabbitmq.ssl.bundle=broker",
+                        "spring.ssl.bundle.pem.broker.truststore.certificate=" + certificate.toUri())
+                .start(Failing.class));
         app.template().convertAndSend(queue, "private");
 
-        assertThat(secure.ctl("list_connections", "--no-table-headers", "ssl").lines()).containsExactly("true", "true");
+        assertThat(secure.ctl("list_connections", "--no-table-headers", "ssl").lines())
+                .containsExactly("true", "true");
         assertThat(Wire.text(closing(new Wire(secure)).take(dlq))).isEqualTo("private");
     }
 
     private static Path pem(Path folder, String kind, byte[] encoded) throws IOException {
-        return Files.writeString(folder.resolve(kind.replace(' ', '-') + ".pem"),
-                "-----BEGIN %s-----\n%s\n-----END %s-----\n".formatted(kind, Base64.getMimeEncoder().encodeToString(encoded), kind));
+        return Files.writeString(
+                folder.resolve(kind.replace(' ', '-') + ".pem"),
+                "-----BEGIN %s-----\n%s\n-----END %s-----\n"
+                        .formatted(kind, Base64.getMimeEncoder().encodeToString(encoded), kind));
     }
 }

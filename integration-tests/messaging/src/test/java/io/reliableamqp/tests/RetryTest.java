@@ -1,5 +1,6 @@
 package io.reliableamqp.tests;
 
+import org.slf4j.LoggerFactory;
 import static io.reliableamqp.tests.Conditions.eventually;
 import static io.reliableamqp.tests.Conditions.steadily;
 import static io.reliableamqp.tests.Wire.unique;
@@ -178,7 +179,43 @@ class RetryTest extends OnSharedBroker {
         assertThat(orders.runs).hasSize(1);
     }
 
-    @Test
+    static class Scribbling {
+ @ReliableListener(queue = "${q}")
+ void on(byte[] body) {
+  body[0]++;
+  throw new IllegalStateException();
+ }
+}
+
+@Test
+void aHandlerThatWritesIntoItsBodyChangesNoCopy() {
+ start(Scribbling.class);
+
+ wire.sendAll(queue, List.of("abc"));
+
+ assertThat(Wire.text(wire.take(dlq))).isEqualTo("abc");
+}
+
+@Test
+void theLogShowsNoPayloadAndNoIdBreaksALine() {
+ var appender = new ch.qos.logback.core.read.ListAppender<ch.qos.logback.classic.spi.ILoggingEvent>();
+ appender.list = seen();
+ appender.start();
+ var logger = (ch.qos.logback.classic.Logger) LoggerFactory.getLogger("io.reliableamqp.listen");
+ logger.addAppender(appender);
+ start(orders);
+
+ wire.send("", queue, Wire.withId("first\nsecond"), "{\"id\":\"a\", \"quantity\":\"secret\"}");
+
+ assertThat(Wire.header(wire.take(dlq), "reliable-error")).contains("secret");
+ logger.detachAppender(appender);
+ assertThat(copy(appender.list)).filteredOn(event -> event.getFormattedMessage().contains("'" + queue + "'")).singleElement().satisfies(event -> {
+   assertThat(event.getFormattedMessage()).contains("first?second").doesNotContain("secret");
+   assertThat(event.getThrowableProxy()).isNull();
+ });
+}
+
+@Test
     void anotherQueuesHeadersAreNotHonoured() {
         start(orders);
 

@@ -1,26 +1,27 @@
 package io.reliableamqp.tests;
 
-import org.springframework.beans.factory.annotation.Autowired;
-import io.reliableamqp.DeadLetter;
-import org.springframework.test.context.DynamicPropertyRegistry;
-import org.springframework.boot.autoconfigure.EnableAutoConfiguration;
-import org.springframework.context.annotation.Import;
-import java.util.List;
-import org.springframework.amqp.core.Message;
-import org.junit.jupiter.api.Nested;
-import io.reliableamqp.test.RabbitNode;
-import org.springframework.amqp.rabbit.core.RabbitTemplate;
-import io.reliableamqp.test.ReliableAmqpTest;
-import io.reliableamqp.ReliableListener;
-import org.junit.jupiter.api.RepeatedTest;
-import org.springframework.boot.test.context.SpringBootTest;
-import java.util.stream.Stream;
-import org.junit.jupiter.api.Test;
-import io.reliableamqp.test.Traffic;
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
-import org.springframework.test.context.DynamicPropertySource;
+
+import io.reliableamqp.DeadLetter;
+import io.reliableamqp.ReliableListener;
+import io.reliableamqp.test.RabbitNode;
+import io.reliableamqp.test.ReliableAmqpTest;
+import io.reliableamqp.test.Traffic;
+import java.util.List;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.Nested;
+import org.junit.jupiter.api.RepeatedTest;
+import org.junit.jupiter.api.Test;
+import org.springframework.amqp.core.Message;
+import org.springframework.amqp.rabbit.core.RabbitTemplate;
+import org.springframework.beans.factory.annotation.Autowired;
 import org.springframework.boot.amqp.autoconfigure.RabbitConnectionDetails;
+import org.springframework.boot.autoconfigure.EnableAutoConfiguration;
+import org.springframework.boot.test.context.SpringBootTest;
+import org.springframework.context.annotation.Import;
+import org.springframework.test.context.DynamicPropertyRegistry;
+import org.springframework.test.context.DynamicPropertySource;
 
 class TestSupportTest {
 
@@ -38,8 +39,11 @@ class TestSupportTest {
     @ReliableAmqpTest
     @org.springframework.test.annotation.DirtiesContext
     abstract static class Case {
-        @Autowired RabbitTemplate rabbit;
-        @Autowired Traffic traffic;
+        @Autowired
+        RabbitTemplate rabbit;
+
+        @Autowired
+        Traffic traffic;
 
         String virtualHost() {
             return rabbit.getConnectionFactory().getVirtualHost();
@@ -49,8 +53,14 @@ class TestSupportTest {
         void eachTestSeesOnlyItsOwnMessagesAndWaitsForNoRetry() {
             Stream.of("good", "bad").forEach(body -> rabbit.convertAndSend("supported", body));
 
-            assertThat(traffic.handled("supported")).singleElement().extracting(Message::getBody).isEqualTo("good".getBytes(UTF_8));
-            assertThat(traffic.parked("supported")).singleElement().extracting(DeadLetter::attempts).isEqualTo(2);
+            assertThat(traffic.handled("supported"))
+                    .singleElement()
+                    .extracting(Message::getBody)
+                    .isEqualTo("good".getBytes(UTF_8));
+            assertThat(traffic.parked("supported"))
+                    .singleElement()
+                    .extracting(DeadLetter::attempts)
+                    .isEqualTo(2);
         }
     }
 
@@ -80,7 +90,8 @@ class TestSupportTest {
     static class Details implements RabbitConnectionDetails {
         @Override
         public List<RabbitConnectionDetails.Address> getAddresses() {
-            return List.of(new RabbitConnectionDetails.Address("127.0.0.1", RabbitNode.shared().port()));
+            return List.of(new RabbitConnectionDetails.Address(
+                    "127.0.0.1", RabbitNode.shared().port()));
         }
     }
 

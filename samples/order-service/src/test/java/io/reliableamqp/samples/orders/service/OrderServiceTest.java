@@ -1,17 +1,17 @@
 package io.reliableamqp.samples.orders.service;
 
-import org.springframework.beans.factory.annotation.Autowired;
-import io.reliableamqp.DeadLetter;
-import org.junit.jupiter.api.Order;
-import io.reliableamqp.test.ReliableAmqpTest;
-import org.springframework.boot.test.context.SpringBootTest;
-import org.junit.jupiter.api.Test;
 import static org.assertj.core.api.Assertions.assertThat;
-import org.springframework.test.context.bean.override.mockito.MockitoBean;
-import io.reliableamqp.test.Traffic;
 import static org.mockito.Mockito.doThrow;
 import static org.mockito.Mockito.times;
 import static org.mockito.Mockito.verify;
+
+import io.reliableamqp.DeadLetter;
+import io.reliableamqp.test.ReliableAmqpTest;
+import io.reliableamqp.test.Traffic;
+import org.junit.jupiter.api.Test;
+import org.springframework.beans.factory.annotation.Autowired;
+import org.springframework.boot.test.context.SpringBootTest;
+import org.springframework.test.context.bean.override.mockito.MockitoBean;
 
 @SpringBootTest
 @ReliableAmqpTest
@@ -44,7 +44,10 @@ class OrderServiceTest {
 
         desk.place(order);
 
-        assertThat(traffic.parked("orders")).singleElement().extracting(DeadLetter::error).isEqualTo("out of stock");
+        assertThat(traffic.parked("orders"))
+                .singleElement()
+                .extracting(DeadLetter::error)
+                .isEqualTo("out of stock");
         assertThat(traffic.handled("orders")).isEmpty();
         verify(warehouse, times(3)).ship(order);
     }
