@@ -1,6 +1,5 @@
 package io.reliableamqp.test;
 
-
 import java.util.List;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.Supplier;
@@ -67,7 +66,8 @@ final class PrivateBroker extends EnumerablePropertySource<ConfigurableApplicati
                 .filter(type -> ClassUtils.isPresent(type, source.getClassLoader()))
                 .flatMap(type -> Stream.of(beans.getBeanNamesForType(
                         ClassUtils.resolveClassName(type, source.getClassLoader()), false, false)))
-                .anyMatch(bean ->
-                        !beans.containsBeanDefinition(bean) || !String.valueOf(beans.getBeanDefinition(bean).getFactoryBeanName()).contains(".RabbitAutoConfiguration"));
+                .anyMatch(bean -> !beans.containsBeanDefinition(bean)
+                        || !String.valueOf(beans.getBeanDefinition(bean).getFactoryBeanName())
+                                .contains(".RabbitAutoConfiguration"));
     }
 }

@@ -1,6 +1,5 @@
 package io.reliableamqp.tests;
 
-import org.slf4j.LoggerFactory;
 import static io.reliableamqp.tests.Conditions.eventually;
 import static io.reliableamqp.tests.Conditions.steadily;
 import static io.reliableamqp.tests.Wire.unique;
@@ -17,6 +16,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
+import org.slf4j.LoggerFactory;
 import org.springframework.amqp.AmqpRejectAndDontRequeueException;
 import org.springframework.amqp.support.AmqpHeaders;
 import org.springframework.messaging.handler.annotation.Header;
@@ -180,42 +180,47 @@ class RetryTest extends OnSharedBroker {
     }
 
     static class Scribbling {
- @ReliableListener(queue = "${q}")
- void on(byte[] body) {
-  body[0]++;
-  throw new IllegalStateException();
- }
-}
+        @ReliableListener(queue = "${q}")
+        void on(byte[] body) {
+            body[0]++;
+            throw new IllegalStateException();
+        }
+    }
 
-@Test
-void aHandlerThatWritesIntoItsBodyChangesNoCopy() {
- start(Scribbling.class);
+    @Test
+    void aHandlerThatWritesIntoItsBodyChangesNoCopy() {
+        start(Scribbling.class);
 
- wire.sendAll(queue, List.of("abc"));
+        wire.sendAll(queue, List.of("abc"));
 
- assertThat(Wire.text(wire.take(dlq))).isEqualTo("abc");
-}
+        assertThat(Wire.text(wire.take(dlq))).isEqualTo("abc");
+    }
 
-@Test
-void theLogShowsNoPayloadAndNoIdBreaksALine() {
- var appender = new ch.qos.logback.core.read.ListAppender<ch.qos.logback.classic.spi.ILoggingEvent>();
- appender.list = seen();
- appender.start();
- var logger = (ch.qos.logback.classic.Logger) LoggerFactory.getLogger("io.reliableamqp.listen");
- logger.addAppender(appender);
- start(orders);
+    @Test
+    void theLogShowsNoPayloadAndNoIdBreaksALine() {
+        var appender = new ch.qos.logback.core.read.ListAppender<ch.qos.logback.classic.spi.ILoggingEvent>();
+        appender.list = seen();
+        appender.start();
+        var logger = (ch.qos.logback.classic.Logger) LoggerFactory.getLogger("io.reliableamqp.listen");
+        logger.addAppender(appender);
+        start(orders);
 
- wire.send("", queue, Wire.withId("first\nsecond"), "{\"id\":\"a\", \"quantity\":\"secret\"}");
+        wire.send("", queue, Wire.withId("first\nsecond"), "{\"id\":\"a\", \"quantity\":\"secret\"}");
 
- assertThat(Wire.header(wire.take(dlq), "reliable-error")).contains("secret");
- logger.detachAppender(appender);
- assertThat(copy(appender.list)).filteredOn(event -> event.getFormattedMessage().contains("'" + queue + "'")).singleElement().satisfies(event -> {
-   assertThat(event.getFormattedMessage()).contains("first?second").doesNotContain("secret");
-   assertThat(event.getThrowableProxy()).isNull();
- });
-}
+        assertThat(Wire.header(wire.take(dlq), "reliable-error")).contains("secret");
+        logger.detachAppender(appender);
+        assertThat(copy(appender.list))
+                .filteredOn(event -> event.getFormattedMessage().contains("'" + queue + "'"))
+                .singleElement()
+                .satisfies(event -> {
+                    assertThat(event.getFormattedMessage())
+                            .contains("first?second")
+                            .doesNotContain("secret");
+                    assertThat(event.getThrowableProxy()).isNull();
+                });
+    }
 
-@Test
+    @Test
     void anotherQueuesHeadersAreNotHonoured() {
         start(orders);
 

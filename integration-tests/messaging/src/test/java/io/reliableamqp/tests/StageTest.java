@@ -1,13 +1,13 @@
 package io.reliableamqp.tests;
 
-import static org.assertj.core.api.Assertions.assertThatThrownBy;
-import static io.reliableamqp.tests.Conditions.work;
-import io.reliableamqp.Acknowledgment;
 import static io.reliableamqp.tests.Conditions.eventually;
 import static io.reliableamqp.tests.Conditions.steadily;
+import static io.reliableamqp.tests.Conditions.work;
 import static java.util.concurrent.TimeUnit.MILLISECONDS;
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import io.reliableamqp.Acknowledgment;
 import io.reliableamqp.ReliableListener;
 import java.io.IOException;
 import java.nio.file.Files;
@@ -105,37 +105,37 @@ class StageTest extends OnSharedBroker {
     }
 
     static class NeverCompleting {
- final List<String> runs = seen();
+        final List<String> runs = seen();
 
- @ReliableListener(queue = "${q}")
- CompletionStage<Void> acknowledged(String id, Acknowledgment acknowledgment) {
-  runs.add(id);
-  acknowledgment.ack();
-  return new CompletableFuture<>();
- }
+        @ReliableListener(queue = "${q}")
+        CompletionStage<Void> acknowledged(String id, Acknowledgment acknowledgment) {
+            runs.add(id);
+            acknowledgment.ack();
+            return new CompletableFuture<>();
+        }
 
- @ReliableListener(queue = "${q}.ordered", orderBy = "'one key'", maxAttempts = 1)
- CompletionStage<Void> late(String id) {
-  assertThatThrownBy(() -> work(60_000)).hasCauseInstanceOf(InterruptedException.class);
-  return new CompletableFuture<>();
- }
-}
+        @ReliableListener(queue = "${q}.ordered", orderBy = "'one key'", maxAttempts = 1)
+        CompletionStage<Void> late(String id) {
+            assertThatThrownBy(() -> work(60_000)).hasCauseInstanceOf(InterruptedException.class);
+            return new CompletableFuture<>();
+        }
+    }
 
-@Test
-void aStageThatNeverCompletesGivesUpItsTurnAndItsKeyAtTheTimeout() {
- NeverCompleting listener = new NeverCompleting();
- App app = closing(app("reliable-amqp.listener.ack-timeout=200ms").start(listener));
+    @Test
+    void aStageThatNeverCompletesGivesUpItsTurnAndItsKeyAtTheTimeout() {
+        NeverCompleting listener = new NeverCompleting();
+        App app = closing(app("reliable-amqp.listener.ack-timeout=200ms").start(listener));
 
- wire.sendAll(queue, List.of("a", "b"));
- wire.sendAll(queue + ".ordered", List.of("c", "d"));
+        wire.sendAll(queue, List.of("a", "b"));
+        wire.sendAll(queue + ".ordered", List.of("c", "d"));
 
- assertThat(Wire.idsOf(wire.take(queue + ".ordered.dlq", 2))).containsExactly("c", "d");
- eventually(() -> assertThat(copy(listener.runs)).containsExactly("a", "b"));
- assertAllSettled(app);
- assertThat(wire.depth(dlq)).isZero();
-}
+        assertThat(Wire.idsOf(wire.take(queue + ".ordered.dlq", 2))).containsExactly("c", "d");
+        eventually(() -> assertThat(copy(listener.runs)).containsExactly("a", "b"));
+        assertAllSettled(app);
+        assertThat(wire.depth(dlq)).isZero();
+    }
 
-/** Runs in a JVM of its own, and ends it with status 0 once a thousand virtual threads are in the method at once. */
+    /** Runs in a JVM of its own, and ends it with status 0 once a thousand virtual threads are in the method at once. */
     static class Virtual {
         final CyclicBarrier together =
                 new CyclicBarrier(1000, () -> Runtime.getRuntime().halt(0));
