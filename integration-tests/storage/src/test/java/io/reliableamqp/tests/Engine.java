@@ -19,7 +19,7 @@ enum Engine {
     private static final Supplier<DatabaseServer> POSTGRES =
             SingletonSupplier.of(() -> PostgresServer.start("fsync=off"));
     private static final Supplier<DatabaseServer> MARIA =
-            SingletonSupplier.of(() -> MariaDbServer.start("innodb_flush_log_at_trx_commit=0"));
+            SingletonSupplier.of(() -> MariaDbServer.start("innodb_flush_log_at_trx_commit=0", "userstat=1"));
     private static final Supplier<Server> H2_OVER_TCP = SingletonSupplier.of(Engine::startH2);
 
     /** Where an empty database is. */
