@@ -101,6 +101,11 @@ public final class Link {
         return connect().openChannel().orElseThrow(() -> new IOException("the connection has no free channel"));
     }
 
+    /** Null if it is out of reach. */
+    public @Nullable Socket socketOf(Channel channel) {
+        return sockets.of(channel.getConnection());
+    }
+
     public @Nullable Outage outage() {
         return outage;
     }
