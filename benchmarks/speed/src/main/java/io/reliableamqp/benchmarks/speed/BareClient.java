@@ -16,8 +16,8 @@ import tools.jackson.databind.json.JsonMapper;
 /** The Java client alone, on one channel and with no failure handling: as fast as the broker can be driven. */
 final class BareClient implements Producer {
 
-    private static final int PREFETCH = 500;
-    private static final int PER_ACK = 100;
+    private static final int PREFETCH = 1000;
+    private static final int PER_ACK = 200;
     private static final BasicProperties PERSISTENT =
             new BasicProperties.Builder().deliveryMode(2).build();
 

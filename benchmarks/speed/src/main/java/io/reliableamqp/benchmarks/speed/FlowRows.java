@@ -50,7 +50,10 @@ final class FlowRows {
 
     private static Row latency() {
         TopRate top = new TopRate();
-        return new Row("latency", "64 threads send JSON to one listener, at half of plain Spring's top rate", ORDERS)
+        return new Row(
+                        "latency",
+                        "64 threads send JSON to one listener, at half of plain Spring's top rate",
+                        ORDERS.seconds(2))
                 .with(
                         OURS,
                         round -> Plays.paced(Producers::template, OurListeners::listen, top.in(round) / 2)

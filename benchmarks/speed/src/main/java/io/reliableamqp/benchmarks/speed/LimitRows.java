@@ -4,8 +4,10 @@ import static io.reliableamqp.benchmarks.speed.Contender.OURS;
 import static io.reliableamqp.benchmarks.speed.Metric.CLIENT_CPU;
 import static io.reliableamqp.benchmarks.speed.Metric.IDLE_CPU;
 import static io.reliableamqp.benchmarks.speed.Metric.THREADS;
+import static io.reliableamqp.benchmarks.speed.Target.atLeast;
 import static io.reliableamqp.benchmarks.speed.Target.atMost;
 
+import io.reliableamqp.DeadLetters;
 import java.lang.management.ManagementFactory;
 import java.time.Duration;
 import java.util.List;
@@ -19,7 +21,11 @@ final class LimitRows {
 
     private static final String TENTH = "reliable-amqp, a tenth";
     private static final String ONE = "reliable-amqp, one listener";
+    private static final String PUBLISHER = "ReliablePublisher";
     private static final Target NO_DEARER = atMost(CLIENT_CPU, 1.2, TENTH);
+
+    /** Each listener looks at its queue of suspects once in this time. */
+    private static final Duration IDLE_PERIOD = Duration.ofSeconds(5);
 
     private LimitRows() {}
 
@@ -40,7 +46,16 @@ final class LimitRows {
                                 new Load().messages(100).body(10_000_000).handlerMillis(20))
                         .with(OURS, Plays.draining(OurListeners::listen))
                         .inHeap(512)
+                        .cold()
                         .once(),
+                new Row(
+                                "replay",
+                                "100,000 dead letters are replayed",
+                                new Load().messages(100_000).output(Round.DEAD_LETTERS))
+                        .with(OURS, LimitRows::replay)
+                        .with(PUBLISHER, SendRows.PIPELINED, Plays.sending(Producers::publisher))
+                        .expect(atLeast(0.3, PUBLISHER))
+                        .inHeap(256),
                 tenfold(
                         "keys-tenfold",
                         "An ordered listener with 10,000 keys, and with 1,000",
@@ -59,10 +74,12 @@ final class LimitRows {
                         listeners.queues(100),
                         listeners.queues(10),
                         Plays.flowing(Producers::publisher, ManyListeners::listen)),
-                new Row("listeners-idle", "100 idle listeners", listeners.queues(100))
+                new Row("listeners-idle", "100 listeners that have been idle for ten seconds", listeners.queues(100))
                         .with(OURS, LimitRows::idle)
                         .with(ONE, listeners, LimitRows::idle)
-                        .expect(Target.exceedsByUnder(THREADS, 5, ONE), Target.exceedsByUnder(IDLE_CPU, 10, ONE)),
+                        .expect(Target.exceedsByUnder(THREADS, 5, ONE), Target.exceedsByUnder(IDLE_CPU, 10, ONE))
+                        .cold()
+                        .once(),
                 Startup.row());
     }
 
@@ -83,9 +100,43 @@ final class LimitRows {
                 .expect(NO_DEARER);
     }
 
+    private static Map<Metric, Double> replay(Round round) throws Exception {
+        Backlog.fill(
+                round,
+                Round.DEAD_LETTERS,
+                Map.of(
+                        "reliable-queue",
+                        Round.QUEUE,
+                        "reliable-exchange",
+                        Round.QUEUE,
+                        "reliable-routing-key",
+                        Round.QUEUE,
+                        "reliable-attempts",
+                        4,
+                        "reliable-reason",
+                        "exhausted",
+                        "reliable-exception",
+                        IllegalStateException.class.getName(),
+                        "reliable-stack",
+                        "\tat shop.Orders.on(Orders.java:42)\n".repeat(30)));
+        DeadLetters deadLetters = OurListeners.application(round)
+                .beans(OurListeners.Bytes.class)
+                .set("reliable-amqp.listener.auto-startup=false")
+                .start(round)
+                .getBean(DeadLetters.class);
+        round.stopwatch.start(0);
+        Map<Metric, Double> measured = round.stopwatch.stop(deadLetters.replay("bench-0"));
+        Lab.await("Replayed", round::depth, round.messages());
+        round.stopClients();
+        Lab.await("Still parked", () -> round.lab.depth(Round.DEAD_LETTERS), 0);
+        return measured;
+    }
+
     private static Map<Metric, Double> idle(Round round) throws Exception {
         Set<Thread> before = Thread.getAllStackTraces().keySet();
         ManyListeners.listen(round);
+        // The threads of the start-up go after ten idle seconds.
+        Plays.pause(round.scaled(Duration.ofSeconds(11)));
         List<Thread> added = Thread.getAllStackTraces().keySet().stream()
                 .filter(Predicate.not(before::contains))
                 .toList();
@@ -94,7 +145,11 @@ final class LimitRows {
                 .filter(nanos -> nanos > 0)
                 .sum();
         long began = cpu.getAsLong();
-        Plays.pause(Duration.ofSeconds(1));
-        return Map.of(THREADS, (double) added.size(), IDLE_CPU, Math.max(0, cpu.getAsLong() - began) / 1e6);
+        Plays.pause(IDLE_PERIOD);
+        return Map.of(
+                THREADS,
+                (double) added.size(),
+                IDLE_CPU,
+                Math.max(0, cpu.getAsLong() - began) / 1e6 / IDLE_PERIOD.toSeconds());
     }
 }

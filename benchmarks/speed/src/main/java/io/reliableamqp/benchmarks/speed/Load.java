@@ -23,6 +23,8 @@ final class Load implements Cloneable {
     /** A fixed number of messages, or 0 to send for a fixed time. */
     int messages;
 
+    Duration time = Duration.ofSeconds(1);
+
     int exchanges = 1;
     int queues = 1;
     String queueType = "quorum";
@@ -61,6 +63,10 @@ final class Load implements Cloneable {
 
     Load messages(int count) {
         return with(load -> load.messages = count);
+    }
+
+    Load seconds(int count) {
+        return with(load -> load.time = Duration.ofSeconds(count));
     }
 
     Load exchanges(int count) {

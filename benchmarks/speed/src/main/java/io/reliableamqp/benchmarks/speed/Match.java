@@ -3,6 +3,7 @@ package io.reliableamqp.benchmarks.speed;
 import static java.util.Objects.requireNonNull;
 import static java.util.stream.Collectors.joining;
 
+import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.LinkedHashMap;
@@ -13,7 +14,8 @@ import java.util.TreeMap;
 /** Plays a row: a warm-up, and then rounds in which the contenders take turns in a rotating order. */
 final class Match {
 
-    private static final int MOST_WARM_UPS = 3;
+    private static final int MOST_WARM_UPS = 4;
+    private static final Duration GLANCE = Duration.ofMillis(50);
 
     private final Lab lab;
     private final Row row;
@@ -27,7 +29,7 @@ final class Match {
         List<Contender> order = new ArrayList<>(lab.options.contenders(row));
         Map<String, List<Map<Metric, Double>>> rounds = new LinkedHashMap<>();
         order.forEach(contender -> rounds.put(contender.name(), new ArrayList<>()));
-        if (lab.options.scale() >= 1) {
+        if (!row.isCold() && lab.options.scale() >= 1) {
             for (Contender contender : row.isOnce() ? order.subList(0, 1) : order) {
                 warmUp(contender);
             }
@@ -51,6 +53,18 @@ final class Match {
             try (Round round = new Round(lab, contender.load(), i == 0 ? 0.5 : 1)) {
                 play(contender, round, "warm-up");
                 cold = round.stopwatch.wasCompiling();
+            }
+            letCompilerFinish();
+        }
+    }
+
+    /** Among many busy threads it falls behind. */
+    private static void letCompilerFinish() {
+        for (int i = 0; i < 30; i++) {
+            long before = Stopwatch.cpu(ProcessHandle.current());
+            Plays.pause(GLANCE);
+            if (Stopwatch.cpu(ProcessHandle.current()) - before < GLANCE.toNanos() / 2) {
+                return;
             }
         }
     }

@@ -48,7 +48,7 @@ final class Outboxes {
                 .beans(Externalized.class)
                 .set("spring.modulith.events.completion-mode=delete")
                 .set("spring.modulith.events.jdbc.schema-initialization.enabled=true")
-                .set("spring.task.execution.pool.core-size=" + Integer.getInteger("pool", 8))
+                .set("spring.task.execution.pool.core-size=16")
                 .start(round);
         return Producer.withDatabase(application, (route, payload) -> {
             application.publishEvent(payload);
@@ -122,9 +122,9 @@ final class Outboxes {
                         "select column_name from information_schema.columns where table_name = 'reliable_outbox' and column_name <> 'id'",
                         String.class));
         jdbc.execute("""
-                do $$ declare last bigint := (select max(id) from reliable_outbox); begin for copy in 2..%2$s loop
-                  insert into reliable_outbox (%1$s) select %1$s from reliable_outbox where id <= last order by id;
-                end loop; end $$""".formatted(columns, copies));
+                create temporary table sent on commit drop as select * from reliable_outbox;
+                insert into reliable_outbox (%1$s) select %1$s from generate_series(2, %2$s) copy,
+                  lateral (select * from sent where copy > 0 order by id offset 0) ordered""".formatted(columns, copies));
         jdbc.execute("checkpoint");
     }
 }

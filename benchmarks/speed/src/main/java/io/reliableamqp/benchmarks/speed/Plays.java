@@ -11,8 +11,6 @@ final class Plays {
     /** Untimed: connections and channels open, and buffers fill. */
     private static final Duration LEAD_IN = Duration.ofMillis(250);
 
-    private static final Duration TIMED = Duration.ofSeconds(1);
-
     /** Starts a contender's listener on the round's queues. */
     interface Listening {
         void start(Round round) throws Exception;
@@ -26,7 +24,7 @@ final class Plays {
             try (Traffic traffic = new Traffic(round, producer.start(round), FLAT_OUT)) {
                 leadIn(round, traffic);
                 round.stopwatch.start(traffic.confirmed());
-                pause(round.scaled(TIMED));
+                pause(round.scaled(round.load.time));
                 long sent = traffic.finish();
                 Map<Metric, Double> measured = round.stopwatch.stop(sent);
                 Lab.await("Stored", round::depth, sent);
@@ -55,21 +53,20 @@ final class Plays {
 
     /** From send to handler, as fast as it goes. The clock stops when the last message has been handled. */
     static Contender.Play flowing(Producer.Factory producer, Listening listening) {
-        return round -> flow(round, producer, listening, FLAT_OUT, TIMED);
+        return round -> flow(round, producer, listening, FLAT_OUT);
     }
 
     /** From the time at which a send was due to its handler, at a fixed rate. */
     static Contender.Play paced(Producer.Factory producer, Listening listening, double perSecond) {
         return round -> {
-            Map<Metric, Double> measured = flow(round, producer, listening, perSecond, TIMED.multipliedBy(2));
+            Map<Metric, Double> measured = flow(round, producer, listening, perSecond);
             measured.putAll(round.work.latencies());
             return measured;
         };
     }
 
     private static Map<Metric, Double> flow(
-            Round round, Producer.Factory factory, Listening listening, double perSecond, Duration timed)
-            throws Exception {
+            Round round, Producer.Factory factory, Listening listening, double perSecond) throws Exception {
         listening.start(round);
         try (Traffic traffic = new Traffic(round, factory.start(round), perSecond)) {
             leadIn(round, traffic);
@@ -79,7 +76,7 @@ final class Plays {
                 round.work.recordLatencies();
             }
             round.stopwatch.start(round.work.count());
-            pause(round.scaled(timed).plusMillis(perSecond == FLAT_OUT ? 0 : 100));
+            pause(round.scaled(round.load.time).plusMillis(perSecond == FLAT_OUT ? 0 : 100));
             long sent = traffic.finish();
             Lab.await("Handled", round.work::count, sent);
             Map<Metric, Double> measured = round.stopwatch.stop(sent);

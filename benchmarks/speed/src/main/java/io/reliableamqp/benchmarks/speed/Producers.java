@@ -13,6 +13,8 @@ import org.springframework.util.Assert;
 /** Sending through Spring. Every one sends persistent, mandatory messages and learns that the broker has them. */
 final class Producers {
 
+    private static final String CACHE = "spring.rabbitmq.cache.channel.size=";
+
     private Producers() {}
 
     static Producer template(Round round) {
@@ -44,7 +46,14 @@ final class Producers {
 
     /** As Spring's manual teaches it: correlated confirms and returns. */
     static Producer correlated(Round round) {
-        ApplicationContext application = confirming(round).start(round);
+        return correlatedOf(confirming(round).start(round));
+    }
+
+    static Producer withDefaultCache(Round round) {
+        return correlatedOf(confirming(round).set(CACHE + 25).start(round));
+    }
+
+    private static Producer correlatedOf(ApplicationContext application) {
         RabbitTemplate template = application.getBean(RabbitTemplate.class);
         return Producer.withDatabase(application, (route, payload) -> sendCorrelated(template, route, payload));
     }
@@ -114,7 +123,6 @@ final class Producers {
 
     /** The default cache of 25 channels would close and open channels all the time. */
     private static Application returning(Round round) {
-        return SpringListeners.application(round)
-                .set("spring.rabbitmq.publisher-returns=true", "spring.rabbitmq.cache.channel.size=2000");
+        return SpringListeners.application(round).set("spring.rabbitmq.publisher-returns=true", CACHE + 2000);
     }
 }

@@ -13,6 +13,7 @@ final class Row {
     private final List<Target> targets = new ArrayList<>();
     private boolean quick;
     private boolean once;
+    private boolean cold;
     private int heapMegabytes;
 
     Row(String name, String description, Load load) {
@@ -47,6 +48,12 @@ final class Row {
         return this;
     }
 
+    /** A warm-up would change nothing. */
+    Row cold() {
+        cold = true;
+        return this;
+    }
+
     Row inHeap(int megabytes) {
         heapMegabytes = megabytes;
         return this;
@@ -78,6 +85,10 @@ final class Row {
 
     boolean isQuick() {
         return quick;
+    }
+
+    boolean isCold() {
+        return cold;
     }
 
     boolean isOnce() {

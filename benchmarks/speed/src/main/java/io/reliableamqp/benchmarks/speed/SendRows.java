@@ -15,6 +15,8 @@ final class SendRows {
     static final Load THREADS_64 = new Load().threads(64);
     static final Load PIPELINED = new Load().outstanding(1000);
 
+    private static final String SMALL_CACHE = "plain Spring, default cache";
+
     private SendRows() {}
 
     static List<Row> all() {
@@ -28,8 +30,9 @@ final class SendRows {
                         .quick(),
                 pipelined("publish", "One thread publishes with 1,000 confirms outstanding", PIPELINED)
                         .with(PLAIN, Plays.sending(Producers::correlated))
+                        .with(SMALL_CACHE, Plays.sending(Producers::withDefaultCache))
                         .with(STREAM, Plays.sending(Producers::stream))
-                        .expect(atLeast(5, PLAIN), Target.LEVEL_WITH_BARE)
+                        .expect(atLeast(5, PLAIN), atLeast(5, SMALL_CACHE), Target.LEVEL_WITH_BARE)
                         .quick(),
                 awaiting("send-1", "One thread calls convertAndSend", new Load(), Producers::invoking)
                         .with(BARE, Plays.sending(BareClient::new))

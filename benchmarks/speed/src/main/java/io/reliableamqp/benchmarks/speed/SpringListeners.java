@@ -45,7 +45,10 @@ final class SpringListeners {
     static void expert(Round round) {
         application(round)
                 .beans(round.load.json ? Json.class : Bytes.class, FewAcks.class)
-                .set("spring.rabbitmq.listener.type=direct", "spring.rabbitmq.listener.direct.prefetch=500")
+                .set(
+                        "spring.rabbitmq.listener.type=direct",
+                        "spring.rabbitmq.listener.direct.prefetch="
+                                + (round.load.bodyBytes > 64 * Load.KIB ? 200 : 1000))
                 .start(round);
         // It acknowledges the last few on a timer, and not when it stops.
         round.using(() -> Plays.pause(Duration.ofMillis(250)));

@@ -34,7 +34,7 @@ final class Stopwatch {
         Reading from = requireNonNull(start);
         Reading to = read(messages);
         double count = Math.max(1, to.messages - from.messages);
-        compiling = to.compiler - from.compiler > (to.wall - from.wall) / 2;
+        compiling = to.compiler - from.compiler > (to.wall - from.wall) / 4;
         return new EnumMap<>(Map.of(
                 RATE, count * 1e9 / (to.wall - from.wall),
                 CLIENT_CPU, (to.client - from.client) / 1e3 / count,

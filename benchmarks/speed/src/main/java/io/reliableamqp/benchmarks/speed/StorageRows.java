@@ -25,7 +25,7 @@ final class StorageRows {
     private StorageRows() {}
 
     static List<Row> all() {
-        Load orders = new Load().threads(16).perTransaction(1).json();
+        Load orders = new Load().threads(16).perTransaction(1).json().seconds(2);
         Load rows = new Load().messages(30_000);
         Load million = rows.messages(1_000_000);
         return List.of(
