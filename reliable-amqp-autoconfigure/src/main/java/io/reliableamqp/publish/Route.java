@@ -6,6 +6,7 @@ import com.rabbitmq.client.ShutdownSignalException;
 import io.reliableamqp.connection.Link;
 import io.reliableamqp.connection.Refusal;
 import java.io.IOException;
+import java.net.Socket;
 import java.time.Duration;
 import java.util.ArrayDeque;
 import java.util.Deque;
@@ -29,6 +30,7 @@ final class Route {
     private final Window window = new Window();
     private Unconfirmed unconfirmed = new Unconfirmed();
     private @Nullable Channel channel;
+    private @Nullable Socket socket;
     private long lastUsed;
 
     Route(boolean transactional, Writer writer, Answers answers) {
@@ -55,11 +57,18 @@ final class Route {
         if (transactional && unconfirmed.size() > 0) {
             return;
         }
-        while (hasWork() && open.isOpen() && unconfirmed.size() < window.size()) {
-            publish(open, waiting.removeFirst());
+        try (Burst burst = new Burst(socket, waiting.size())) {
+            publishAllBut(1, open);
         }
+        publishAllBut(0, open);
         if (transactional && unconfirmed.size() > 0) {
             commit(open, unconfirmed);
+        }
+    }
+
+    private void publishAllBut(int last, Channel open) throws IOException {
+        while (hasWork() && waiting.size() > last && open.isOpen() && unconfirmed.size() < window.size()) {
+            publish(open, waiting.removeFirst());
         }
     }
 
@@ -82,6 +91,10 @@ final class Route {
                     Link.closeQuietly(open);
                 }
                 return;
+            } catch (RuntimeException | Error e) {
+                // Nobody knows whether the broker counted it, so later confirms could match the wrong send.
+                Link.closeQuietly(open);
+                throw e;
             }
         }
     }
@@ -106,6 +119,7 @@ final class Route {
         opened.addReturnListener(written::markReturned);
         opened.addShutdownListener(signal -> writer.run(this, () -> closed(signal)));
         unconfirmed = written;
+        socket = link.socketOf(opened);
         channel = opened;
         answers.heard();
         return opened;
