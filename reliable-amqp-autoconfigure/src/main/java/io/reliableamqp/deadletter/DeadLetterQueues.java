@@ -5,6 +5,8 @@ import io.reliableamqp.DeadLetters;
 import io.reliableamqp.connection.Outage;
 import io.reliableamqp.connection.Refusal;
 import io.reliableamqp.publish.Broker;
+import io.reliableamqp.publish.Outgoing;
+import io.reliableamqp.publish.Publisher;
 import io.reliableamqp.topology.Queues;
 import java.io.IOException;
 import java.util.ArrayList;
@@ -16,6 +18,7 @@ import java.util.concurrent.locks.Lock;
 import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.Function;
 import org.springframework.amqp.AmqpException;
+import org.springframework.expression.spel.ast.Selection;
 
 /** {@link DeadLetters} as scans, one at a time per queue, so that none hides messages from another. */
 public final class DeadLetterQueues implements DeadLetters {
@@ -25,6 +28,7 @@ public final class DeadLetterQueues implements DeadLetters {
 
     private final Function<String, Place> places;
     private final Map<Place, Lock> locks = new ConcurrentHashMap<>();
+    private final Map<Place, Outgoing> unrenewed = new ConcurrentHashMap<>();
 
     /** @param places by listener id */
     public DeadLetterQueues(Function<String, Place> places) {
@@ -33,8 +37,16 @@ public final class DeadLetterQueues implements DeadLetters {
 
     @Override
     public List<DeadLetter> peek(String listenerId, int limit) {
+        Place place = places.apply(listenerId);
+        // Looking on at messages that cannot be renewed would use up their deliveries. This copy is at worst a
+        // duplicate.
+        Outgoing copy = unrenewed.get(place);
+        if (copy != null) {
+            Publisher.await(place.broker().publisher().publish(copy));
+            unrenewed.remove(place);
+        }
         List<DeadLetter> letters = new ArrayList<>();
-        scan(places.apply(listenerId), Selection.all().withLimit(limit), letter -> {
+        scan(place, Selection.all().withLimit(limit), letter -> {
             letters.add(letter.describe());
             return null;
         });
@@ -62,7 +74,11 @@ public final class DeadLetterQueues implements DeadLetters {
             if (outage != null) {
                 throw new IOException(outage.description());
             }
-            scan.run();
+            try {
+                scan.run();
+            } finally {
+                unrenewed.compute(place, (key, earlier) -> scan.unrenewed());
+            }
             return scan.removed();
         } catch (IOException | InterruptedException | RuntimeException e) {
             if (e instanceof InterruptedException) {

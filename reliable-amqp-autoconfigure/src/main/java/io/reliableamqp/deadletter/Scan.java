@@ -10,6 +10,7 @@ import com.rabbitmq.client.Envelope;
 import io.reliableamqp.DeadLetters.Selection;
 import io.reliableamqp.connection.Link;
 import io.reliableamqp.publish.Broker;
+import io.reliableamqp.publish.Outgoing;
 import io.reliableamqp.publish.Publisher;
 import io.reliableamqp.support.Wait;
 import io.reliableamqp.topology.Queues;
@@ -35,6 +36,9 @@ final class Scan {
     private static final int MAX_BYTES = 32 * 1024 * 1024;
     private static final int MAX_ROUND = 1000;
     private static final int MAX_ORDERED = 10_000;
+    /** Stands for a body that did not fit in memory beside the rest of its round. */
+    private static final byte[] LEFT_OUT = {};
+
     private static final Duration PATIENCE = Duration.ofSeconds(3);
 
     /** What to do with a selected message. */
@@ -44,7 +48,10 @@ final class Scan {
         CompletableFuture<?> on(Parked letter);
     }
 
-    private record Removal(long tag, CompletableFuture<?> allowed, boolean selected) {}
+    private record Removal(
+            long tag,
+            CompletableFuture<?> allowed,
+            @Nullable Outgoing renewal) {}
 
     private final Broker broker;
     private final Queues queues;
@@ -54,7 +61,15 @@ final class Scan {
     private final BlockingQueue<Delivery> arrived = new LinkedBlockingQueue<>();
 
     private int wanted;
-    private int largest = 1;
+    private volatile int largest = 1;
+
+    /** Of those that were there at the start, how many have not been examined; negative before the first pass. */
+    private int unseen = -1;
+
+    /** How many at the head were examined and kept, by this pass or an earlier one. */
+    private int examinedAndKept;
+
+    private @Nullable Outgoing unrenewed;
     private long keptBytes;
     private int kept;
     private int removed;
@@ -74,28 +89,51 @@ final class Scan {
         return removed;
     }
 
+    /** The copy of a worn message that could not be stored, or null. */
+    @Nullable
+    Outgoing unrenewed() {
+        return unrenewed;
+    }
+
     void run() throws IOException, InterruptedException {
-        Channel channel = broker.consuming().openChannel();
-        try {
-            pass(channel);
-        } finally {
-            Link.closeQuietly(channel);
-            awaitReturn();
+        for (boolean again = true; again; ) {
+            Channel channel = broker.consuming().openChannel();
+            try {
+                again = !pass(channel);
+            } finally {
+                Link.closeQuietly(channel);
+                awaitReturn();
+            }
         }
     }
 
-    private void pass(Channel channel) throws IOException, InterruptedException {
-        int unseen = depth(channel);
+    /** Returns false if it met far larger bodies than it expected, and must start again in smaller rounds. */
+    private boolean pass(Channel channel) throws IOException, InterruptedException {
+        int toSkip = examinedAndKept;
+        unseen = unseen < 0 ? depth(channel) : unseen + toSkip;
+        kept = 0;
+        arrived.clear();
+        boolean fitted = true;
         boolean small = unseen <= MAX_ORDERED;
         boolean unconditional = selection.equals(Selection.all().withLimit(selection.limit()));
         List<Removal> previous = List.of();
         boolean amongReturned = false;
-        for (int round = 0, size = 1; unseen > 0 && (wanted > 0 || rotating || amongReturned); round++) {
+        for (int round = 0, size = 1; fitted && unseen > 0 && (wanted > 0 || rotating || amongReturned); round++) {
             int count = Math.min(Math.min(size, unseen), unconditional && wanted > 0 ? wanted : unseen);
             List<Delivery> deliveries = fetch(channel, round, count);
-            unseen = deliveries.size() < count ? 0 : unseen - deliveries.size();
+            unseen = deliveries.size() < count ? deliveries.size() : unseen;
             List<Removal> current = new ArrayList<>();
-            deliveries.forEach(delivery -> decide(new Parked(queues.work(), delivery), small, current));
+            for (Delivery delivery : deliveries) {
+                fitted &= delivery.getBody() != LEFT_OUT;
+                if (fitted) {
+                    unseen--;
+                }
+                if (fitted && toSkip-- <= 0) {
+                    decide(new Parked(queues.work(), delivery), small, current);
+                } else {
+                    kept++;
+                }
+            }
             // What is put back goes behind what was put back earlier, so to keep the order, that must all be taken too.
             amongReturned = small
                     && kept > 0
@@ -114,14 +152,19 @@ final class Scan {
         if (kept > 0 && removed > 0 && channel.basicGet(queue, false) != null) {
             kept++;
         }
+        return fitted || (wanted == 0 && !rotating);
     }
 
     /** Each round has a consumer of its own, so that what is kept from earlier rounds uses up no prefetch. */
     private List<Delivery> fetch(Channel channel, int round, int count) throws IOException, InterruptedException {
         DefaultConsumer consumer = new DefaultConsumer(channel) {
+            private long bytes;
+
             @Override
             public void handleDelivery(String tag, Envelope envelope, BasicProperties properties, byte[] body) {
-                arrived.add(new Delivery(envelope, properties, body));
+                largest = Math.max(largest, body.length);
+                arrived.add(new Delivery(envelope, properties, bytes > MAX_BYTES ? LEFT_OUT : body));
+                bytes += body.length;
             }
         };
         // A quorum queue may still deliver to a consumer that it has reported as cancelled.
@@ -146,21 +189,23 @@ final class Scan {
     }
 
     private void decide(Parked letter, boolean mayRotate, List<Removal> removals) {
-        largest = Math.max(largest, letter.size());
+
         if (wanted > 0 && letter.isIn(selection)) {
             CompletableFuture<?> allowed = action.on(letter);
             keptBytes += allowed == null ? letter.size() : 0;
             wanted = keptBytes > MAX_BYTES ? 0 : wanted - 1;
             if (allowed != null) {
-                removals.add(new Removal(letter.tag(), allowed, true));
+                removals.add(new Removal(letter.tag(), allowed, null));
                 return;
             }
         }
         if (rotating || letter.isWorn()) {
             rotating = mayRotate;
-            removals.add(new Removal(letter.tag(), broker.publisher().publish(letter.renewal(queue)), false));
+            Outgoing renewal = letter.renewal(queue);
+            removals.add(new Removal(letter.tag(), broker.publisher().publish(renewal), renewal));
         } else {
             kept++;
+            examinedAndKept++;
         }
     }
 
@@ -178,8 +223,12 @@ final class Scan {
                 channel.basicAck(each.tag(), false);
             }
         }
-        removed += (int) due.stream().filter(Removal::selected).count();
+        removed += (int) due.stream().filter(each -> each.renewal() == null).count();
         kept += removals.size() - due.size();
+        removals.stream()
+                .filter(each -> each.renewal() != null && each.allowed().isCompletedExceptionally())
+                .findFirst()
+                .ifPresent(each -> unrenewed = each.renewal());
         return due.size() == removals.size();
     }
 

@@ -28,7 +28,7 @@ final class Handler {
     private final ListenerMethod method;
     private final @Nullable Inbox inbox;
     private final Tools tools;
-    private final Set<Attempt> unsettled = ConcurrentHashMap.newKeySet();
+    private final Set<Attempt> attempts = ConcurrentHashMap.newKeySet();
 
     Handler(Listener listener, ListenerSettings settings, ListenerMethod method, Tools tools) {
         this.listener = listener;
@@ -50,7 +50,7 @@ final class Handler {
         Incoming first = messages.get(0);
         first.trace = tools.tracing().attempt(settings.id(), messages.size() == 1 ? first.delivery.properties : null);
         Attempt attempt = new Attempt(provisional, (ended, verdict) -> settle(messages, ended, verdict));
-        unsettled.add(attempt);
+        attempts.add(attempt);
         CompletableFuture<?> result;
         try (Tracing.Scope scope = first.trace.enter()) {
             result = runOnce(messages, attempt);
@@ -58,7 +58,10 @@ final class Handler {
             result = CompletableFuture.failedFuture(e);
         }
         attempt.leaveThread();
-        result.whenComplete((value, failure) -> finish(attempt, failure));
+        result.whenComplete((value, failure) -> {
+            finish(attempt, failure);
+            forgetIfOver(attempt);
+        });
         // A stage keeps its turn until it completes or times out; a reply that awaits its confirm does not.
         return method.isAsynchronous() && !attempt.hasTimedOut() ? attempt.turn : DONE;
     }
@@ -127,7 +130,7 @@ final class Handler {
     }
 
     private void settle(List<Incoming> messages, Attempt attempt, Attempt.Verdict verdict) {
-        unsettled.remove(attempt);
+        forgetIfOver(attempt);
         Failure failure = verdict.failure();
         Incoming first = messages.get(0);
         long nanos = System.nanoTime() - attempt.began;
@@ -151,10 +154,18 @@ final class Handler {
         }
     }
 
+    /** One that is settled early is still watched, or a stage that never completes would keep its turn. */
+    private void forgetIfOver(Attempt attempt) {
+        if (attempt.isOver()) {
+            attempts.remove(attempt);
+        }
+    }
+
     /** Fails what has been unsettled for longer than {@code ack-timeout}. */
     void enforceTimeout(Executor threads) {
         long now = System.nanoTime();
-        for (Attempt attempt : unsettled) {
+        for (Attempt attempt : attempts) {
+            forgetIfOver(attempt);
             if (now - attempt.began >= settings.ackTimeout().toNanos() && !attempt.hasTimedOut()) {
                 threads.execute(() -> attempt.timeOut(this::timeout, settings.ordered()));
             }
@@ -168,10 +179,10 @@ final class Handler {
         return Failure.of(null, exception);
     }
 
-    /** How long the oldest unsettled attempt has been running. */
+    /** How long the oldest attempt has been running. */
     Duration oldest() {
         long now = System.nanoTime();
-        return Duration.ofNanos(unsettled.stream()
+        return Duration.ofNanos(attempts.stream()
                 .mapToLong(attempt -> now - attempt.began)
                 .max()
                 .orElse(0));

@@ -66,7 +66,8 @@ final class Incoming {
                 // A retry in place has no copy to carry the count.
                 properties.setHeader(History.ATTEMPTS, history.attempts());
             }
-            message = new Message(delivery.body, properties);
+            // The method may write into it, and a copy needs it as it came.
+            message = new Message(delivery.body.clone(), properties);
         }
         return message;
     }

@@ -31,6 +31,9 @@ public final class Listener {
     private static final Duration PAUSE_AFTER_REFUSAL = Duration.ofSeconds(2);
     private static final Duration TICK = Duration.ofMillis(50);
 
+    /** A new listener has the smallest prefetch until it is measured, so its first ticks come sooner. */
+    private static final Duration FIRST_TICK = Duration.ofMillis(3);
+
     /** For a queue on which replacing the consumer is not safe. */
     private static final int FIXED_PREFETCH = 50;
 
@@ -50,6 +53,7 @@ public final class Listener {
 
     private volatile @Nullable Subscription subscription;
     private volatile @Nullable String problem;
+    private volatile Duration nextTick = FIRST_TICK;
     private CompletableFuture<Void> started = CompletableFuture.completedFuture(null);
     private CompletableFuture<Void> handedBack = CompletableFuture.completedFuture(null);
     private final List<CompletableFuture<Void>> closing = new ArrayList<>();
@@ -211,11 +215,12 @@ public final class Listener {
     /** Keeps an eye on timeouts and the prefetch while there is work. An idle listener costs nothing. */
     void watch() {
         if (!watching.get() && watching.compareAndSet(false, true)) {
-            broker().timer().after(TICK, this::tick);
+            broker().timer().after(nextTick, this::tick);
         }
     }
 
     private void tick() {
+        nextTick = Duration.ofNanos(Math.min(2 * nextTick.toNanos(), TICK.toNanos()));
         watching.set(false);
         handler.enforceTimeout(serial);
         Dispatcher.Load load = dispatcher.load();

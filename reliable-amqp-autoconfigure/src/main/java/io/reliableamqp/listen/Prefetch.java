@@ -13,7 +13,7 @@ final class Prefetch {
     static final long MAX_HELD_BYTES = 64L * 1024 * 1024;
 
     /** Larger gains no speed. */
-    private static final int AMPLE = 500;
+    private static final int AMPLE = 1000;
 
     /** It shrinks when it holds this many times the work that it aims for. */
     private static final int EXCESS = 16;

@@ -7,13 +7,16 @@ import static io.reliableamqp.tests.Wire.withId;
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
+import static org.assertj.core.api.Assertions.catchThrowable;
 import static org.assertj.core.api.Assertions.tuple;
 
 import io.reliableamqp.DeadLetter;
 import io.reliableamqp.DeadLetters;
 import io.reliableamqp.DeadLetters.Selection;
+import io.reliableamqp.test.RabbitNode;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import java.util.concurrent.CompletableFuture;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -134,6 +137,39 @@ class DeadLettersTest extends Scenario {
 
         assertThat(idsOf(wire.drain(queue))).isEqualTo(odd);
         assertThat(idsOf(wire.drain(dlq))).isEqualTo(even);
+    }
+
+    @Test
+    void largeDeadLettersBehindSmallOnesAreEachSeenOnce() {
+        DeadLetters letters = startPaused();
+        wire.sendAll(dlq, ids(21));
+        List<String> large = ids(10).stream().map(id -> "large" + id).toList();
+        large.forEach(id -> wire.send("", dlq, withId(id).build(), new byte[6_000_000]));
+        awaitDepth(dlq, 31);
+
+        assertThat(letters.replay("work", Selection.all().withIds(List.of("3", "large0", "large9"))))
+                .isEqualTo(3);
+
+        assertThat(idsOf(wire.drain(queue))).containsExactly("3", "large0", "large9");
+        assertThat(idsOf(wire.drain(dlq))).hasSize(28).doesNotHaveDuplicates().doesNotContain("3", "large0", "large9");
+    }
+
+    @Test
+    void peeksAtAQueueThatRefusesRenewalsStopBeforeTheyUseUpItsMessages() {
+        wire.queue(dlq, "x-overflow", "reject-publish", "x-delivery-limit", 20);
+        DeadLetters letters =
+                start("reliable-amqp.listener.auto-startup=false", "reliable-amqp.publisher.timeout=100ms");
+        wire.sendAll(dlq, ids(3000));
+        awaitDepth(dlq, 3000);
+        RabbitNode.shared().ctl("set_policy", dlq, "^" + dlq + "$", "{\"max-length\":1}");
+
+        List<Throwable> refusals = ids(30).stream()
+                .map(look -> catchThrowable(() -> letters.peek("work", 5)))
+                .filter(Objects::nonNull)
+                .toList();
+
+        assertThat(refusals).isNotEmpty();
+        assertThat(idsOf(wire.drain(dlq))).containsAll(ids(3000));
     }
 
     @Test

@@ -88,6 +88,7 @@ public final class Demo {
 
     private ConfigurableApplicationContext startService() {
         SpringApplication application = new SpringApplication(OrderService.class);
+        application.setMainApplicationClass(OrderService.class);
         application.addInitializers((GenericApplicationContext context) ->
                 context.registerBean("faulty", Warehouse.class, () -> warehouse, bean -> bean.setPrimary(true)));
         Stream<String> quiet = Stream.of(
