@@ -60,7 +60,7 @@ public final class Meters implements OutcomeObserver {
         gauge("blocked", tags, () -> {
             monitor.probe(broker).latest();
             Outage outage = broker.publishing().outage();
-            return outage != null && outage.description().startsWith("the broker has an alarm") ? 1 : 0;
+            return outage != null && outage.isAlarm() ? 1 : 0;
         });
     }
 

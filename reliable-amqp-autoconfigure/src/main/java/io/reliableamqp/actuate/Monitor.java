@@ -75,11 +75,7 @@ public final class Monitor implements SmartLifecycle, AutoCloseable {
         ListenerSettings settings = listener.settings();
         Queues queues = settings.queues();
         List<Stage> stages = new ArrayList<>(List.of(new Stage("work", queues.work(), null)));
-        if (!settings.ordered()) {
-            settings.retries().delays().stream()
-                    .distinct()
-                    .forEach(delay -> stages.add(new Stage("retry", queues.retry(delay), Text.of(delay))));
-        }
+        settings.queuedDelays().forEach(delay -> stages.add(new Stage("retry", queues.retry(delay), Text.of(delay))));
         stages.add(new Stage("suspect", queues.suspects(), null));
         stages.add(new Stage("parked", queues.deadLetters(), null));
         return stages;

@@ -5,6 +5,7 @@ import io.reliableamqp.send.HeldSends;
 import io.reliableamqp.send.ProtectedTemplate;
 import io.reliableamqp.send.SendRules;
 import java.util.List;
+import java.util.function.UnaryOperator;
 import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.core.MessageProperties;
 import org.springframework.amqp.rabbit.config.AbstractRabbitListenerContainerFactory;
@@ -42,7 +43,7 @@ final class Hints implements RuntimeHintsRegistrar {
                 factory -> {
                     throw new UnsupportedOperationException();
                 },
-                new SendRules(List.of(), false),
+                new SendRules(List.of(), false, UnaryOperator.identity()),
                 new HeldSends());
     }
 }

@@ -123,10 +123,8 @@ final class Topology {
         ListenerSettings settings = listener.settings();
         String queue = settings.queues().work();
         List<Declaration> all = queueWithBindings(queue);
-        // An ordered listener retries in place.
-        settings.queues()
-                .companions(settings.ordered() ? List.of() : settings.retries().delays())
-                .forEach(companion -> all.add(ownOr(companion)));
+
+        settings.queues().companions(settings.queuedDelays()).forEach(companion -> all.add(ownOr(companion)));
         if (!listener.exchange().isEmpty()) {
             Declaration.OfExchange exchange = exchange(listener.exchange(), listener.exchangeType());
             all.add(exchange);

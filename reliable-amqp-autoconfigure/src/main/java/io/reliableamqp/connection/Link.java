@@ -81,8 +81,7 @@ public final class Link {
             failures = 0;
             adopt(opened);
             opened.addBlockedListener(
-                    reason -> begin(
-                            opened, System.nanoTime(), "the broker has an alarm (" + Text.oneLine(reason) + ")", null),
+                    reason -> begin(opened, System.nanoTime(), Outage.ALARM + " (" + Text.oneLine(reason) + ")", null),
                     () -> end(opened));
             opened.addShutdownListener(signal -> {
                 if (!signal.isInitiatedByApplication()) {

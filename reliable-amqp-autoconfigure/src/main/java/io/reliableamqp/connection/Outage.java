@@ -11,6 +11,12 @@ import org.jspecify.annotations.Nullable;
 public record Outage(
         long since, String description, @Nullable Throwable cause) {
 
+    static final String ALARM = "the broker has an alarm";
+
+    public boolean isAlarm() {
+        return description.startsWith(ALARM);
+    }
+
     public boolean hasLasted(Duration duration) {
         return System.nanoTime() - since >= duration.toNanos();
     }

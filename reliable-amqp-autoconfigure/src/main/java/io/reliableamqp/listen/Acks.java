@@ -5,8 +5,13 @@ import com.rabbitmq.client.ShutdownSignalException;
 import io.reliableamqp.support.Scheduler;
 import java.io.IOException;
 import java.time.Duration;
+import java.util.List;
+import java.util.NavigableSet;
+import java.util.Objects;
+import java.util.concurrent.ConcurrentSkipListSet;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.locks.ReentrantLock;
+import java.util.stream.Stream;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
@@ -21,6 +26,7 @@ final class Acks {
     private final Channel channel;
     private final Scheduler scheduler;
     private final AckLedger ledger = new AckLedger();
+    private final NavigableSet<Long> unhandled = new ConcurrentSkipListSet<>();
     private final ReentrantLock writing = new ReentrantLock();
     private final AtomicBoolean scheduled = new AtomicBoolean();
 
@@ -57,12 +63,24 @@ final class Acks {
         });
     }
 
-    /** Gives it back in the form that newer brokers do not hold against it. */
-    void returnUnhandled(long tag) {
+    /** It goes back when the channel closes, if not before. */
+    void leaveUnhandled(long tag) {
+        unhandled.add(tag);
+    }
+
+    /** Gives back the oldest so many, in the form that RabbitMQ 4.3 does not hold against them. False if there were none. */
+    boolean returnUnhandled(int most) {
+        List<Long> tags = Stream.generate(unhandled::pollFirst)
+                .limit(most)
+                .filter(Objects::nonNull)
+                .toList();
         write(() -> {
-            channel.basicNack(tag, false, true);
-            ledger.settled(tag);
+            for (long tag : tags) {
+                channel.basicNack(tag, false, true);
+                ledger.settled(tag);
+            }
         });
+        return !tags.isEmpty();
     }
 
     private void write(Frames frames) {

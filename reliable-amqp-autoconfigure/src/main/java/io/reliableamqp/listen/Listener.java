@@ -8,6 +8,7 @@ import io.reliableamqp.deadletter.Failure;
 import io.reliableamqp.deadletter.Reason;
 import io.reliableamqp.publish.Broker;
 import io.reliableamqp.support.SerialExecutor;
+import io.reliableamqp.support.Ticker;
 import io.reliableamqp.support.Wait;
 import io.reliableamqp.topology.Declaration;
 import io.reliableamqp.topology.Declarer;
@@ -17,7 +18,6 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
-import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
@@ -46,14 +46,14 @@ public final class Listener {
     private final Settler settler;
     private final Prefetch prefetch;
     private final Executor serial;
-    private final AtomicBoolean watching = new AtomicBoolean();
+    private final Ticker ticker;
 
     /** Differs for each start, so that a retry from before a stop does nothing. Null while stopped. */
     private volatile @Nullable Object run;
 
     private volatile @Nullable Subscription subscription;
     private volatile @Nullable String problem;
-    private volatile Duration nextTick = FIRST_TICK;
+
     private CompletableFuture<Void> started = CompletableFuture.completedFuture(null);
     private CompletableFuture<Void> handedBack = CompletableFuture.completedFuture(null);
     private final List<CompletableFuture<Void>> closing = new ArrayList<>();
@@ -77,6 +77,7 @@ public final class Listener {
         this.settler = new Settler(settings, tools, dispatcher);
         this.prefetch = new Prefetch(settings, System.nanoTime());
         this.serial = new SerialExecutor(tools.threads());
+        this.ticker = new Ticker(tools.broker().timer(), FIRST_TICK, TICK, this::tick);
     }
 
     /** The future completes after the first attempt to subscribe. It goes on trying for ever. */
@@ -108,9 +109,10 @@ public final class Listener {
         Subscription current = subscription;
         subscription = null;
         if (current != null) {
-            handedBack = current.retire(limit);
+            Retirement retirement = current.retire(limit);
+            handedBack = retirement.handedBack;
             closing.removeIf(CompletableFuture::isDone);
-            closing.add(current.closed());
+            closing.add(retirement.closed);
         }
     }
 
@@ -212,16 +214,12 @@ public final class Listener {
         });
     }
 
-    /** Keeps an eye on timeouts and the prefetch while there is work. An idle listener costs nothing. */
+    /** Keeps an eye on timeouts and the prefetch while there is work. */
     void watch() {
-        if (!watching.get() && watching.compareAndSet(false, true)) {
-            broker().timer().after(nextTick, this::tick);
-        }
+        ticker.keepTicking();
     }
 
-    private void tick() {
-        nextTick = Duration.ofNanos(Math.min(2 * nextTick.toNanos(), TICK.toNanos()));
-        watching.set(false);
+    private boolean tick() {
         handler.enforceTimeout(serial);
         Dispatcher.Load load = dispatcher.load();
         Duration oldest = handler.oldest();
@@ -229,9 +227,7 @@ public final class Listener {
         if (current != null) {
             current.review(load, oldest);
         }
-        if (load.running() > 0 || (current != null && current.hasWork()) || !oldest.isZero()) {
-            watch();
-        }
+        return load.running() > 0 || (current != null && current.hasWork()) || !oldest.isZero();
     }
 
     public ListenerSettings settings() {

@@ -4,6 +4,7 @@ import io.reliableamqp.support.SetupException;
 import io.reliableamqp.support.Text;
 import io.reliableamqp.topology.Queues;
 import java.time.Duration;
+import java.util.List;
 
 /**
  * One listener's settings, after defaults and overrides.
@@ -66,6 +67,11 @@ public record ListenerSettings(
 
     public boolean ordered() {
         return !orderBy.isEmpty();
+    }
+
+    /** The delays that have a retry queue. An ordered listener retries in place. */
+    public List<Duration> queuedDelays() {
+        return ordered() ? List.of() : retries.delays().stream().distinct().toList();
     }
 
     /** How many messages the method can have at once. */

@@ -5,30 +5,18 @@ import com.rabbitmq.client.Channel;
 import com.rabbitmq.client.DefaultConsumer;
 import com.rabbitmq.client.Envelope;
 import com.rabbitmq.client.GetResponse;
-import io.reliableamqp.connection.Link;
 import io.reliableamqp.connection.Refusal;
-import io.reliableamqp.support.Wait;
 import java.io.IOException;
 import java.time.Duration;
-import java.util.NavigableSet;
-import java.util.Objects;
-import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.ConcurrentSkipListSet;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicLong;
-import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /** A listener's consumer on one physical channel, from opening to closing. */
 final class Subscription extends DefaultConsumer implements Delivery.Source {
 
-    private static final Duration ANSWER_TIME = Duration.ofSeconds(2);
-    private static final Duration PATIENCE = Duration.ofSeconds(1);
-    private static final Duration PATIENCE_FOR_ORDER = Duration.ofSeconds(5);
-    private static final Duration HAND_BACK_PAUSE = Duration.ofMillis(30);
-    private static final Duration ACKS_PASSED_ON = Duration.ofMillis(100);
-    private static final int HAND_BACK_STEP = 16;
+    private static final Duration SLOW = Duration.ofSeconds(1);
 
     private final Listener listener;
     private final String queue;
@@ -37,8 +25,6 @@ final class Subscription extends DefaultConsumer implements Delivery.Source {
     private final @Nullable Prefetch automatic;
     private final AtomicInteger held = new AtomicInteger();
     private final AtomicLong heldBytes = new AtomicLong();
-    private final NavigableSet<Long> unhandled = new ConcurrentSkipListSet<>();
-    private final CompletableFuture<Void> closed = new CompletableFuture<>();
     private final AtomicBoolean cancelled = new AtomicBoolean();
     private volatile int prefetch;
     private volatile String consumerTag = "";
@@ -85,7 +71,7 @@ final class Subscription extends DefaultConsumer implements Delivery.Source {
             }
         }
         if (turningAway) {
-            unhandled.add(envelope.getDeliveryTag());
+            acks.leaveUnhandled(envelope.getDeliveryTag());
         } else {
             quarantine.admit(hold(envelope, properties, body, false));
         }
@@ -120,7 +106,7 @@ final class Subscription extends DefaultConsumer implements Delivery.Source {
         switch (end) {
             case ACK -> acks.ack(tag, delivery.suspect ? 1 : (prefetch + 1) / 2);
             case REQUEUE -> acks.requeue(tag);
-            case DROP -> unhandled.add(tag);
+            case DROP -> acks.leaveUnhandled(tag);
         }
         heldBytes.addAndGet(-delivery.body.length);
         held.decrementAndGet();
@@ -142,11 +128,9 @@ final class Subscription extends DefaultConsumer implements Delivery.Source {
             return;
         }
         ListenerSettings settings = listener.settings();
-        // An ordered listener resizes only by closing its channel, since cancelling would make another instance the
-        // active
-        // one while this one still works. That waits for every running key, so not while a slow one is all that runs.
-        boolean slowKey =
-                settings.ordered() && load.running() < settings.concurrency() && oldest.compareTo(PATIENCE) > 0;
+        // Cancelling would make another instance the active one, so an ordered listener resizes by closing its channel.
+        // That waits for every running key, so not while a slow one is all that runs.
+        boolean slowKey = settings.ordered() && load.running() < settings.concurrency() && oldest.compareTo(SLOW) > 0;
         int size = slowKey ? prefetch : automatic.review(load, held.get(), System.nanoTime());
         if (turningAway || size < prefetch || (size > prefetch && settings.ordered())) {
             listener.replace(this);
@@ -179,42 +163,20 @@ final class Subscription extends DefaultConsumer implements Delivery.Source {
                 false);
     }
 
-    /**
-     * Starts nothing new, lets what is running finish for at most that long, and closes the channel, which hands back
-     * the rest in order. Call it once.
-     *
-     * @return completes when the rest is handed back, which can be before {@link #closed()}
-     */
-    CompletableFuture<Void> retire(Duration limit) {
+    /** Starts nothing new, and lets what is running finish for at most that long. Call it once. */
+    Retirement retire(Duration limit) {
         retiring = true;
-        CompletableFuture<Void> handedBack = new CompletableFuture<>();
+        Retirement retirement = new Retirement(this, acks, listener.settings(), listener.threads());
         listener.threads().execute(() -> {
-            long began = System.nanoTime();
             quarantine.withdraw();
             listener.dispatcher().withdraw(this);
-            Duration patience = listener.settings().concurrency() == 1 ? PATIENCE_FOR_ORDER : PATIENCE;
-            if (!listener.settings().ordered()
-                    && limit.compareTo(patience) > 0
-                    && !Wait.until(this::isDone, patience)) {
-                listener.threads().execute(() -> {
-                    handBackEarly();
-                    handedBack.complete(null);
-                });
-            }
-            Wait.until(this::isDone, limit.minusNanos(System.nanoTime() - began));
-            Wait.finished(CompletableFuture.runAsync(this::close, listener.threads()), ANSWER_TIME);
-            closed.complete(null);
-            handedBack.complete(null);
+            retirement.run(limit);
         });
-        return handedBack;
-    }
-
-    private boolean isDone() {
-        return held.get() == 0 || !isOpen();
+        return retirement;
     }
 
     /** Returns false if it was cancelled already, or the channel is gone. */
-    private boolean cancel() {
+    boolean cancel() {
         try {
             if (cancelled.compareAndSet(false, true)) {
                 getChannel().basicCancel(consumerTag);
@@ -224,32 +186,6 @@ final class Subscription extends DefaultConsumer implements Delivery.Source {
             // The channel has handed everything back.
         }
         return false;
-    }
-
-    /** A slow handler keeps the channel open, and other consumers should not have to wait for it. */
-    private void handBackEarly() {
-        cancel();
-        // RabbitMQ 3 shuffles returns that come in a rush.
-        while (!Wait.until(() -> !isOpen(), HAND_BACK_PAUSE) && !unhandled.isEmpty()) {
-            Stream.generate(unhandled::pollFirst)
-                    .limit(HAND_BACK_STEP)
-                    .filter(Objects::nonNull)
-                    .forEach(acks::returnUnhandled);
-        }
-    }
-
-    /** The broker forgets the acks that a closing channel has not yet passed on to a quorum queue. */
-    private void close() {
-        acks.flush();
-        // Cancelling waits for the queue, but would let a standby consumer overtake what this one still holds.
-        if (listener.settings().ordered() || listener.settings().concurrency() == 1 || !cancel()) {
-            Wait.until(() -> !isOpen(), ACKS_PASSED_ON);
-        }
-        Link.closeQuietly(getChannel());
-    }
-
-    CompletableFuture<Void> closed() {
-        return closed;
     }
 
     @Override

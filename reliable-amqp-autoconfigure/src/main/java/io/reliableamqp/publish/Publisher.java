@@ -10,6 +10,7 @@ import io.reliableamqp.connection.Link;
 import io.reliableamqp.connection.Outage;
 import io.reliableamqp.support.Scheduler;
 import io.reliableamqp.support.Text;
+import io.reliableamqp.support.Ticker;
 import io.reliableamqp.topology.Declarer;
 import java.time.Duration;
 import java.util.List;
@@ -18,7 +19,6 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionException;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.Semaphore;
-import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.ObjLongConsumer;
 import org.jspecify.annotations.Nullable;
 
@@ -42,14 +42,14 @@ public final class Publisher {
 
     private final Link link;
     private final Duration timeout;
-    private final Scheduler timer;
+    private final Ticker sweeper;
     private final Writer writer;
 
     /** Counts bytes. A small message weighs as much as its share of the count, so one bound serves for both. */
     private final Semaphore room = new Semaphore(MAX_UNCONFIRMED_BYTES, true);
 
     private final Set<Send> open = ConcurrentHashMap.newKeySet();
-    private final AtomicBoolean sweeping = new AtomicBoolean();
+
     private volatile boolean closed;
     private volatile @Nullable ObjLongConsumer<@Nullable Throwable> meter;
     private volatile CompletableFuture<?> probing = CompletableFuture.completedFuture(null);
@@ -58,7 +58,7 @@ public final class Publisher {
     Publisher(Link link, Duration timeout, Declarer declarer, Scheduler timer) {
         this.link = link;
         this.timeout = timeout;
-        this.timer = timer;
+        this.sweeper = new Ticker(timer, SWEEP, SWEEP, this::sweep);
         this.writer = new Writer(link, timeout, declarer, timer);
     }
 
@@ -150,7 +150,7 @@ public final class Publisher {
             send.fail(Publisher::shutDown);
         } else {
             writer.submit(send);
-            keepSweeping();
+            sweeper.keepTicking();
         }
         return send.outcome;
     }
@@ -163,15 +163,8 @@ public final class Publisher {
         return (int) Math.min(bytes, MAX_UNCONFIRMED_BYTES);
     }
 
-    private void keepSweeping() {
-        if (!sweeping.get() && sweeping.compareAndSet(false, true)) {
-            timer.after(SWEEP, this::sweep);
-        }
-    }
-
     /** The timer keeps the deadlines, because the writer may be stuck in the socket. */
-    private void sweep() {
-        sweeping.set(false);
+    private boolean sweep() {
         Answers answers = writer.answers();
         for (Send send : open) {
             if (answers.hasExpired(send.began)) {
@@ -182,9 +175,7 @@ public final class Publisher {
                 send.fail(this::timedOut);
             }
         }
-        if (!open.isEmpty()) {
-            keepSweeping();
-        }
+        return !open.isEmpty();
     }
 
     private UnconfirmedException timedOut(Outgoing message) {

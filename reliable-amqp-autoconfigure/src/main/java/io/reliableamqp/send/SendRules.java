@@ -26,10 +26,6 @@ public final class SendRules {
     private final boolean transactional;
     private final UnaryOperator<BasicProperties> traced;
 
-    public SendRules(List<String> allowUnroutable, boolean transactional) {
-        this(allowUnroutable, transactional, UnaryOperator.identity());
-    }
-
     /**
      * @param allowUnroutable patterns of exchanges that may have no subscriber, or be gone
      * @param transactional whether every send uses a transactional channel

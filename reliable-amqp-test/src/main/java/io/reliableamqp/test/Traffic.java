@@ -160,9 +160,7 @@ public final class Traffic implements OutcomeObserver {
             ListenerSettings settings = listener.settings();
             Channel channel = listener.broker().consuming().openChannel();
             channel.queuePurge(settings.queues().work());
-            for (Queue queue : settings.queues()
-                    .companions(
-                            settings.ordered() ? List.of() : settings.retries().delays())) {
+            for (Queue queue : settings.queues().companions(settings.queuedDelays())) {
                 channel.queuePurge(queue.getName());
             }
             channel.abort();

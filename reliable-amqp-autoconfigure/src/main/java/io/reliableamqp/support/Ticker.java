@@ -1,0 +1,42 @@
+package io.reliableamqp.support;
+
+import java.time.Duration;
+import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.function.BooleanSupplier;
+
+/** Runs a check at intervals, but only while there is something to check, so that an idle application costs nothing. */
+public final class Ticker {
+
+    private final Scheduler timer;
+    private final Duration interval;
+    private final BooleanSupplier check;
+    private final AtomicBoolean scheduled = new AtomicBoolean();
+    private volatile Duration next;
+
+    /**
+     * @param first the first interval, which doubles until it reaches the usual one
+     * @param check returns whether it wants another tick
+     */
+    public Ticker(Scheduler timer, Duration first, Duration interval, BooleanSupplier check) {
+        this.timer = timer;
+        this.next = first;
+        this.interval = interval;
+        this.check = check;
+    }
+
+    /** Cheap enough to call for every message. */
+    public void keepTicking() {
+        if (!scheduled.get() && scheduled.compareAndSet(false, true)) {
+            timer.after(next, this::tick);
+        }
+    }
+
+    private void tick() {
+        next = Duration.ofNanos(Math.min(2 * next.toNanos(), interval.toNanos()));
+        // Cleared first, so that work which arrives during the check is not missed.
+        scheduled.set(false);
+        if (check.getAsBoolean()) {
+            keepTicking();
+        }
+    }
+}
