@@ -54,9 +54,11 @@ public final class StorageAutoConfiguration {
     @Bean
     @Conditional(HasOutbox.class)
     @DependsOnDatabaseInitialization
-    Outbox reliableAmqpOutbox(ReliableAmqpProperties properties, Infrastructure infrastructure, BeanFactory beans) {
+    Outbox reliableAmqpOutbox(
+            ReliableAmqpProperties properties, Infrastructure infrastructure, BeanAdapter adapter, BeanFactory beans) {
         return new Outbox(
                 database(OUTBOX + " is true", properties, beans),
+                adapter.held(),
                 infrastructure.broker(""),
                 properties.publisher().timeout());
     }

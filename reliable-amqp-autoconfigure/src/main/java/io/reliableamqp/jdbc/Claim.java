@@ -1,5 +1,6 @@
 package io.reliableamqp.jdbc;
 
+import static io.reliableamqp.jdbc.Row.ids;
 import static java.util.Objects.requireNonNull;
 import static java.util.stream.Collectors.groupingBy;
 
@@ -108,8 +109,12 @@ final class Claim {
                 .map(each -> heads.get(each.getKey()))
                 .filter(Objects::nonNull)
                 .toList();
-        table.letWait(ids(table.lockIfFree(blockers).stream()
-                .filter(head -> !head.isFresh() && head.dueAt() != Row.WAITING)
+        List<Row> locked = table.lockIfFree(blockers);
+        // A head waits only if somebody has deleted the row before it by hand.
+        table.schedule(
+                ids(locked.stream().filter(head -> head.dueAt() == Row.WAITING).toList()));
+        table.letWait(ids(locked.stream()
+                .filter(head -> !head.isFresh())
                 .flatMap(head -> onPage(head).stream().filter(row -> row.id() > head.id()))
                 .toList()));
     }
@@ -120,9 +125,5 @@ final class Claim {
 
     private List<Row> onPage(Row ofSameKey) {
         return byKey.getOrDefault(ofSameKey.key(), List.of());
-    }
-
-    private static List<Long> ids(List<Row> rows) {
-        return rows.stream().map(Row::id).toList();
     }
 }

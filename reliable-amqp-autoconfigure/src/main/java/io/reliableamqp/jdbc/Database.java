@@ -11,6 +11,7 @@ import java.sql.Connection;
 import java.sql.SQLException;
 import java.util.function.Function;
 import javax.sql.DataSource;
+import org.jspecify.annotations.Nullable;
 import org.springframework.aop.framework.AopProxyUtils;
 import org.springframework.core.io.ClassPathResource;
 import org.springframework.dao.DataAccessException;
@@ -50,9 +51,7 @@ public final class Database {
                 : source;
         this.transactions = transactions;
         this.joined = new JdbcTemplate(this.source);
-        TransactionTemplate probe = new TransactionTemplate(transactions);
-        probe.setPropagationBehavior(TransactionDefinition.PROPAGATION_REQUIRES_NEW);
-        this.dialect = requireNonNull(probe.execute(status -> {
+        this.dialect = requireNonNull(probe().execute(status -> {
             if (!TransactionSynchronizationManager.hasResource(this.source)) {
                 throw new SetupException(
                         "The primary transaction manager, a "
@@ -67,8 +66,16 @@ public final class Database {
         this.createsTables = createAlways || (createIfEmbedded && dialect == Dialect.H2);
     }
 
-    boolean isManagedBy(Object manager) {
-        return manager.equals(requireNonNullElse(AopProxyUtils.getSingletonTarget(transactions), transactions));
+    /** For asking at start-up how the application's transactions behave. */
+    TransactionTemplate probe() {
+        TransactionTemplate probe = new TransactionTemplate(transactions);
+        probe.setPropagationBehavior(TransactionDefinition.PROPAGATION_REQUIRES_NEW);
+        return probe;
+    }
+
+    boolean isManagedBy(@Nullable Object manager) {
+        return requireNonNullElse(AopProxyUtils.getSingletonTarget(transactions), transactions)
+                .equals(manager);
     }
 
     /** Whether a failed statement has doomed the application's transaction. PostgreSQL's commit would not say so. */

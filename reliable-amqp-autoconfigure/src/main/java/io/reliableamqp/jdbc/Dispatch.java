@@ -1,5 +1,8 @@
 package io.reliableamqp.jdbc;
 
+import static java.util.stream.Collectors.counting;
+import static java.util.stream.Collectors.groupingBy;
+
 import io.reliableamqp.UnconfirmedException;
 import io.reliableamqp.jdbc.Claim.Run;
 import io.reliableamqp.jdbc.OutboxTable.Locked;
@@ -12,6 +15,7 @@ import java.time.Instant;
 import java.util.ArrayList;
 import java.util.HashSet;
 import java.util.List;
+import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionException;
@@ -26,11 +30,26 @@ final class Dispatch {
     /** How long a slow answer may keep a transaction open and other keys waiting. */
     private static final Duration PATIENCE = Duration.ofMillis(500);
 
+    /** Three quarters of the publisher's room, where a small message counts as 8 KiB. The rest is the application's. */
+    private static final long MOST_OPEN_BYTES = 24 * 1024 * 1024;
+
+    private static final long LEAST_WEIGHT = 8 * 1024;
+
+    /** A full queue keeps each send open until the deadline, so a destination with this many gets no more. */
+    private static final int MOST_LATE_PER_DESTINATION = 128;
+
+    private static final CompletableFuture<?> NOT_SENT = CompletableFuture.failedFuture(new IllegalStateException());
+    private static final Duration NOT_SENT_PAUSE = Duration.ofSeconds(2);
+
     private static final Duration FIRST_PAUSE = Duration.ofSeconds(1);
     private static final Duration LONGEST_PAUSE = Duration.ofMinutes(1);
 
     /** @param continuesKey whether deleting it must schedule the next row of its key */
-    private record Sent(Row row, boolean continuesKey, CompletableFuture<?> answer) {}
+    private record Sent(Row row, List<String> destination, boolean continuesKey, CompletableFuture<?> answer) {
+        Sent continuingKey() {
+            return new Sent(row, destination, true, answer);
+        }
+    }
 
     private final Publisher publisher;
     private final Duration reservation;
@@ -49,12 +68,20 @@ final class Dispatch {
     boolean send(OutboxTable table, List<Run> runs) {
         long deadline = System.nanoTime() + PATIENCE.toNanos();
         List<Sent> all = new ArrayList<>();
+        Map<List<String>, Long> lateByDestination = late.stream().collect(groupingBy(Sent::destination, counting()));
+        long lateBytes = late.stream().mapToLong(sent -> weight(sent.row)).sum();
         List<Run> going = runs;
         for (int position = 0; !going.isEmpty(); position++) {
             List<Sent> wave = new ArrayList<>(going.size());
+            long openBytes = lateBytes;
             for (Run run : going) {
                 Locked next = run.rows().get(position);
-                wave.add(new Sent(next.row(), !next.row().isFresh(), publish(next)));
+                List<String> destination =
+                        List.of(next.message().exchange(), next.message().routingKey());
+                boolean room = openBytes < MOST_OPEN_BYTES
+                        && lateByDestination.getOrDefault(destination, 0L) < MOST_LATE_PER_DESTINATION;
+                openBytes += room ? weight(next.row()) : 0;
+                wave.add(new Sent(next.row(), destination, !next.row().isFresh(), room ? publish(next) : NOT_SENT));
             }
             Wait.finished(
                     CompletableFuture.allOf(wave.stream().map(Sent::answer).toArray(CompletableFuture<?>[]::new)),
@@ -69,13 +96,17 @@ final class Dispatch {
                     further.add(run);
                     all.add(sent);
                 } else {
-                    all.add(hasMore || run.cutShort() ? new Sent(sent.row, true, sent.answer) : sent);
+                    all.add(hasMore || run.cutShort() ? sent.continuingKey() : sent);
                 }
             }
             going = further;
         }
         record(table, all);
         return all.stream().anyMatch(Sent::continuesKey);
+    }
+
+    private static long weight(Row row) {
+        return Math.max(row.bytes(), LEAST_WEIGHT);
     }
 
     private CompletableFuture<?> publish(Locked row) {
@@ -107,8 +138,12 @@ final class Dispatch {
         List<Postponement> postponed = new ArrayList<>();
         for (Sent sent : sends) {
             Row row = sent.row;
+            if (sent.answer == NOT_SENT) {
+                postponed.add(new Postponement(row.id(), after(NOT_SENT_PAUSE), row.attempts(), ""));
+                continue;
+            }
             if (!sent.answer.isDone()) {
-                late.add(new Sent(row, true, sent.answer));
+                late.add(sent.continuingKey());
                 postponed.add(new Postponement(row.id(), after(reservation), row.attempts(), ""));
                 continue;
             }

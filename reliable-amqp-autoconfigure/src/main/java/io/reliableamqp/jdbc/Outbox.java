@@ -6,6 +6,7 @@ import static java.util.stream.Collectors.toSet;
 import io.reliableamqp.publish.Broker;
 import io.reliableamqp.send.HeldSends;
 import io.reliableamqp.send.Parcel;
+import io.reliableamqp.support.SetupException;
 import java.time.Duration;
 import java.time.Instant;
 import java.util.Collection;
@@ -42,11 +43,19 @@ public final class Outbox implements HeldSends.Store, SmartLifecycle {
     private final OutboxTable inApplicationTransaction;
     private volatile @Nullable Relay relay;
 
-    public Outbox(Database database, Broker broker, Duration publisherTimeout) {
+    public Outbox(Database database, HeldSends held, Broker broker, Duration publisherTimeout) {
         this.database = database;
         this.broker = broker;
         this.publisherTimeout = publisherTimeout;
         this.inApplicationTransaction = new OutboxTable(database.joined, database.dialect);
+        database.probe().executeWithoutResult(status -> {
+            if (!database.isManagedBy(held.holdingManager())) {
+                throw new SetupException(
+                        "The outbox cannot see the transactions of the primary transaction manager, so sends would bypass it.",
+                        "Make the JDBC or JPA manager itself the primary bean of this context: not a wrapper, not a parent"
+                                + " context's, and not one that a BeanPostProcessor needs. Leave its synchronization on.");
+            }
+        });
         database.requireTable("outbox", OutboxTable.COLUMNS);
     }
 

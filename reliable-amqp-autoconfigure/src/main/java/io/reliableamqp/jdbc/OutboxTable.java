@@ -155,13 +155,25 @@ final class OutboxTable {
             // Without the hint MySQL scans a small table, and waits for the rows that others have locked.
             sql.update((dialect == Dialect.MYSQL ? "delete o from" : "delete from") + byId + among(ids));
         }
-        List<Long> next = keysToContinue.stream()
-                .flatMap(key -> ofKeys(List.of(key), Long.MAX_VALUE, 1).stream())
-                .map(Row::id)
-                .toList();
-        if (!next.isEmpty()) {
+        for (Collection<Long> keys = keysToContinue; !keys.isEmpty(); ) {
+            List<Row> next = keys.stream()
+                    .flatMap(key -> ofKeys(List.of(key), Long.MAX_VALUE, 1).stream())
+                    .toList();
+            List<Long> locked = Row.ids(lock(Row.ids(next)));
+            schedule(locked);
+            // A row that committed late may have been another relay's, and gone while we waited for its lock.
+            keys = next.stream()
+                    .filter(row -> !locked.contains(row.id()))
+                    .map(Row::key)
+                    .toList();
+        }
+    }
+
+    /** Makes these locked rows due now, unless they have a time already. */
+    void schedule(List<Long> ids) {
+        if (!ids.isEmpty()) {
             sql.update("update%s set due_at = %s%s and due_at in (%s, %s)"
-                    .formatted(byId, System.currentTimeMillis(), among(next), FRESH, WAITING));
+                    .formatted(byId, System.currentTimeMillis(), among(ids), FRESH, WAITING));
         }
     }
 

@@ -2,6 +2,7 @@ package io.reliableamqp.jdbc;
 
 import java.sql.ResultSet;
 import java.sql.SQLException;
+import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -30,6 +31,10 @@ record Row(long id, @Nullable Long key, long dueAt, int attempts, long bytes) {
                 columns.getLong(3),
                 columns.getInt(4),
                 columns.getLong(5));
+    }
+
+    static List<Long> ids(List<Row> rows) {
+        return rows.stream().map(Row::id).toList();
     }
 
     boolean isFresh() {

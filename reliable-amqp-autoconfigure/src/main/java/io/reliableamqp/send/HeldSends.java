@@ -47,6 +47,12 @@ public final class HeldSends {
         this.store = store;
     }
 
+    /** The manager of the transaction that holds this thread's sends, if any does. */
+    public @Nullable Object holdingManager() {
+        Transaction current = transaction.get();
+        return current == null ? null : current.manager;
+    }
+
     boolean isHolding() {
         return transaction.get() != null || listener.get() != null;
     }
@@ -81,7 +87,7 @@ public final class HeldSends {
                         && execution.isNewTransaction()
                         && !execution.isReadOnly()
                         && TransactionSynchronizationManager.isSynchronizationActive()) {
-                    Transaction begun = new Transaction(execution);
+                    Transaction begun = new Transaction(manager, execution);
                     TransactionSynchronizationManager.registerSynchronization(begun);
                     transaction.set(begun);
                 }
@@ -90,8 +96,8 @@ public final class HeldSends {
             @Override
             public void beforeCommit(TransactionExecution execution) {
                 Transaction current = transaction.get();
-                if (current != null && current.execution.equals(execution) && !execution.isRollbackOnly()) {
-                    current.commit(manager);
+                if (current != null && current.execution.equals(execution) && !current.doomed) {
+                    current.commit();
                 }
             }
         });
@@ -99,17 +105,26 @@ public final class HeldSends {
 
     private final class Transaction implements TransactionSynchronization {
 
+        private final Object manager;
         private final TransactionExecution execution;
         private final List<Parcel> parcels = new ArrayList<>();
         private final IdentityHashMap<Object, Integer> savepoints = new IdentityHashMap<>();
+        private boolean doomed;
         private boolean committing;
         private boolean stored;
 
-        Transaction(TransactionExecution execution) {
+        Transaction(Object manager, TransactionExecution execution) {
+            this.manager = manager;
             this.execution = execution;
         }
 
-        void commit(Object manager) {
+        /** JPA's manager starts to commit a rollback-only transaction, and then fails by itself. */
+        @Override
+        public void beforeCommit(boolean readOnly) {
+            doomed = execution.isRollbackOnly();
+        }
+
+        void commit() {
             // A constraint violation must come before the sends, and an entity callback may still add one.
             if (execution instanceof TransactionStatus status) {
                 status.flush();
@@ -118,6 +133,11 @@ public final class HeldSends {
             transaction.remove();
             if (parcels.isEmpty()) {
                 return;
+            }
+            if (execution.isRollbackOnly()) {
+                // Spring would commit the data anyway, and would not roll back for an UnexpectedRollbackException.
+                throw new IllegalStateException(
+                        "The transaction was marked rollback-only during its commit, so it and its sends are undone");
             }
             List<Parcel> rest = store.get().keep(manager, parcels);
             stored = rest.size() < parcels.size();

@@ -62,6 +62,25 @@ class BrokerOutageTest {
     }
 
     @Test
+    void aBacklogForAFullQueueLeavesRoomForOtherRowsAndForDirectSends() throws Exception {
+        try (Site site = new Site(Stack.POSTGRESQL_JDBC)) {
+            String full = site.wire.queue(
+                    Wire.unique("q"), "x-queue-type", "classic", "x-max-length", 0, "x-overflow", "reject-publish");
+            Shop shop = site.shop("reliable-amqp.publisher.timeout=10m");
+            // More than the publisher may have unconfirmed.
+            shop.commit(() -> IntStream.range(0, 5000).forEach(number -> shop.send("", full, "waits")));
+            shop.order("row");
+
+            assertThat(Wire.text(site.wire.take(site.queue))).isEqualTo("row");
+            shop.send("direct");
+            assertThat(Wire.text(site.wire.take(site.queue))).isEqualTo("direct");
+
+            // So that the shutdown need not wait for the open sends.
+            site.wire.call(channel -> channel.queueDelete(full));
+        }
+    }
+
+    @Test
     void aFullQueueHoldsUpOnlyTheKeysThatGoToIt() throws Exception {
         try (Site site = new Site(Stack.POSTGRESQL_JDBC)) {
             String full = site.wire.queue(

@@ -32,6 +32,8 @@ import org.springframework.dao.DataIntegrityViolationException;
 import org.springframework.transaction.TransactionExecution;
 import org.springframework.transaction.TransactionExecutionListener;
 import org.springframework.transaction.support.AbstractPlatformTransactionManager;
+import org.springframework.transaction.support.TransactionSynchronization;
+import org.springframework.transaction.support.TransactionSynchronizationManager;
 
 /** Each test leaves the outbox and the queue empty, so that one application serves them all. */
 @ParameterizedClass
@@ -219,6 +221,23 @@ class OutboxTest {
         assertThat(outbox.discard(List.of(id, -1L))).isOne();
         assertThat(texts(site.arrivals())).containsExactly("d:1");
         assertThat(outbox.backlog()).isEqualTo(new Outbox.Backlog(0, Duration.ZERO));
+    }
+
+    @Test
+    void aTransactionThatAHookMarksRollbackOnlyCommitsNeitherDataNorSend() {
+        assertThatThrownBy(() -> shop.transactions.executeWithoutResult(status -> {
+                    shop.order("marked");
+                    TransactionSynchronizationManager.registerSynchronization(new TransactionSynchronization() {
+                        @Override
+                        public void beforeCommit(boolean readOnly) {
+                            status.setRollbackOnly();
+                        }
+                    });
+                }))
+                .hasMessageContaining("rollback-only");
+
+        assertThat(site.entries("marked")).isZero();
+        assertThat(site.arrivals()).isEmpty();
     }
 
     /** Runs once, after the outbox has written its rows. */

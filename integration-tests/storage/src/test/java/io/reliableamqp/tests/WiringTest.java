@@ -202,6 +202,22 @@ class WiringTest {
                 .hasMessageContaining("does not manage the primary DataSource");
     }
 
+    static class Unseen {
+
+        @Bean
+        JdbcTransactionManager transactionManager(DataSource source) {
+            JdbcTransactionManager manager = new JdbcTransactionManager(source);
+            manager.setTransactionSynchronization(JdbcTransactionManager.SYNCHRONIZATION_NEVER);
+            return manager;
+        }
+    }
+
+    @Test
+    void aManagerWhoseTransactionsWouldBypassTheOutboxStopsStartUp() {
+        assertThatThrownBy(() -> site.start(List.of(Unseen.class), Site.OUTBOX))
+                .hasMessageContaining("would bypass it");
+    }
+
     @Test
     void anUnsupportedDatabaseStopsStartUp() throws Exception {
         DataSource oracle = mock(DataSource.class, RETURNS_DEEP_STUBS);
