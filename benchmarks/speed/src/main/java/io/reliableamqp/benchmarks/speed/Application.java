@@ -25,7 +25,6 @@ final class Application {
     static final List<String> CLOUD_STREAM =
             List.of("org.springframework.cloud.", "org.springframework.boot.integration.");
     static final String MODULITH = "org.springframework.modulith.";
-    static final String METRICS = "org.springframework.boot.micrometer.";
 
     /** Boot's core and RabbitMQ support. */
     private static final List<String> CORE =
@@ -35,7 +34,7 @@ final class Application {
     static final List<String> ACTUATOR_AND_JACKSON = List.of(
             "org.springframework.boot.actuate.",
             "org.springframework.boot.health.",
-            METRICS,
+            "org.springframework.boot.micrometer.",
             "org.springframework.boot.jackson.");
 
     private final List<String> packages = new ArrayList<>(CORE);

@@ -11,13 +11,14 @@ import static io.reliableamqp.benchmarks.speed.Target.atLeast;
 import static io.reliableamqp.benchmarks.speed.Target.atMost;
 import static java.util.Objects.requireNonNull;
 
+import io.reliableamqp.autoconfigure.ReliableAmqpAutoConfiguration;
 import java.util.List;
 
 /** From one application's send to another's handler. */
 final class FlowRows {
 
     private static final Load ORDERS = SendRows.THREADS_64.json();
-    private static final String NO_METRICS = "reliable-amqp, no metrics";
+    private static final String NO_METRICS = "reliable-amqp, no meters";
 
     private FlowRows() {}
 
@@ -31,7 +32,10 @@ final class FlowRows {
                         .expect(atLeast(2, PLAIN), Target.LEVEL_WITH_EXPERT, Target.LEVEL_WITH_BARE)
                         .quick(),
                 latency(),
-                new Row("metrics", "One thread publishes to one listener, with metrics and without", SendRows.PIPELINED)
+                new Row(
+                                "metrics",
+                                "One thread publishes to one listener, with the starter's meters and without",
+                                SendRows.PIPELINED)
                         .with(OURS, Plays.flowing(Producers::publisher, OurListeners::listen))
                         .with(
                                 NO_METRICS,
@@ -45,7 +49,9 @@ final class FlowRows {
     }
 
     private static Application unmetered(Application application) {
-        return application.without(List.of(Application.METRICS));
+        return application
+                .without(List.of(Application.STARTER))
+                .using(List.of(ReliableAmqpAutoConfiguration.class.getName()));
     }
 
     private static Row latency() {

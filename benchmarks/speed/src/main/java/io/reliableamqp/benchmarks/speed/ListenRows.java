@@ -22,7 +22,7 @@ final class ListenRows {
         return List.of(
                 idle("listen", "A listener that does nothing", backlog.messages(60_000))
                         .with(PLAIN, Plays.draining(SpringListeners::plain))
-                        .with(STREAM, Plays.draining(SpringListeners::stream))
+                        .with(STREAM, backlog.messages(20_000), Plays.draining(SpringListeners::stream))
                         .expect(atLeast(2, PLAIN))
                         .quick(),
                 idle(

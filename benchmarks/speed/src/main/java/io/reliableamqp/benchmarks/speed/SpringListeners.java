@@ -50,8 +50,8 @@ final class SpringListeners {
                         "spring.rabbitmq.listener.direct.prefetch="
                                 + (round.load.bodyBytes > 64 * Load.KIB ? 200 : 1000))
                 .start(round);
-        // It acknowledges the last few on a timer, and not when it stops.
-        round.using(() -> Plays.pause(Duration.ofMillis(250)));
+        // It acknowledges the last few on a timer, and not when it stops. A quicker timer races with its own acks.
+        round.using(() -> Plays.pause(Duration.ofMillis(round.work.count() % 100 == 0 ? 50 : 1300)));
     }
 
     /** With the prefetch of {@code @RabbitListener}: the binder's own is 1. */
@@ -80,7 +80,7 @@ final class SpringListeners {
         ContainerCustomizer<DirectMessageListenerContainer> customizer() {
             return container -> {
                 container.setMessagesPerAck(100);
-                container.setAckTimeout(100);
+                container.setAckTimeout(1000);
                 container.setMonitorInterval(50);
             };
         }
