@@ -23,6 +23,8 @@ import org.jspecify.annotations.Nullable;
  */
 final class Route {
 
+    private static final Duration SHORTEST_CHANNEL_LIFE = Duration.ofSeconds(1);
+
     private final boolean transactional;
     private final Writer writer;
     private final Answers answers;
@@ -32,6 +34,8 @@ final class Route {
     private @Nullable Channel channel;
     private @Nullable Socket socket;
     private long lastUsed;
+    private long openedAt;
+    private volatile boolean nacked;
 
     Route(boolean transactional, Writer writer, Answers answers) {
         this.transactional = transactional;
@@ -55,6 +59,11 @@ final class Route {
     void write(Link link) throws IOException {
         Channel open = channel != null ? channel : open(link);
         if (transactional && unconfirmed.size() > 0) {
+            return;
+        }
+        // On RabbitMQ 3, a channel first used while a queue's leader was dead nacks until that very node is back.
+        if (nacked && unconfirmed.size() == 0 && System.nanoTime() - openedAt > SHORTEST_CHANNEL_LIFE.toNanos()) {
+            Link.closeQuietly(open);
             return;
         }
         try (Burst burst = new Burst(socket, waiting.size())) {
@@ -114,13 +123,18 @@ final class Route {
             opened.confirmSelect();
             opened.addConfirmListener(
                     (sequence, multiple) -> answered(written.take(sequence, multiple), answers::confirmed),
-                    (sequence, multiple) -> answered(written.take(sequence, multiple), answers::nacked));
+                    (sequence, multiple) -> {
+                        nacked = true;
+                        answered(written.take(sequence, multiple), answers::nacked);
+                    });
         }
         opened.addReturnListener(written::markReturned);
         opened.addShutdownListener(signal -> writer.run(this, () -> closed(signal)));
         unconfirmed = written;
         socket = link.socketOf(opened);
         channel = opened;
+        openedAt = System.nanoTime();
+        nacked = false;
         answers.heard();
         return opened;
     }
