@@ -37,7 +37,7 @@ final class Scenarios {
                     "disk-alarm",
                     Site::oneNode,
                     load -> load.endure(load.site.node().diskAlarm())),
-            underLoad("leader-killed", Site::threeNodes, load -> {
+            underLoad("leader-killed", Site::threeNodesInOrder, load -> {
                 load.site.cluster().leaderOf(load.rig.name).kill();
                 load.recover();
                 load.site.cluster().restartStopped();

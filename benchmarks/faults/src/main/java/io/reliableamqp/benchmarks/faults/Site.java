@@ -5,7 +5,9 @@ import static java.util.Objects.requireNonNull;
 import io.reliableamqp.test.RabbitCluster;
 import io.reliableamqp.test.RabbitNode;
 import io.reliableamqp.test.TcpProxy;
+import java.util.ArrayList;
 import java.util.List;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /** The broker of a run, and the applications' way to it. */
@@ -17,6 +19,7 @@ final class Site implements AutoCloseable {
     private final List<RabbitNode> nodes;
     private final @Nullable RabbitCluster cluster;
     private final @Nullable TcpProxy proxy;
+    private final List<String> moreSettings = new ArrayList<>();
 
     private Site(List<RabbitNode> nodes, @Nullable RabbitCluster cluster, @Nullable TcpProxy proxy) {
         this.nodes = nodes;
@@ -49,6 +52,13 @@ final class Site implements AutoCloseable {
         return new Site(cluster.nodes(), cluster, null);
     }
 
+    /** The applications connect to the first node that is up, which also leads the queues that they declare. */
+    static Site threeNodesInOrder() {
+        Site site = threeNodes();
+        site.moreSettings.add("spring.rabbitmq.address-shuffle-mode=none");
+        return site;
+    }
+
     List<RabbitNode> nodes() {
         return nodes;
     }
@@ -66,7 +76,8 @@ final class Site implements AutoCloseable {
     }
 
     List<String> settings() {
-        return List.of(cluster != null ? cluster.properties() : (proxy != null ? proxy : node()).properties());
+        String[] way = cluster != null ? cluster.properties() : (proxy != null ? proxy : node()).properties();
+        return Stream.concat(Stream.of(way), moreSettings.stream()).toList();
     }
 
     @Override
