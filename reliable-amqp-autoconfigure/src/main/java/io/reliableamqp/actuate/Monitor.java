@@ -1,6 +1,6 @@
 package io.reliableamqp.actuate;
 
-import io.reliableamqp.jdbc.Outbox;
+import io.reliableamqp.Outbox;
 import io.reliableamqp.listen.Listener;
 import io.reliableamqp.listen.ListenerSettings;
 import io.reliableamqp.publish.Broker;

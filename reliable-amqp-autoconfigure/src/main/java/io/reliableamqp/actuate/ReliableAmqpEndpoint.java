@@ -4,8 +4,8 @@ import static java.util.Objects.requireNonNullElse;
 
 import io.reliableamqp.DeadLetters;
 import io.reliableamqp.DeadLetters.Selection;
+import io.reliableamqp.Outbox;
 import io.reliableamqp.actuate.Views.Json;
-import io.reliableamqp.jdbc.Outbox;
 import io.reliableamqp.listen.Listener;
 import io.reliableamqp.support.Text;
 import io.reliableamqp.support.Wait;

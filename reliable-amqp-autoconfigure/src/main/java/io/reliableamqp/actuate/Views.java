@@ -4,7 +4,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import static java.util.Objects.requireNonNullElse;
 
 import io.reliableamqp.DeadLetter;
-import io.reliableamqp.jdbc.Outbox;
+import io.reliableamqp.Outbox;
 import io.reliableamqp.listen.Listener;
 import io.reliableamqp.support.Text;
 import java.util.LinkedHashMap;

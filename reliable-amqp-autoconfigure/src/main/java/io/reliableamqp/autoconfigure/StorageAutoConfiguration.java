@@ -3,8 +3,8 @@ package io.reliableamqp.autoconfigure;
 import io.reliableamqp.autoconfigure.JdbcProperties.InitializeSchema;
 import io.reliableamqp.jdbc.Database;
 import io.reliableamqp.jdbc.JdbcInbox;
+import io.reliableamqp.jdbc.JdbcOutbox;
 import io.reliableamqp.jdbc.LeftoverRows;
-import io.reliableamqp.jdbc.Outbox;
 import io.reliableamqp.listen.Inbox;
 import io.reliableamqp.support.SetupException;
 import javax.sql.DataSource;
@@ -47,16 +47,16 @@ public final class StorageAutoConfiguration {
     @Bean
     @Conditional(HasOutbox.class)
     static BeanPostProcessor reliableAmqpOutboxHook(BeanAdapter adapter, BeanFactory beans) {
-        adapter.held().keepIn(SingletonSupplier.of(() -> beans.getBean(Outbox.class)));
+        adapter.held().keepIn(SingletonSupplier.of(() -> beans.getBean(JdbcOutbox.class)));
         return new BeanPostProcessor() {};
     }
 
     @Bean
     @Conditional(HasOutbox.class)
     @DependsOnDatabaseInitialization
-    Outbox reliableAmqpOutbox(
+    JdbcOutbox reliableAmqpOutbox(
             ReliableAmqpProperties properties, Infrastructure infrastructure, BeanAdapter adapter, BeanFactory beans) {
-        return new Outbox(
+        return new JdbcOutbox(
                 database(OUTBOX + " is true", properties, beans),
                 adapter.held(),
                 infrastructure.broker(""),

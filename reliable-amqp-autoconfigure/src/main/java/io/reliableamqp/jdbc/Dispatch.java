@@ -25,7 +25,7 @@ import org.slf4j.LoggerFactory;
 /** Sends claimed rows, keys side by side and one row of a key at a time, and writes down what became of them. */
 final class Dispatch {
 
-    private static final Logger log = LoggerFactory.getLogger(Outbox.class);
+    private static final Logger log = LoggerFactory.getLogger(JdbcOutbox.class);
 
     /** How long a slow answer may keep a transaction open and other keys waiting. */
     private static final Duration PATIENCE = Duration.ofMillis(500);

@@ -5,6 +5,7 @@ import static io.reliableamqp.jdbc.Row.WAITING;
 import static java.util.Objects.requireNonNullElse;
 import static java.util.stream.Collectors.joining;
 
+import io.reliableamqp.Outbox;
 import io.reliableamqp.publish.Outgoing;
 import io.reliableamqp.support.Text;
 import java.sql.ResultSet;
@@ -83,14 +84,13 @@ final class OutboxTable {
 
     /** The oldest rows of these keys, key by key. */
     List<Row> ofKeys(Collection<Long> keys, long lastId, int limit) {
-        // One key is named twice: given an equality, PostgreSQL may walk the primary key instead.
-        return rows(" reliable_outbox%s where key_hash in (%s, %s) and id <= %s order by key_hash, id limit %s"
-                .formatted(
-                        dialect.using("reliable_outbox_key"),
-                        list(keys),
-                        keys.iterator().next(),
-                        lastId,
-                        limit));
+        // Given an equality, PostgreSQL may walk the primary key instead, so there one key is named twice. H2 would
+        // then
+        // return its rows twice.
+        String named = list(keys)
+                + (dialect == Dialect.POSTGRESQL ? "," + keys.iterator().next() : "");
+        return rows(" reliable_outbox%s where key_hash in (%s) and id <= %s order by key_hash, id limit %s"
+                .formatted(dialect.using("reliable_outbox_key"), named, lastId, limit));
     }
 
     private List<Row> rows(String from, Object... arguments) {

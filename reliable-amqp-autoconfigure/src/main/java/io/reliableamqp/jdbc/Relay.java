@@ -18,7 +18,7 @@ import org.springframework.core.NestedExceptionUtils;
  */
 final class Relay {
 
-    private static final Logger log = LoggerFactory.getLogger(Outbox.class);
+    private static final Logger log = LoggerFactory.getLogger(JdbcOutbox.class);
     private static final int FRESH_PAGE = 2000;
     private static final int DUE_PAGE = 128;
     private static final Duration POLL = Duration.ofSeconds(1);

@@ -8,8 +8,8 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import com.rabbitmq.client.AMQP.BasicProperties;
 import com.rabbitmq.client.Delivery;
+import io.reliableamqp.Outbox;
 import io.reliableamqp.RefusedException;
-import io.reliableamqp.jdbc.Outbox;
 import java.math.BigDecimal;
 import java.time.Duration;
 import java.time.Instant;

@@ -1,6 +1,6 @@
 package io.reliableamqp.tests;
 
-import io.reliableamqp.jdbc.Outbox;
+import io.reliableamqp.Outbox;
 import jakarta.persistence.EntityManager;
 import jakarta.persistence.EntityManagerFactory;
 import java.util.UUID;

@@ -3,6 +3,7 @@ package io.reliableamqp.jdbc;
 import static java.util.stream.Collectors.partitioningBy;
 import static java.util.stream.Collectors.toSet;
 
+import io.reliableamqp.Outbox;
 import io.reliableamqp.publish.Broker;
 import io.reliableamqp.send.HeldSends;
 import io.reliableamqp.send.Parcel;
@@ -17,25 +18,8 @@ import java.util.function.Function;
 import org.jspecify.annotations.Nullable;
 import org.springframework.context.SmartLifecycle;
 
-/**
- * The outbox, a bean while {@code reliable-amqp.outbox.enabled} is true. Its operations cover the rows of all instances,
- * each in a transaction of its own, and throw Spring's {@code DataAccessException} if the database is down.
- */
-public final class Outbox implements HeldSends.Store, SmartLifecycle {
-
-    /** The rows not yet sent. With none, the age is zero. */
-    public record Backlog(long rows, Duration oldestAge) {}
-
-    /** A row that has failed at least once. Later rows of its key wait for it. */
-    public record StuckRow(
-            long id,
-            String messageId,
-            String exchange,
-            String routingKey,
-            Instant createdAt,
-            int attempts,
-            Instant nextAttemptAt,
-            String error) {}
+/** Turns held sends into rows, and runs the relay. */
+public final class JdbcOutbox implements Outbox, HeldSends.Store, SmartLifecycle {
 
     private final Database database;
     private final Broker broker;
@@ -43,7 +27,7 @@ public final class Outbox implements HeldSends.Store, SmartLifecycle {
     private final OutboxTable inApplicationTransaction;
     private volatile @Nullable Relay relay;
 
-    public Outbox(Database database, HeldSends held, Broker broker, Duration publisherTimeout) {
+    public JdbcOutbox(Database database, HeldSends held, Broker broker, Duration publisherTimeout) {
         this.database = database;
         this.broker = broker;
         this.publisherTimeout = publisherTimeout;
@@ -59,7 +43,7 @@ public final class Outbox implements HeldSends.Store, SmartLifecycle {
         database.requireTable("outbox", OutboxTable.COLUMNS);
     }
 
-    /** Counts every row, so it takes a while on a large backlog. */
+    @Override
     public Backlog backlog() {
         return apart(table -> new Backlog(
                 table.count(),
@@ -70,22 +54,22 @@ public final class Outbox implements HeldSends.Store, SmartLifecycle {
                         .orElse(Duration.ZERO)));
     }
 
-    /** In the order of their next attempts. */
+    @Override
     public List<StuckRow> stuck(int limit) {
         return apart(table -> table.stuck(Math.max(0, limit)));
     }
 
-    /** Ends the back-off of these stuck rows, and returns how many there were. */
+    @Override
     public int retry(Collection<Long> rowIds) {
         return apart(table -> table.retry(rowIds));
     }
 
-    /** Ends the back-off of every stuck row, and returns how many there were. */
+    @Override
     public int retryAll() {
         return apart(OutboxTable::retryAll);
     }
 
-    /** Deletes these rows unsent, which lets their keys go on, and returns how many there were. */
+    @Override
     public int discard(Collection<Long> rowIds) {
         return apart(table -> {
             List<Row> rows = table.lock(rowIds);
@@ -120,7 +104,6 @@ public final class Outbox implements HeldSends.Store, SmartLifecycle {
         }
     }
 
-    /** Starts this instance's relay. While it is stopped, sends still become rows. */
     @Override
     public synchronized void start() {
         if (relay == null) {
