@@ -18,7 +18,7 @@ final class Load {
     private static final int RESUMED = 1000;
 
     /** The most that one interruption finds in flight: a send for each thread, and the largest automatic prefetch. */
-    private static final int IN_FLIGHT = Producer.THREADS + 500;
+    private static final int IN_FLIGHT = Producer.THREADS + 1000;
 
     interface Harm {
         void to(Load load) throws Exception;
