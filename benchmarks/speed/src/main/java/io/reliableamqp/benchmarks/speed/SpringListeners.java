@@ -50,8 +50,8 @@ final class SpringListeners {
                         "spring.rabbitmq.listener.direct.prefetch="
                                 + (round.load.bodyBytes > 64 * Load.KIB ? 200 : 1000))
                 .start(round);
-        // It acknowledges the last few on a timer, and not when it stops. A quicker timer races with its own acks.
-        round.using(() -> Plays.pause(Duration.ofMillis(round.work.count() % 100 == 0 ? 50 : 1300)));
+        // It may not be stopped while it writes its last ack, or it writes that ack twice.
+        round.using(() -> Plays.pause(Duration.ofMillis(50)));
     }
 
     /** With the prefetch of {@code @RabbitListener}: the binder's own is 1. */
@@ -78,11 +78,7 @@ final class SpringListeners {
     static class FewAcks {
         @Bean
         ContainerCustomizer<DirectMessageListenerContainer> customizer() {
-            return container -> {
-                container.setMessagesPerAck(100);
-                container.setAckTimeout(1000);
-                container.setMonitorInterval(50);
-            };
+            return container -> container.setMessagesPerAck(100);
         }
     }
 
