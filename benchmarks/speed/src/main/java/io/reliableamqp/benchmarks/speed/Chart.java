@@ -1,9 +1,12 @@
 package io.reliableamqp.benchmarks.speed;
 
 import static io.reliableamqp.benchmarks.speed.Contender.OURS;
+import static io.reliableamqp.benchmarks.speed.Metric.BROKER_CPU;
+import static io.reliableamqp.benchmarks.speed.Metric.CLIENT_CPU;
 import static io.reliableamqp.benchmarks.speed.Metric.RATE;
 
 import java.util.Arrays;
+import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import org.springframework.web.util.HtmlUtils;
@@ -28,7 +31,8 @@ final class Chart {
         measured.forEach((row, result) -> {
             Set<String> contenders = result.rounds().keySet();
             if (row.isQuick()
-                    && contenders.stream().allMatch(each -> result.metrics(each).contains(RATE))) {
+                    && contenders.stream()
+                            .allMatch(each -> result.metrics(each).equals(List.of(RATE, CLIENT_CPU, BROKER_CPU)))) {
                 chart.draw(row, result);
             }
         });
