@@ -2,7 +2,7 @@ package io.reliableamqp.benchmarks.speed;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 
-import io.reliableamqp.jdbc.Outbox;
+import io.reliableamqp.Outbox;
 import java.util.List;
 import java.util.Map;
 import org.springframework.amqp.core.Message;
