@@ -8,6 +8,7 @@ import io.reliableamqp.support.Wait;
 import java.time.Duration;
 import java.util.List;
 import java.util.concurrent.Semaphore;
+import java.util.concurrent.locks.LockSupport;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 import org.springframework.core.NestedExceptionUtils;
@@ -23,6 +24,9 @@ final class Relay {
     private static final int DUE_PAGE = 128;
     private static final Duration POLL = Duration.ofSeconds(1);
     private static final Duration GLANCE = Duration.ofMillis(50);
+    /** A pass costs the database much the same for three rows as for fifty, so a busy relay lets them gather. */
+    private static final Duration GATHER = Duration.ofMillis(8);
+
     private static final Duration STOP_TIME = Duration.ofSeconds(5);
 
     private final Database database;
@@ -42,6 +46,7 @@ final class Relay {
     private long endOfPass;
     private long endOfLastPass;
     private boolean sentInPass;
+    private boolean gathering;
 
     Relay(Database database, Broker broker, Duration publisherTimeout) {
         this.database = database;
@@ -75,6 +80,9 @@ final class Relay {
                 boolean last = stopping;
                 wakeUps.drainPermits();
                 if (turn()) {
+                    if (gathering) {
+                        LockSupport.parkNanos(GATHER.toNanos());
+                    }
                     continue;
                 }
                 boolean brokerDown = broker.publishing().outage() != null;
@@ -133,6 +141,7 @@ final class Relay {
         List<Row> found = table.freshAfter(position, FRESH_PAGE);
         List<Row> page = Claim.fitting(found);
         boolean full = found.size() == FRESH_PAGE || page.size() < found.size();
+
         if (position == 0) {
             sentInPass = false;
             // A pass has to end even if rows come faster than they go.
@@ -140,6 +149,7 @@ final class Relay {
         }
         // Setting a row aside costs a write, so the first pass over a backlog only sends.
         sentInPass |= send(table, page, endOfLastPass);
+        gathering = !full && found.size() > 2 && System.nanoTime() - nextDueCheck < 0;
         position = page.isEmpty() ? position : page.get(page.size() - 1).id();
         if (full && position < endOfPass) {
             return true;
