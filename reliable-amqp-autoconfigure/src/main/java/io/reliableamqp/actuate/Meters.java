@@ -20,6 +20,7 @@ import io.reliableamqp.publish.Broker;
 import java.util.EnumMap;
 import java.util.Locale;
 import java.util.Map;
+import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Function;
 import java.util.function.Supplier;
@@ -36,6 +37,7 @@ public final class Meters implements OutcomeObserver {
     private final MeterRegistry registry;
     private final Monitor monitor;
     private final Map<String, Map<Outcome, Timer>> handlings = new ConcurrentHashMap<>();
+    private final Set<Broker> measured = ConcurrentHashMap.newKeySet();
 
     public Meters(MeterRegistry registry, Monitor monitor) {
         this.registry = registry;
@@ -43,6 +45,9 @@ public final class Meters implements OutcomeObserver {
     }
 
     public void measure(String name, Broker broker) {
+        if (!measured.add(broker)) {
+            return;
+        }
         Tags tags = Tags.of("broker", name);
         Timer confirmed = timer("sends", tags, "confirmed");
         Timer unroutable = timer("sends", tags, "unroutable");

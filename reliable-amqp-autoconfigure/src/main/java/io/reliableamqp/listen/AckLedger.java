@@ -36,6 +36,13 @@ final class AckLedger {
         highest = tag;
     }
 
+    /** How many of these deliveries the broker has not been told about. */
+    synchronized long untold(long first, long last) {
+        return Math.max(0, last - Math.max(highest, first - 1))
+                + unfinished.tailSet(first).size()
+                + finished.stream().filter(tag -> tag >= first).count();
+    }
+
     /** The acks owed. They must be sent in order, and before those of the next call. */
     synchronized List<Ack> drain() {
         long firstUnfinished = unfinished.isEmpty() ? Long.MAX_VALUE : unfinished.first();

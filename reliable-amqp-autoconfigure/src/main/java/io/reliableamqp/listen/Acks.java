@@ -29,6 +29,7 @@ final class Acks {
     private final NavigableSet<Long> unhandled = new ConcurrentSkipListSet<>();
     private final ReentrantLock writing = new ReentrantLock();
     private final AtomicBoolean scheduled = new AtomicBoolean();
+    private volatile boolean withheld;
 
     Acks(Channel channel, Scheduler scheduler) {
         this.channel = channel;
@@ -38,13 +39,43 @@ final class Acks {
     /** @param enough how many owed acks are worth sending at once, so that the broker is not kept waiting */
     void ack(long tag, int enough) {
         if (ledger.finish(tag) >= enough) {
-            flush();
+            flushUnlessWithheld();
         } else if (!scheduled.get() && scheduled.compareAndSet(false, true)) {
             scheduler.after(LINGER, () -> {
                 scheduled.set(false);
-                flush();
+                flushUnlessWithheld();
             });
         }
+    }
+
+    private void flushUnlessWithheld() {
+        write(() -> {
+            if (!withheld) {
+                flush();
+            }
+        });
+    }
+
+    /** Lets acks pile up until {@link #release()}. Does not block, and returns false while some are being written. */
+    boolean withhold() {
+        if (!writing.tryLock()) {
+            return false;
+        }
+        try {
+            withheld = true;
+        } finally {
+            writing.unlock();
+        }
+        return true;
+    }
+
+    void release() {
+        withheld = false;
+        scheduler.execute(this::flushUnlessWithheld);
+    }
+
+    long untold(long firstTag, long lastTag) {
+        return ledger.untold(firstTag, lastTag);
     }
 
     void flush() {

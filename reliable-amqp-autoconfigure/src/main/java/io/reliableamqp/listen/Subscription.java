@@ -22,6 +22,7 @@ final class Subscription extends DefaultConsumer implements Delivery.Source {
     private final String queue;
     private final Acks acks;
     private final Quarantine quarantine;
+    private final Growth growth;
     private final @Nullable Prefetch automatic;
     private final AtomicInteger held = new AtomicInteger();
     private final AtomicLong heldBytes = new AtomicLong();
@@ -32,7 +33,6 @@ final class Subscription extends DefaultConsumer implements Delivery.Source {
     /** Once one delivery is turned away all later ones are too, or they would overtake it. */
     private volatile boolean turningAway;
 
-    private volatile boolean growing;
     private volatile boolean retiring;
 
     /** @param automatic null if the prefetch is fixed */
@@ -42,6 +42,7 @@ final class Subscription extends DefaultConsumer implements Delivery.Source {
         this.queue = listener.settings().queues().work();
         this.acks = new Acks(channel, listener.broker().acks());
         this.automatic = automatic;
+        this.growth = new Growth(acks, size -> listener.broker().control().execute(() -> grow(size)));
         this.quarantine = new Quarantine(listener, this);
     }
 
@@ -56,12 +57,14 @@ final class Subscription extends DefaultConsumer implements Delivery.Source {
     private void consume(int size) throws IOException {
         getChannel().basicQos(size);
         prefetch = size;
+        growth.consuming(size);
         consumerTag = getChannel().basicConsume(queue, false, this);
     }
 
     @Override
     public void handleDelivery(String tag, Envelope envelope, BasicProperties properties, byte[] body) {
         if (automatic != null) {
+            growth.delivered(tag, envelope.getDeliveryTag());
             automatic.received(body.length);
             if (!turningAway
                     && heldBytes.get() > Prefetch.MAX_HELD_BYTES
@@ -124,7 +127,7 @@ final class Subscription extends DefaultConsumer implements Delivery.Source {
      * @param oldest the age of the oldest running attempt
      */
     void review(Dispatcher.Load load, Duration oldest) {
-        if (automatic == null || growing || isRetiring()) {
+        if (automatic == null || growth.isUnderWay() || isRetiring()) {
             return;
         }
         ListenerSettings settings = listener.settings();
@@ -135,8 +138,7 @@ final class Subscription extends DefaultConsumer implements Delivery.Source {
         if (turningAway || size < prefetch || (size > prefetch && settings.ordered())) {
             listener.replace(this);
         } else if (size > prefetch) {
-            growing = true;
-            listener.broker().control().execute(() -> grow(size));
+            growth.want(size);
         }
     }
 
@@ -146,11 +148,12 @@ final class Subscription extends DefaultConsumer implements Delivery.Source {
             if (!isRetiring()) {
                 getChannel().basicCancel(consumerTag);
                 consume(size);
-                growing = false;
             }
         } catch (IOException | RuntimeException e) {
             listener.lost(
                     this, Refusal.describe(e), !getChannel().getConnection().isOpen());
+        } finally {
+            growth.end();
         }
     }
 
@@ -199,7 +202,7 @@ final class Subscription extends DefaultConsumer implements Delivery.Source {
     }
 
     boolean hasWork() {
-        return held.get() > 0 || turningAway;
+        return held.get() > 0 || turningAway || growth.isUnderWay();
     }
 
     int held() {

@@ -21,6 +21,7 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.springframework.amqp.core.Message;
 import org.springframework.amqp.support.AmqpHeaders;
+import org.springframework.context.annotation.Primary;
 import org.springframework.messaging.handler.annotation.Header;
 import org.springframework.messaging.handler.annotation.Headers;
 import org.springframework.messaging.handler.annotation.Payload;
@@ -118,6 +119,7 @@ class MethodTest extends OnSharedBroker {
     }
 
     /** Stands in for a database, whose absence would be refused first. */
+    @Primary
     static class UnusedInbox implements io.reliableamqp.listen.Inbox {
         @Override
         public boolean runOnce(String listenerId, String key, Callable<Boolean> work) {

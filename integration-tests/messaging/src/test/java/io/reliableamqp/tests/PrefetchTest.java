@@ -13,6 +13,7 @@ import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.CountDownLatch;
 import java.util.stream.IntStream;
+import org.junit.jupiter.api.RepeatedTest;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -56,6 +57,21 @@ class PrefetchTest extends OnSharedBroker {
         assertThat(listener.handled.size()).isEqualTo(ids.size());
         assertThat(IntStream.range(0, ids.size())
                         .filter(i -> !listener.handled.get(i).equals(ids.get(i)))
+                        .findFirst())
+                .isEmpty();
+    }
+
+    /** RabbitMQ 3 puts what was on its way to a cancelled consumer at the back of such a queue. */
+    @RepeatedTest(8)
+    void growingKeepsTheOrderOfAnExistingQueueWithNoDeliveryLimit() {
+        wire.sendAll(wire.queue(queue), Wire.ids(1500));
+        Changing listener = new Changing();
+
+        start(listener);
+
+        eventually(() -> assertThat(listener.handled.size()).isEqualTo(1500));
+        assertThat(IntStream.range(0, 1500)
+                        .filter(i -> !listener.handled.get(i).equals(Integer.toString(i)))
                         .findFirst())
                 .isEmpty();
     }
