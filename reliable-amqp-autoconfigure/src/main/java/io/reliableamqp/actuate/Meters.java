@@ -60,8 +60,8 @@ public final class Meters implements OutcomeObserver {
                                         ? unroutable
                                         : failure instanceof RefusedException ? refused : unconfirmed)
                         .record(nanos, NANOSECONDS));
-        gauge("unconfirmed", tags, broker.publisher()::unconfirmed);
-        gauge("sending.up", tags, () -> broker.publisher().problem() == null ? 1 : 0);
+        gauge("unconfirmed", tags, broker.vitals()::unconfirmed);
+        gauge("sending.up", tags, () -> broker.vitals().problem() == null ? 1 : 0);
         gauge("blocked", tags, () -> {
             monitor.probe(broker).latest();
             Outage outage = broker.publishing().outage();

@@ -94,7 +94,7 @@ public final class Monitor implements SmartLifecycle, AutoCloseable {
     Reading<Integer> probe(Broker broker) {
         return readings.computeIfAbsent(
                 new Subject(broker, null),
-                key -> reading(() -> broker.publisher().probe().thenApply(done -> 0)));
+                key -> reading(() -> broker.vitals().probe().thenApply(done -> 0)));
     }
 
     Reading<Outbox.Backlog> backlog() {
@@ -104,10 +104,7 @@ public final class Monitor implements SmartLifecycle, AutoCloseable {
     /** Takes these readings and probes every broker, but waits only a moment for the answers. */
     void refresh(Stream<Reading<?>> wanted) {
         Stream<Reading<?>> probes = brokers().values().stream().map(this::probe);
-        Wait.finished(
-                CompletableFuture.allOf(
-                        Stream.concat(probes, wanted).map(Reading::refresh).toArray(CompletableFuture<?>[]::new)),
-                ANSWER_TIME);
+        Wait.finished(Wait.forAll(Stream.concat(probes, wanted).map(Reading::refresh)), ANSWER_TIME);
     }
 
     @Override

@@ -1,16 +1,16 @@
 package io.reliableamqp.actuate;
 
-import static java.util.Objects.requireNonNullElse;
-
 import com.rabbitmq.client.AMQP.BasicProperties;
 import io.micrometer.tracing.Span;
 import io.micrometer.tracing.Tracer;
 import io.micrometer.tracing.propagation.Propagator;
+import io.reliableamqp.support.Headers;
 import io.reliableamqp.support.Tracing;
 import java.util.HashMap;
 import java.util.Map;
 import java.util.Objects;
 import org.jspecify.annotations.Nullable;
+import org.springframework.context.annotation.Scope;
 
 /** Tracing through Micrometer's tracer. An observation would also feed its own meters, at a cost on every message. */
 public final class Spans implements Tracing {
@@ -56,7 +56,7 @@ public final class Spans implements Tracing {
     }
 
     private static Map<String, Object> headersOf(@Nullable BasicProperties properties) {
-        return requireNonNullElse(properties == null ? null : properties.getHeaders(), Map.of());
+        return properties == null ? Map.of() : Headers.of(properties);
     }
 
     private final class Running implements Trace {

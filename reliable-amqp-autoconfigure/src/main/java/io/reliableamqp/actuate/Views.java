@@ -39,10 +39,10 @@ record Views(Monitor monitor, EndpointProperties settings) {
                                         .with("name", each.getKey())
                                         .with(
                                                 "problem",
-                                                each.getValue().publisher().problem())
+                                                each.getValue().vitals().problem())
                                         .with(
                                                 "unconfirmed",
-                                                each.getValue().publisher().unconfirmed()))
+                                                each.getValue().vitals().unconfirmed()))
                                 .toList())
                 .with("listeners", monitor.listeners().stream().map(this::of).toList())
                 .with(

@@ -17,6 +17,7 @@ import org.springframework.amqp.support.converter.SimpleMessageConverter;
 import org.springframework.beans.DirectFieldAccessor;
 import org.springframework.beans.factory.config.BeanPostProcessor;
 import org.springframework.beans.factory.config.ConfigurableListableBeanFactory;
+import org.springframework.boot.context.properties.bind.Binder;
 import org.springframework.core.env.Environment;
 import org.springframework.transaction.ConfigurableTransactionManager;
 import org.springframework.transaction.PlatformTransactionManager;
@@ -25,6 +26,8 @@ import tools.jackson.databind.json.JsonMapper;
 
 /** Fits the application's templates, transaction managers and Rabbit factories as they are created. */
 final class BeanAdapter implements BeanPostProcessor {
+    /** The most that any broker can be set to accept. The client's default, 64 MiB, is below that of RabbitMQ 3. */
+    private static final int LARGEST_BODY = 512 * 1024 * 1024 + 1;
 
     private final ConfigurableListableBeanFactory beans;
     private final Environment environment;
@@ -58,7 +61,7 @@ final class BeanAdapter implements BeanPostProcessor {
                 && new DirectFieldAccessor(factory).getPropertyValue("messageConverter") == null) {
             factory.setMessageConverter(withJson(new SimpleMessageConverter()));
         } else if (bean instanceof AbstractConnectionFactory factory && !Mocks.isMock(bean)) {
-            Infrastructure.acceptLargestBodies(factory, environment);
+            acceptLargestBodies(factory);
         }
         return bean;
     }
@@ -77,7 +80,16 @@ final class BeanAdapter implements BeanPostProcessor {
         // Whoever has the template may send until it is destroyed itself.
         beans.registerDependentBean(Infrastructure.BEAN_NAME, name);
         Infrastructure shared = infrastructure.get();
-        return ProtectedTemplate.wrap(template, shared::broker, shared.rules(), held);
+        return ProtectedTemplate.wrap(template, shared.brokers()::of, shared.sendPath());
+    }
+
+    /** A message too large for the client would close the connection at every delivery, for ever. */
+    private void acceptLargestBodies(AbstractConnectionFactory factory) {
+        if (!Binder.get(environment)
+                .bind("spring.rabbitmq.max-inbound-message-body-size", String.class)
+                .isBound()) {
+            factory.getRabbitConnectionFactory().setMaxInboundMessageBodySize(LARGEST_BODY);
+        }
     }
 
     private boolean hasNoConverterBean() {

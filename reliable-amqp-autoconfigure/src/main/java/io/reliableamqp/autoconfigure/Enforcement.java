@@ -33,7 +33,8 @@ final class Enforcement implements SmartLifecycle {
 
     @Override
     public void start() {
-        Topology.declarables(beans)
+        new OwnDeclarations(beans)
+                .byName()
                 .forEach((bean, all) -> all.forEach(declarable -> {
                     if (declarable instanceof Queue queue
                             && !queue.isDurable()

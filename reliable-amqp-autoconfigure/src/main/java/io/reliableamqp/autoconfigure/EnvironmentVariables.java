@@ -1,6 +1,6 @@
 package io.reliableamqp.autoconfigure;
 
-import static io.reliableamqp.autoconfigure.UnknownKeys.uniform;
+import static io.reliableamqp.autoconfigure.Spelling.uniform;
 
 import java.util.HashMap;
 import java.util.Map;
@@ -46,7 +46,7 @@ final class EnvironmentVariables {
             String key = SettingNames.nearest(ours.group(1));
             if (uniform(key).equals(uniform(name))) {
                 respelled.put(key, value);
-            } else if (UnknownKeys.resembled(
+            } else if (Spelling.resembled(
                             ours.group(2),
                             SettingNames.inside(SettingNames.ROOT).keySet())
                     .isPresent()) {

@@ -3,6 +3,7 @@ package io.reliableamqp.autoconfigure;
 import com.rabbitmq.client.Channel;
 import io.reliableamqp.send.HeldSends;
 import io.reliableamqp.send.ProtectedTemplate;
+import io.reliableamqp.send.SendPath;
 import io.reliableamqp.send.SendRules;
 import java.util.List;
 import java.util.function.UnaryOperator;
@@ -43,7 +44,7 @@ final class Hints implements RuntimeHintsRegistrar {
                 factory -> {
                     throw new UnsupportedOperationException();
                 },
-                new SendRules(List.of(), false, UnaryOperator.identity()),
-                new HeldSends());
+                new SendPath(
+                        new SendRules(List.of(), false, UnaryOperator.identity()), new HeldSends(), Runnable::run));
     }
 }

@@ -9,17 +9,17 @@ import org.springframework.boot.context.properties.bind.DefaultValue;
  * @param initializeSchema When to create missing outbox and inbox tables.
  * @param inboxRetention How long the inbox remembers a key. A duplicate that comes later is handled again.
  */
-public record JdbcProperties(
+record JdbcProperties(
         @DefaultValue("embedded") InitializeSchema initializeSchema,
         @DefaultValue("7d") Duration inboxRetention) {
 
-    public enum InitializeSchema {
+    enum InitializeSchema {
         ALWAYS,
         EMBEDDED,
         NEVER
     }
 
-    public JdbcProperties {
+    JdbcProperties {
         Checks.require(
                 inboxRetention.toSeconds() >= 60,
                 "reliable-amqp.jdbc.inbox-retention",

@@ -5,12 +5,13 @@ import java.lang.reflect.Proxy;
 import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.core.MessageListener;
 import org.springframework.amqp.rabbit.config.SimpleRabbitListenerEndpoint;
+import org.springframework.amqp.rabbit.listener.MessageListenerContainer;
 import org.springframework.amqp.rabbit.listener.RabbitListenerContainerFactory;
 import org.springframework.amqp.rabbit.listener.RabbitListenerEndpointRegistry;
 
 /** A listener as {@code RabbitListenerEndpointRegistry} knows it, where applications stop and start it by id. */
 @SuppressWarnings("removal") // The only container interface that Spring AMQP 4.0 has.
-final class ListenerContainer implements org.springframework.amqp.rabbit.listener.MessageListenerContainer {
+final class ListenerContainer implements MessageListenerContainer {
 
     private final Listener listener;
     private volatile boolean autoStartup;

@@ -42,7 +42,7 @@ record ListenerDefinition(
 
     /** Whether a key under {@code reliable-amqp.listeners} means this id. */
     static boolean names(String key, String id) {
-        return UnknownKeys.uniform(key).equals(UnknownKeys.uniform(id));
+        return Spelling.uniform(key).equals(Spelling.uniform(id));
     }
 
     private static final class Reader {

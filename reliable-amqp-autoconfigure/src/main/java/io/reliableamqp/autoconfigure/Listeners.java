@@ -4,6 +4,7 @@ import io.reliableamqp.listen.Listener;
 import io.reliableamqp.listen.ListenerMethod;
 import io.reliableamqp.listen.ListenerSettings;
 import io.reliableamqp.listen.Tools;
+import io.reliableamqp.support.Mocks;
 import io.reliableamqp.support.SetupException;
 import io.reliableamqp.support.Text;
 import io.reliableamqp.support.Wait;
@@ -15,10 +16,8 @@ import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentSkipListMap;
-import java.util.function.BiPredicate;
 import java.util.stream.Collectors;
 import java.util.stream.Stream;
-import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 import org.springframework.amqp.rabbit.core.RabbitTemplate;
@@ -40,6 +39,7 @@ public final class Listeners implements SmartInitializingSingleton, SmartLifecyc
     private final ReliableAmqpProperties properties;
     private final ConfigurableListableBeanFactory beans;
     private final Infrastructure infrastructure;
+    private final Brokers brokers;
     private final BeanAdapter adapter;
     private final Map<String, Listener> byId = new ConcurrentSkipListMap<>();
     private final List<ListenerContainer> containers = new ArrayList<>();
@@ -54,6 +54,7 @@ public final class Listeners implements SmartInitializingSingleton, SmartLifecyc
         this.properties = properties;
         this.beans = beans;
         this.infrastructure = infrastructure;
+        this.brokers = infrastructure.brokers();
         this.adapter = adapter;
     }
 
@@ -61,14 +62,20 @@ public final class Listeners implements SmartInitializingSingleton, SmartLifecyc
         return List.copyOf(byId.values());
     }
 
-    public @Nullable Listener find(String id) {
-        return byId.get(id);
+    /** Throws an IllegalArgumentException if there is none. */
+    public Listener get(String id) {
+        Listener listener = byId.get(id);
+        if (listener == null) {
+            throw new IllegalArgumentException(
+                    "There is no listener '" + Text.oneLine(id) + "'. The ids are " + byId.keySet() + ".");
+        }
+        return listener;
     }
 
     @Override
     public void afterSingletonsInstantiated() {
         List<ListenerDefinition> definitions = ListenerDefinition.findAll(beans, properties);
-        refuseUnknown(
+        UnknownKeys.refuseNames(
                 "reliable-amqp.listeners",
                 "listener",
                 properties.listeners().keySet(),
@@ -76,7 +83,7 @@ public final class Listeners implements SmartInitializingSingleton, SmartLifecyc
                         .map(definition -> definition.settings().id())
                         .toList(),
                 ListenerDefinition::names);
-        refuseUnknown(
+        UnknownKeys.refuseNames(
                 "reliable-amqp.publisher.exclude-templates",
                 "RabbitTemplate bean",
                 properties.publisher().excludeTemplates(),
@@ -87,22 +94,11 @@ public final class Listeners implements SmartInitializingSingleton, SmartLifecyc
             beans.registerDependentBean(registry, BEAN_NAME);
         }
         Topology topology = new Topology(properties.topology(), beans, definitions);
-        infrastructure.onCreated(topology::restoreOwnBindings);
+        brokers.onCreated(new OwnDeclarations(beans)::restoreBindings);
         if (!topology.configured().isEmpty()) {
-            infrastructure.broker("").declarer().want(topology.configured());
+            brokers.named("").upkeep().want(topology.configured());
         }
         definitions.forEach(definition -> create(definition, topology.of(definition)));
-    }
-
-    private static void refuseUnknown(
-            String key, String kind, Collection<String> given, List<String> known, BiPredicate<String, String> same) {
-        for (String name : given) {
-            if (known.stream().noneMatch(each -> same.test(name, each))) {
-                throw new SetupException(
-                        key + " names '" + name + "', and there is no such " + kind + ".",
-                        known.isEmpty() ? "Remove it." : "Did you mean '" + UnknownKeys.nearest(name, known) + "'?");
-            }
-        }
     }
 
     private void create(ListenerDefinition definition, List<Declaration> topology) {
@@ -113,11 +109,16 @@ public final class Listeners implements SmartInitializingSingleton, SmartLifecyc
                             + definition.source().place() + ".",
                     "Give one of them another id.");
         }
-        Tools tools = infrastructure.toolsFor(definition);
         Object bean = beans.getBean(definition.source().beanName());
+        if (Mocks.isHollow(bean)) {
+            // It would acknowledge real messages and do nothing with them.
+            summary.add("listener '" + settings.id() + "': left out (a mock)");
+            return;
+        }
+        Tools tools = infrastructure.toolsFor(definition);
         Listener listener = new Listener(
                 settings, new ListenerMethod(settings, bean, definition.source().method(), tools), topology, tools);
-        tools.broker().declarer().want(topology);
+        tools.broker().upkeep().want(topology);
         if (settings.ordered()
                 && topology.get(0) instanceof Declaration.OfQueue queue
                 && !queue.hasSingleActiveConsumer()) {
@@ -152,11 +153,9 @@ public final class Listeners implements SmartInitializingSingleton, SmartLifecyc
         containers.stream().filter(ListenerContainer::isAutoStartup).forEach(ListenerContainer::start);
         Stream<CompletableFuture<Void>> subscribed =
                 all().stream().filter(Listener::isStarted).map(Listener::start);
-        Stream<CompletableFuture<Void>> declared = infrastructure.brokers().stream()
-                .map(broker -> broker.declarer().start());
-        Wait.finished(
-                CompletableFuture.allOf(Stream.concat(subscribed, declared).toArray(CompletableFuture<?>[]::new)),
-                START_WAIT);
+        Stream<CompletableFuture<Void>> declared =
+                brokers.all().stream().map(broker -> broker.upkeep().start());
+        Wait.finished(Wait.forAll(Stream.concat(subscribed, declared)), START_WAIT);
     }
 
     @Override
@@ -172,7 +171,7 @@ public final class Listeners implements SmartInitializingSingleton, SmartLifecyc
 
     private CompletableFuture<Void> stopAll() {
         running = false;
-        return CompletableFuture.allOf(all().stream().map(Listener::stop).toArray(CompletableFuture<?>[]::new));
+        return Wait.forAll(all().stream().map(Listener::stop));
     }
 
     @Override

@@ -13,7 +13,6 @@ import io.reliableamqp.actuate.ReliableAmqpHealth;
 import io.reliableamqp.actuate.Spans;
 import io.reliableamqp.deadletter.DeadLetterQueues;
 import io.reliableamqp.listen.Listener;
-import io.reliableamqp.support.Text;
 import io.reliableamqp.support.Tracing;
 import org.springframework.beans.factory.ObjectProvider;
 import org.springframework.beans.factory.SmartInitializingSingleton;
@@ -36,14 +35,14 @@ import org.springframework.context.annotation.Configuration;
 @AutoConfiguration(
         after = {ReliableAmqpAutoConfiguration.class, StorageAutoConfiguration.class},
         afterName = "org.springframework.boot.micrometer.metrics.autoconfigure.CompositeMeterRegistryAutoConfiguration")
-@Conditional(ReliableAmqpAutoConfiguration.IsEnabled.class)
+@Conditional(Switch.Enabled.class)
 public final class OperationsAutoConfiguration {
 
     @Bean
     @ConditionalOnMissingBean
     static DeadLetters reliableAmqpDeadLetters(Listeners listeners) {
         return new DeadLetterQueues(id -> {
-            Listener listener = listener(listeners, id);
+            Listener listener = listeners.get(id);
             return new DeadLetterQueues.Place(
                     listener.broker(), listener.settings().queues());
         });
@@ -52,16 +51,7 @@ public final class OperationsAutoConfiguration {
     @Bean
     static Monitor reliableAmqpMonitor(
             Listeners listeners, Infrastructure infrastructure, ObjectProvider<Outbox> outbox) {
-        return new Monitor(listeners::all, infrastructure::brokersByName, outbox.getIfUnique());
-    }
-
-    private static Listener listener(Listeners listeners, String id) {
-        Listener listener = listeners.find(id);
-        if (listener == null) {
-            throw new IllegalArgumentException("There is no listener '" + Text.oneLine(id) + "'. The ids are "
-                    + listeners.all().stream().map(each -> each.settings().id()).toList() + ".");
-        }
-        return listener;
+        return new Monitor(listeners::all, infrastructure.brokers()::byName, outbox.getIfUnique());
     }
 
     @Configuration(proxyBeanMethods = false)
@@ -90,7 +80,7 @@ public final class OperationsAutoConfiguration {
         @Bean
         SmartInitializingSingleton reliableAmqpMeterRegistration(Meters meters, Infrastructure infrastructure) {
             return () -> {
-                infrastructure.forEveryBroker(meters::measure);
+                infrastructure.brokers().forEach(meters::measure);
                 meters.register();
             };
         }
@@ -124,7 +114,7 @@ public final class OperationsAutoConfiguration {
                 EndpointAccessResolver access) {
             boolean writable =
                     access.accessFor(EndpointId.of(ReliableAmqpEndpoint.ID), Access.READ_ONLY) == Access.UNRESTRICTED;
-            return new ReliableAmqpEndpoint(monitor, deadLetters, id -> listener(listeners, id), settings, writable);
+            return new ReliableAmqpEndpoint(monitor, deadLetters, listeners::get, settings, writable);
         }
     }
 }

@@ -7,4 +7,4 @@ import org.springframework.boot.context.properties.bind.DefaultValue;
  *
  * @param enabled Whether a send in a database transaction becomes a row of that transaction.
  */
-public record OutboxProperties(@DefaultValue("false") boolean enabled) {}
+record OutboxProperties(@DefaultValue("false") boolean enabled) {}

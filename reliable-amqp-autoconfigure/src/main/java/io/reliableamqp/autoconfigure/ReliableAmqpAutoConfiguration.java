@@ -8,48 +8,31 @@ import org.springframework.beans.factory.config.ConfigurableListableBeanFactory;
 import org.springframework.boot.autoconfigure.AutoConfiguration;
 import org.springframework.boot.autoconfigure.condition.ConditionalOnMissingBean;
 import org.springframework.boot.context.properties.EnableConfigurationProperties;
-import org.springframework.boot.context.properties.bind.Binder;
 import org.springframework.context.annotation.Bean;
-import org.springframework.context.annotation.ConditionContext;
 import org.springframework.context.annotation.Conditional;
 import org.springframework.context.annotation.Configuration;
 import org.springframework.core.env.ConfigurableEnvironment;
 import org.springframework.core.env.Environment;
-import org.springframework.core.type.AnnotatedTypeMetadata;
 
 /** Wires reliable-amqp. It adds no bean of a type that Boot or the application looks up, so it displaces none. */
 @AutoConfiguration
 public final class ReliableAmqpAutoConfiguration {
 
-    private static final String ENABLED = ReliableAmqpProperties.PREFIX + ".enabled";
-
-    /** Read as Boot binds a boolean, so that "off" or "yes" cannot leave both halves out. */
-    static final class IsEnabled implements org.springframework.context.annotation.Condition {
-        @Override
-        public boolean matches(ConditionContext context, AnnotatedTypeMetadata metadata) {
-            return isEnabled(context.getEnvironment());
-        }
-    }
-
-    private static boolean isEnabled(Environment environment) {
-        return Binder.get(environment).bind(ENABLED, Boolean.class).orElseGet(() -> true);
-    }
-
     @Bean
     static SmartInitializingSingleton reliableAmqpDisabledCheck(
             ConfigurableListableBeanFactory beans, Environment environment) {
         return () -> {
-            List<Annotated> ignored = isEnabled(environment) ? List.of() : Annotated.findAll(beans);
+            List<Annotated> ignored = new Switch.Enabled().isOn(environment) ? List.of() : Annotated.findAll(beans);
             if (!ignored.isEmpty()) {
                 throw new SetupException(
-                        ENABLED + " is false, so " + ignored.get(0).place() + " would never run.",
+                        "reliable-amqp.enabled is false, so " + ignored.get(0).place() + " would never run.",
                         "Enable it, or remove the listener. To keep listeners from starting, set reliable-amqp.listener.auto-startup to false.");
             }
         };
     }
 
     @Configuration(proxyBeanMethods = false)
-    @Conditional(IsEnabled.class)
+    @Conditional(Switch.Enabled.class)
     @EnableConfigurationProperties(ReliableAmqpProperties.class)
     static class Enabled {
 

@@ -22,7 +22,7 @@ import org.springframework.boot.context.properties.bind.DefaultValue;
  * @param jdbc The tables of the outbox and the inbox.
  */
 @ConfigurationProperties(ReliableAmqpProperties.PREFIX)
-public record ReliableAmqpProperties(
+record ReliableAmqpProperties(
         @DefaultValue("true") boolean enabled,
         @DefaultValue("fail") Enforce enforce,
         @DefaultValue("false") boolean json,
@@ -35,7 +35,7 @@ public record ReliableAmqpProperties(
 
     static final String PREFIX = "reliable-amqp";
 
-    public enum Enforce {
+    enum Enforce {
         FAIL,
         WARN
     }
@@ -48,18 +48,18 @@ public record ReliableAmqpProperties(
      * @param allowUnroutable Exchanges that may have no subscriber, or be gone. An asterisk matches any text.
      * @param excludeTemplates Names of RabbitTemplate beans to leave alone.
      */
-    public record Publishing(
+    record Publishing(
             @DefaultValue("confirm") Mode mode,
             @DefaultValue("10s") Duration timeout,
             @DefaultValue List<String> allowUnroutable,
             @DefaultValue List<String> excludeTemplates) {
 
-        public enum Mode {
+        enum Mode {
             CONFIRM,
             TRANSACTION
         }
 
-        public Publishing {
+        Publishing {
             Checks.timeout("reliable-amqp.publisher.timeout", timeout);
         }
     }
@@ -76,7 +76,7 @@ public record ReliableAmqpProperties(
      * @param ackTimeout How long after its handler began an unsettled message has failed.
      * @param autoStartup Whether listeners start with the application.
      */
-    public record ListenerDefaults(
+    record ListenerDefaults(
             @DefaultValue("1") int concurrency,
             @Nullable Integer prefetch,
             @DefaultValue({"1s", "30s", "5m"}) List<Duration> retryDelays,
@@ -86,7 +86,7 @@ public record ReliableAmqpProperties(
             @DefaultValue("20m") Duration ackTimeout,
             @DefaultValue("true") boolean autoStartup) {
 
-        public ListenerDefaults {
+        ListenerDefaults {
             Checks.positive("reliable-amqp.listener.concurrency", concurrency);
             Checks.positive("reliable-amqp.listener.prefetch", prefetch);
             Checks.positive("reliable-amqp.listener.max-attempts", maxAttempts);
@@ -99,7 +99,7 @@ public record ReliableAmqpProperties(
     }
 
     /** One listener's settings. Each means what the attribute or the default of the same name means. */
-    public record ListenerOverrides(
+    record ListenerOverrides(
             @Nullable String queue,
             @Nullable String exchange,
             @Nullable String exchangeType,

@@ -38,10 +38,9 @@ final class SettingNames {
                 .toList();
         List<String> all = readings(words, ROOT).distinct().toList();
         List<String> completions = all.stream()
-                .filter(key -> UnknownKeys.uniform(key).startsWith(UnknownKeys.uniform(afterPrefix)))
+                .filter(key -> Spelling.uniform(key).startsWith(Spelling.uniform(afterPrefix)))
                 .toList();
-        return ReliableAmqpProperties.PREFIX
-                + UnknownKeys.nearest(afterPrefix, completions.isEmpty() ? all : completions);
+        return ReliableAmqpProperties.PREFIX + Spelling.nearest(afterPrefix, completions.isEmpty() ? all : completions);
     }
 
     /** Every key below this type, with ids, indexes and argument names taken from the words in every possible way. */

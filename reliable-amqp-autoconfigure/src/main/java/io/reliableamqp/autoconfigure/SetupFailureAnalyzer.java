@@ -5,9 +5,10 @@ import io.reliableamqp.support.Text;
 import org.springframework.boot.diagnostics.AbstractFailureAnalyzer;
 import org.springframework.boot.diagnostics.FailureAnalysis;
 import org.springframework.core.Ordered;
+import org.springframework.core.annotation.Order;
 
 /** Ahead of Boot's analyzers, which would report only that binding failed. */
-@org.springframework.core.annotation.Order(Ordered.HIGHEST_PRECEDENCE)
+@Order(Ordered.HIGHEST_PRECEDENCE)
 final class SetupFailureAnalyzer extends AbstractFailureAnalyzer<SetupException> {
 
     @Override

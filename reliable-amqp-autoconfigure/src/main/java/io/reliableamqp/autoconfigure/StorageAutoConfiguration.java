@@ -14,52 +14,36 @@ import org.springframework.beans.factory.SmartInitializingSingleton;
 import org.springframework.beans.factory.config.BeanPostProcessor;
 import org.springframework.beans.factory.config.ConfigurableListableBeanFactory;
 import org.springframework.boot.autoconfigure.AutoConfiguration;
-import org.springframework.boot.context.properties.bind.Binder;
 import org.springframework.boot.sql.init.dependency.DependsOnDatabaseInitialization;
 import org.springframework.context.annotation.Bean;
-import org.springframework.context.annotation.Condition;
-import org.springframework.context.annotation.ConditionContext;
 import org.springframework.context.annotation.Conditional;
 import org.springframework.context.annotation.Lazy;
-import org.springframework.core.type.AnnotatedTypeMetadata;
 import org.springframework.transaction.PlatformTransactionManager;
 import org.springframework.util.ClassUtils;
 import org.springframework.util.function.SingletonSupplier;
 
 /** Wires the outbox and the inbox. Their tables are checked after Flyway, Liquibase and {@code schema.sql} have run. */
 @AutoConfiguration(after = ReliableAmqpAutoConfiguration.class)
-@Conditional(ReliableAmqpAutoConfiguration.IsEnabled.class)
+@Conditional(Switch.Enabled.class)
 public final class StorageAutoConfiguration {
-
-    private static final String OUTBOX = ReliableAmqpProperties.PREFIX + ".outbox.enabled";
-
-    /** Read as Boot binds a boolean, so that "on" or "yes" cannot leave the outbox out. */
-    static final class HasOutbox implements Condition {
-        @Override
-        public boolean matches(ConditionContext context, AnnotatedTypeMetadata metadata) {
-            return Binder.get(context.getEnvironment())
-                    .bind(OUTBOX, Boolean.class)
-                    .orElseGet(() -> false);
-        }
-    }
 
     /** A post-processor only to be early: a bean may commit a send while it is being created. */
     @Bean
-    @Conditional(HasOutbox.class)
+    @Conditional(Switch.OutboxEnabled.class)
     static BeanPostProcessor reliableAmqpOutboxHook(BeanAdapter adapter, BeanFactory beans) {
         adapter.held().keepIn(SingletonSupplier.of(() -> beans.getBean(JdbcOutbox.class)));
         return new BeanPostProcessor() {};
     }
 
     @Bean
-    @Conditional(HasOutbox.class)
+    @Conditional(Switch.OutboxEnabled.class)
     @DependsOnDatabaseInitialization
     JdbcOutbox reliableAmqpOutbox(
             ReliableAmqpProperties properties, Infrastructure infrastructure, BeanAdapter adapter, BeanFactory beans) {
         return new JdbcOutbox(
-                database(OUTBOX + " is true", properties, beans),
+                database("reliable-amqp.outbox.enabled is true", properties, beans),
                 adapter.held(),
-                infrastructure.broker(""),
+                infrastructure.brokers().named(""),
                 properties.publisher().timeout());
     }
 

@@ -1,28 +1,17 @@
 package io.reliableamqp.autoconfigure;
 
 import io.reliableamqp.listen.ListenerSettings;
-import io.reliableamqp.publish.Broker;
 import io.reliableamqp.support.SetupException;
-import io.reliableamqp.support.Text;
 import io.reliableamqp.topology.Declaration;
 import io.reliableamqp.topology.Queues;
-import java.io.IOException;
 import java.util.ArrayList;
-import java.util.Collection;
 import java.util.HashMap;
-import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
 import java.util.Set;
 import java.util.TreeMap;
 import java.util.stream.Collectors;
-import java.util.stream.Stream;
-import org.slf4j.Logger;
-import org.slf4j.LoggerFactory;
-import org.springframework.amqp.core.AmqpAdmin;
-import org.springframework.amqp.core.Binding;
-import org.springframework.amqp.core.Declarable;
 import org.springframework.amqp.core.Declarables;
 import org.springframework.amqp.core.Exchange;
 import org.springframework.amqp.core.Queue;
@@ -30,8 +19,6 @@ import org.springframework.beans.factory.config.ConfigurableListableBeanFactory;
 
 /** Works out what to declare. The application's own beans come first, then the settings, then the annotation. */
 final class Topology {
-
-    private static final Logger log = LoggerFactory.getLogger(Topology.class);
 
     private static final Map<String, String> BUILT_IN_EXCHANGES = Map.of(
             "amq.direct",
@@ -46,7 +33,6 @@ final class Topology {
             "headers");
 
     private final TopologyProperties properties;
-    private final ConfigurableListableBeanFactory beans;
     private final Map<String, Queue> ownQueues = new HashMap<>();
     private final Map<String, Exchange> ownExchanges = new HashMap<>();
     private final Set<String> orderedQueues;
@@ -56,8 +42,8 @@ final class Topology {
 
     Topology(TopologyProperties properties, ConfigurableListableBeanFactory beans, List<ListenerDefinition> listeners) {
         this.properties = properties;
-        this.beans = beans;
-        declarables(beans)
+        OwnDeclarations own = new OwnDeclarations(beans);
+        own.byName()
                 .forEach((name, all) -> all.forEach(declarable -> {
                     if (declarable instanceof Queue queue) {
                         ownQueues.put(queue.getName(), queue);
@@ -65,49 +51,12 @@ final class Topology {
                         ownExchanges.put(exchange.getName(), exchange);
                     }
                 }));
-        premature =
-                !pending(beans, Queue.class, Exchange.class, Declarables.class).isEmpty();
+        premature = !own.pending(Queue.class, Exchange.class, Declarables.class).isEmpty();
         orderedQueues = listeners.stream()
                 .map(ListenerDefinition::settings)
                 .filter(ListenerSettings::ordered)
                 .map(settings -> settings.queues().work())
                 .collect(Collectors.toSet());
-    }
-
-    /** The application's declarations by bean name. Those of {@code @RabbitListener} are beans too. */
-    static Map<String, Collection<Declarable>> declarables(ConfigurableListableBeanFactory beans) {
-        Map<String, Collection<Declarable>> found = new LinkedHashMap<>();
-        beans.getBeansOfType(Declarable.class, false, true).forEach((name, one) -> found.put(name, List.of(one)));
-        beans.getBeansOfType(Declarables.class, false, true)
-                .forEach((name, many) -> found.put(name, many.getDeclarables()));
-        return found;
-    }
-
-    /** After {@link #declarables}: the beans that wait for the bean which this thread is creating. */
-    private static List<String> pending(ConfigurableListableBeanFactory beans, Class<?>... types) {
-        return Stream.of(types)
-                .flatMap(type -> Stream.of(beans.getBeanNamesForType(type, false, true)))
-                .filter(name -> !beans.containsSingleton(name))
-                .toList();
-    }
-
-    /**
-     * Spring's admin asks for every declaration when a connection opens. On another thread it would wait for the bean
-     * that is being created, while that bean waits for its send.
-     */
-    static void connectIfBeansArePending(Broker broker, ConfigurableListableBeanFactory beans) {
-        List<String> pending = pending(beans, Declarable.class, Declarables.class);
-        if (!pending.isEmpty()) {
-            log.warn(
-                    "A bean sends while it is being created, and the beans {} wait for it, so what its message needs may not be declared yet. Send from an ApplicationRunner, or make those @Bean methods static.",
-                    Text.oneLine(pending));
-            try {
-                broker.consuming().connect();
-                broker.publishing().connect();
-            } catch (IOException e) {
-                log.debug("Could not connect; the send will say so", e);
-            }
-        }
     }
 
     /** Everything under {@code reliable-amqp.topology}. */
@@ -192,17 +141,5 @@ final class Topology {
                 .findFirst()
                 .map(exchange -> Declaration.OfExchange.durable(name, exchange.type(), exchange.arguments()))
                 .orElse(Declaration.OfExchange.durable(name, BUILT_IN_EXCHANGES.getOrDefault(name, type), Map.of()));
-    }
-
-    /** A deleted queue or exchange took its bindings with it, and some of those may be the application's beans. */
-    void restoreOwnBindings(Declaration created) {
-        boolean bound = declarables(beans).values().stream()
-                .flatMap(Collection::stream)
-                .anyMatch(each -> each instanceof Binding binding
-                        && (created.serves("", String.valueOf(binding.getDestination()))
-                                || created.serves(String.valueOf(binding.getExchange()), "")));
-        if (bound) {
-            beans.getBeanProvider(AmqpAdmin.class).forEach(AmqpAdmin::initialize);
-        }
     }
 }

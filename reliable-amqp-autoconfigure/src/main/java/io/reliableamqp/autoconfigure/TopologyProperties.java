@@ -17,7 +17,7 @@ import org.springframework.util.StringUtils;
  * @param exchanges Durable exchanges to declare, each with a name, a type and arguments.
  * @param queues Durable queues to declare, each with a name, arguments and bindings.
  */
-public record TopologyProperties(
+record TopologyProperties(
         @DefaultValue("declare") Mode mode,
         @DefaultValue("quorum") QueueType queueType,
         @DefaultValue List<String> allowNonDurable,
@@ -50,45 +50,45 @@ public record TopologyProperties(
             "x-single-active-consumer");
     private static final Set<String> EXCHANGE_ARGUMENTS = Set.of("alternate-exchange", "x-delayed-type");
 
-    public enum Mode {
+    enum Mode {
         DECLARE,
         VERIFY
     }
 
-    public enum QueueType {
+    enum QueueType {
         QUORUM,
         CLASSIC
     }
 
-    public record Exchange(
+    record Exchange(
             String name,
             @DefaultValue("topic") String type,
             @DefaultValue Map<String, Object> arguments) {
 
-        public Exchange {
+        Exchange {
             Checks.name("reliable-amqp.topology.exchanges[].name", name);
             type = Checks.exchangeType("the type of exchange '" + name + "' in reliable-amqp.topology", type);
             arguments = typed(arguments, EXCHANGE_ARGUMENTS);
         }
     }
 
-    public record Queue(
+    record Queue(
             String name,
             @DefaultValue Map<String, Object> arguments,
             @DefaultValue List<Binding> bindings) {
 
-        public Queue {
+        Queue {
             Checks.name("reliable-amqp.topology.queues[].name", name);
             arguments = typed(arguments, QUEUE_ARGUMENTS);
         }
     }
 
-    public record Binding(
+    record Binding(
             String exchange,
             @Nullable String routingKey,
             @DefaultValue Map<String, Object> arguments) {
 
-        public Binding {
+        Binding {
             Checks.name("reliable-amqp.topology.queues[].bindings[].exchange", exchange);
             if (StringUtils.hasLength(routingKey)) {
                 Checks.name("reliable-amqp.topology.queues[].bindings[].routing-key", routingKey);
@@ -101,9 +101,9 @@ public record TopologyProperties(
         Map<String, Object> typed = new TreeMap<>();
         arguments.forEach((given, value) -> {
             // The broker ignores an argument that it does not know.
-            String name = UnknownKeys.resembled(given, known).orElse(given);
+            String name = Spelling.resembled(given, known).orElse(given);
             Checks.require(
-                    UnknownKeys.uniform(name).equals(UnknownKeys.uniform(given)),
+                    Spelling.uniform(name).equals(Spelling.uniform(given)),
                     "an argument's name in reliable-amqp.topology",
                     given,
                     "Did you mean '" + name + "'?");

@@ -2,12 +2,9 @@ package io.reliableamqp.autoconfigure;
 
 import io.reliableamqp.support.SetupException;
 import java.util.Collection;
-import java.util.Comparator;
 import java.util.List;
-import java.util.Locale;
 import java.util.Map;
-import java.util.Optional;
-import java.util.stream.IntStream;
+import java.util.function.BiPredicate;
 import org.springframework.boot.context.properties.source.ConfigurationProperty;
 import org.springframework.boot.context.properties.source.ConfigurationPropertyName;
 import org.springframework.boot.context.properties.source.ConfigurationPropertySource;
@@ -58,41 +55,22 @@ final class UnknownKeys {
         if (raw == Map.class || (raw == List.class && key.isNumericIndex(index))) {
             return isKnown(source, key, index + 1, raw == Map.class ? type.getGeneric(1) : type.getGeneric());
         }
-        String element = uniform(key.getElement(index, ConfigurationPropertyName.Form.DASHED));
+        String element = Spelling.uniform(key.getElement(index, ConfigurationPropertyName.Form.DASHED));
         return raw == Object.class
                 || SettingNames.inside(type).entrySet().stream()
-                        .anyMatch(each -> uniform(each.getKey()).equals(element)
+                        .anyMatch(each -> Spelling.uniform(each.getKey()).equals(element)
                                 && isKnown(source, key, index + 1, each.getValue()));
     }
 
-    /** The form in which Boot's relaxed spellings of one name are equal. */
-    static String uniform(String name) {
-        return name.toLowerCase(Locale.ROOT).replaceAll("[^\\p{L}\\p{N}]", "");
-    }
-
-    static String nearest(String given, Collection<String> known) {
-        return known.stream()
-                .sorted()
-                .min(Comparator.comparingInt(name -> distance(uniform(given), uniform(name))))
-                .orElseThrow();
-    }
-
-    /** The known name that this is, give or take a slip of the keys. */
-    static Optional<String> resembled(String given, Collection<String> known) {
-        return Optional.of(nearest(given, known)).filter(name -> distance(uniform(given), uniform(name)) <= 2);
-    }
-
-    /** Levenshtein's. */
-    private static int distance(String from, String to) {
-        int[] row = IntStream.rangeClosed(0, to.length()).toArray();
-        for (int i = 0; i < from.length(); i++) {
-            int diagonal = row[0]++;
-            for (int j = 0; j < to.length(); j++) {
-                int replaced = diagonal + (from.charAt(i) == to.charAt(j) ? 0 : 1);
-                diagonal = row[j + 1];
-                row[j + 1] = Math.min(replaced, Math.min(row[j], diagonal) + 1);
+    /** For a setting whose keys or values name things of the application. */
+    static void refuseNames(
+            String key, String kind, Collection<String> given, List<String> known, BiPredicate<String, String> same) {
+        for (String name : given) {
+            if (known.stream().noneMatch(each -> same.test(name, each))) {
+                throw new SetupException(
+                        key + " names '" + name + "', and there is no such " + kind + ".",
+                        known.isEmpty() ? "Remove it." : "Did you mean '" + Spelling.nearest(name, known) + "'?");
             }
         }
-        return row[to.length()];
     }
 }

@@ -1,6 +1,7 @@
 package io.reliableamqp.connection;
 
 import com.rabbitmq.client.Connection;
+import com.rabbitmq.client.impl.NetworkConnection;
 import io.reliableamqp.support.Mocks;
 import java.io.IOException;
 import java.net.Socket;
@@ -41,7 +42,7 @@ public final class Sockets {
     Socket of(Connection connection) {
         return all().stream()
                 .filter(socket -> !socket.isClosed()
-                        && connection instanceof com.rabbitmq.client.impl.NetworkConnection network
+                        && connection instanceof NetworkConnection network
                         && socket.getLocalPort() == network.getLocalPort())
                 .findFirst()
                 .orElse(null);

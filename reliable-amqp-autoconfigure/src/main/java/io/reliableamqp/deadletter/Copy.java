@@ -1,10 +1,9 @@
 package io.reliableamqp.deadletter;
 
-import static java.util.Objects.requireNonNullElse;
-
 import com.rabbitmq.client.AMQP.BasicProperties;
 import io.reliableamqp.RefusedException;
 import io.reliableamqp.publish.Outgoing;
+import io.reliableamqp.support.Headers;
 import io.reliableamqp.support.Text;
 import java.io.IOException;
 import java.io.PrintWriter;
@@ -24,7 +23,6 @@ public final class Copy {
 
     private static final int ERROR_BYTES = 1024;
     private static final int STACK_BYTES = 8 * 1024;
-    private static final int PERSISTENT = 2;
 
     /**
      * CC would route the copy to other queues as well. With x-death the broker may take it for a cycle and drop it. The
@@ -48,7 +46,7 @@ public final class Copy {
     }
 
     static Map<String, Object> sendersHeaders(BasicProperties properties) {
-        Map<String, Object> own = new HashMap<>(requireNonNullElse(properties.getHeaders(), Map.of()));
+        Map<String, Object> own = new HashMap<>(Headers.of(properties));
         own.keySet()
                 .removeIf(name -> History.HEADERS.contains(name)
                         || LEFT_BEHIND.matcher(name).matches());
@@ -139,7 +137,7 @@ public final class Copy {
                 cut(original.getContentType()),
                 cut(original.getContentEncoding()),
                 headers,
-                PERSISTENT,
+                Outgoing.PERSISTENT,
                 original.getPriority(),
                 cut(original.getCorrelationId()),
                 cut(original.getReplyTo()),

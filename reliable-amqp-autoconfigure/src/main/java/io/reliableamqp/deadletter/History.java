@@ -4,6 +4,7 @@ import com.rabbitmq.client.AMQP.BasicProperties;
 import com.rabbitmq.client.Envelope;
 import com.rabbitmq.client.LongString;
 import io.reliableamqp.publish.Outgoing;
+import io.reliableamqp.support.Headers;
 import java.util.Map;
 import java.util.Set;
 import org.jspecify.annotations.Nullable;
@@ -30,8 +31,8 @@ public record History(String queue, int attempts, String exchange, String routin
 
     /** Anyone can write these headers: those of another queue, and values that make no sense, are ignored. */
     public static History of(String queue, Envelope envelope, BasicProperties properties) {
-        Map<String, Object> headers = properties.getHeaders();
-        if (headers == null || !queue.equals(name(headers.get(QUEUE), ""))) {
+        Map<String, Object> headers = Headers.of(properties);
+        if (!queue.equals(name(headers.get(QUEUE), ""))) {
             return new History(queue, 0, envelope.getExchange(), envelope.getRoutingKey());
         }
         long attempts = headers.get(ATTEMPTS) instanceof Number number ? number.longValue() : 0;

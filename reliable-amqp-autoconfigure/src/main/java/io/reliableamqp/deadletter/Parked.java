@@ -1,7 +1,6 @@
 package io.reliableamqp.deadletter;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
-import static java.util.Objects.requireNonNullElse;
 
 import com.rabbitmq.client.AMQP.BasicProperties;
 import com.rabbitmq.client.Delivery;
@@ -9,9 +8,9 @@ import com.rabbitmq.client.Envelope;
 import io.reliableamqp.DeadLetter;
 import io.reliableamqp.DeadLetters.Selection;
 import io.reliableamqp.publish.Outgoing;
+import io.reliableamqp.support.Headers;
+import io.reliableamqp.support.Sha256;
 import io.reliableamqp.support.Text;
-import java.security.MessageDigest;
-import java.security.NoSuchAlgorithmException;
 import java.time.Instant;
 import java.time.format.DateTimeParseException;
 import java.util.Date;
@@ -19,11 +18,9 @@ import java.util.HashMap;
 import java.util.HexFormat;
 import java.util.List;
 import java.util.Map;
-import java.util.TreeMap;
 import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.core.Message;
 import org.springframework.amqp.rabbit.support.DefaultMessagePropertiesConverter;
-import org.springframework.util.ObjectUtils;
 import org.springframework.util.StringUtils;
 
 /** A delivery from a dead-letter queue, whoever put it there. */
@@ -42,7 +39,7 @@ final class Parked {
     Parked(String workQueue, Delivery delivery) {
         this.delivery = delivery;
         this.properties = delivery.getProperties();
-        this.headers = requireNonNullElse(properties.getHeaders(), Map.of());
+        this.headers = Headers.of(properties);
         Envelope origin = delivery.getEnvelope();
         // Our copies have no x-death, so this is the broker's doing, and later than any failure that we recorded.
         if (headers.get("x-death") instanceof List<?> all && !all.isEmpty() && all.get(0) instanceof Map<?, ?> death) {
@@ -98,15 +95,10 @@ final class Parked {
 
     /** Made only of what a renewal keeps. */
     private String fingerprint() {
-        Map<String, String> own = new TreeMap<>();
-        Copy.sendersHeaders(properties).forEach((name, value) -> own.put(name, ObjectUtils.nullSafeToString(value)));
-        try {
-            MessageDigest digest = MessageDigest.getInstance("SHA-256");
-            digest.update((own + properties.getCorrelationId() + failure.get(History.FAILED_AT)).getBytes(UTF_8));
-            return "sha256:" + HexFormat.of().formatHex(digest.digest(delivery.getBody()), 0, 12);
-        } catch (NoSuchAlgorithmException e) {
-            throw new IllegalStateException(e);
-        }
+        String sent = Headers.asText(Copy.sendersHeaders(properties))
+                + properties.getCorrelationId()
+                + failure.get(History.FAILED_AT);
+        return "sha256:" + HexFormat.of().formatHex(Sha256.of(sent.getBytes(UTF_8), delivery.getBody()), 0, 12);
     }
 
     Outgoing replay() {

@@ -1,26 +1,17 @@
 package io.reliableamqp.deadletter;
 
-import static java.util.concurrent.TimeUnit.SECONDS;
-
-import com.rabbitmq.client.AMQP.BasicProperties;
 import com.rabbitmq.client.Channel;
-import com.rabbitmq.client.DefaultConsumer;
 import com.rabbitmq.client.Delivery;
-import com.rabbitmq.client.Envelope;
 import io.reliableamqp.DeadLetters.Selection;
 import io.reliableamqp.connection.Link;
 import io.reliableamqp.publish.Broker;
 import io.reliableamqp.publish.Outgoing;
 import io.reliableamqp.publish.Publisher;
-import io.reliableamqp.support.Wait;
 import io.reliableamqp.topology.Queues;
 import java.io.IOException;
-import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.LinkedBlockingQueue;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -33,13 +24,7 @@ import org.jspecify.annotations.Nullable;
  */
 final class Scan {
 
-    private static final int MAX_BYTES = 32 * 1024 * 1024;
-    private static final int MAX_ROUND = 1000;
     private static final int MAX_ORDERED = 10_000;
-    /** Stands for a body that did not fit in memory beside the rest of its round. */
-    private static final byte[] LEFT_OUT = {};
-
-    private static final Duration PATIENCE = Duration.ofSeconds(3);
 
     /** What to do with a selected message. */
     interface Action {
@@ -58,10 +43,9 @@ final class Scan {
     private final String queue;
     private final Selection selection;
     private final Action action;
-    private final BlockingQueue<Delivery> arrived = new LinkedBlockingQueue<>();
+    private final Rounds rounds;
 
     private int wanted;
-    private volatile int largest = 1;
 
     /** Of those that were there at the start, how many have not been examined; negative before the first pass. */
     private int unseen = -1;
@@ -81,6 +65,7 @@ final class Scan {
         this.queue = queues.deadLetters();
         this.selection = selection;
         this.action = action;
+        this.rounds = new Rounds(broker, queue);
         this.wanted = selection.limit();
     }
 
@@ -97,12 +82,12 @@ final class Scan {
 
     void run() throws IOException, InterruptedException {
         for (boolean again = true; again; ) {
-            Channel channel = broker.consuming().openChannel();
+            Channel channel = rounds.begin();
             try {
                 again = !pass(channel);
             } finally {
                 Link.closeQuietly(channel);
-                awaitReturn();
+                rounds.awaitReturn(kept);
             }
         }
     }
@@ -110,9 +95,9 @@ final class Scan {
     /** Returns false if it met far larger bodies than it expected, and must start again in smaller rounds. */
     private boolean pass(Channel channel) throws IOException, InterruptedException {
         int toSkip = examinedAndKept;
-        unseen = unseen < 0 ? depth(channel) : unseen + toSkip;
+        unseen = unseen < 0 ? rounds.depth(channel) : unseen + toSkip;
         kept = 0;
-        arrived.clear();
+
         boolean fitted = true;
         boolean small = unseen <= MAX_ORDERED;
         boolean unconditional = selection.equals(Selection.all().withLimit(selection.limit()));
@@ -120,11 +105,11 @@ final class Scan {
         boolean amongReturned = false;
         for (int round = 0, size = 1; fitted && unseen > 0 && (wanted > 0 || rotating || amongReturned); round++) {
             int count = Math.min(Math.min(size, unseen), unconditional && wanted > 0 ? wanted : unseen);
-            List<Delivery> deliveries = fetch(channel, round, count);
+            List<Delivery> deliveries = rounds.fetch(channel, round, count);
             unseen = deliveries.size() < count ? deliveries.size() : unseen;
             List<Removal> current = new ArrayList<>();
             for (Delivery delivery : deliveries) {
-                fitted &= delivery.getBody() != LEFT_OUT;
+                fitted &= delivery.getBody() != Rounds.LEFT_OUT;
                 if (fitted) {
                     unseen--;
                 }
@@ -144,7 +129,7 @@ final class Scan {
                 previous.forEach(each -> Publisher.await(each.allowed()));
             }
             previous = current;
-            size = Math.max(1, Math.min(Math.min(4 * size, MAX_ROUND), MAX_BYTES / 2 / largest));
+            size = rounds.sizeAfter(size);
         }
         settle(channel, previous);
         previous.forEach(each -> Publisher.await(each.allowed()));
@@ -155,45 +140,12 @@ final class Scan {
         return fitted || (wanted == 0 && !rotating);
     }
 
-    /** Each round has a consumer of its own, so that what is kept from earlier rounds uses up no prefetch. */
-    private List<Delivery> fetch(Channel channel, int round, int count) throws IOException, InterruptedException {
-        DefaultConsumer consumer = new DefaultConsumer(channel) {
-            private long bytes;
-
-            @Override
-            public void handleDelivery(String tag, Envelope envelope, BasicProperties properties, byte[] body) {
-                largest = Math.max(largest, body.length);
-                arrived.add(new Delivery(envelope, properties, bytes > MAX_BYTES ? LEFT_OUT : body));
-                bytes += body.length;
-            }
-        };
-        // A quorum queue may still deliver to a consumer that it has reported as cancelled.
-        channel.setDefaultConsumer(consumer);
-        channel.basicQos(count);
-        // RabbitMQ 3 puts messages back in the order of their consumers' tags.
-        String tag = channel.basicConsume(queue, false, Integer.toString(1_000_000_000 + round), consumer);
-        List<Delivery> deliveries = new ArrayList<>();
-        long deadline = System.nanoTime() + PATIENCE.toNanos();
-        while (deliveries.size() < count) {
-            Delivery next = arrived.poll(1, SECONDS);
-            if (next != null) {
-                deliveries.add(next);
-                deadline = System.nanoTime() + PATIENCE.toNanos();
-            } else if (depth(channel) == 0 && arrived.isEmpty() && System.nanoTime() - deadline >= 0) {
-                // Another instance has taken the rest.
-                break;
-            }
-        }
-        channel.basicCancel(tag);
-        return deliveries;
-    }
-
     private void decide(Parked letter, boolean mayRotate, List<Removal> removals) {
 
         if (wanted > 0 && letter.isIn(selection)) {
             CompletableFuture<?> allowed = action.on(letter);
             keptBytes += allowed == null ? letter.size() : 0;
-            wanted = keptBytes > MAX_BYTES ? 0 : wanted - 1;
+            wanted = keptBytes > Rounds.MAX_BYTES ? 0 : wanted - 1;
             if (allowed != null) {
                 removals.add(new Removal(letter.tag(), allowed, null));
                 return;
@@ -230,19 +182,5 @@ final class Scan {
                 .findFirst()
                 .ifPresent(each -> unrenewed = each.renewal());
         return due.size() == removals.size();
-    }
-
-    private int depth(Channel channel) throws IOException {
-        return channel.queueDeclarePassive(queue).getMessageCount();
-    }
-
-    /** The broker puts messages back a moment after the close, and the next scan would miss them. */
-    private void awaitReturn() {
-        Wait.until(
-                () -> {
-                    var state = broker.declarer().inspect(queue).join();
-                    return state == null || (state.getConsumerCount() == 0 && state.getMessageCount() >= kept);
-                },
-                PATIENCE);
     }
 }

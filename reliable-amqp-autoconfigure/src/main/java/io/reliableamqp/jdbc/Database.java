@@ -1,22 +1,16 @@
 package io.reliableamqp.jdbc;
 
-import static java.nio.charset.StandardCharsets.UTF_8;
 import static java.util.Objects.requireNonNull;
 import static java.util.Objects.requireNonNullElse;
 
 import io.reliableamqp.support.SetupException;
-import java.io.IOException;
-import java.io.UncheckedIOException;
 import java.sql.Connection;
 import java.sql.SQLException;
 import java.util.function.Function;
 import javax.sql.DataSource;
 import org.jspecify.annotations.Nullable;
 import org.springframework.aop.framework.AopProxyUtils;
-import org.springframework.core.io.ClassPathResource;
-import org.springframework.dao.DataAccessException;
 import org.springframework.dao.DataAccessResourceFailureException;
-import org.springframework.jdbc.BadSqlGrammarException;
 import org.springframework.jdbc.core.JdbcTemplate;
 import org.springframework.jdbc.datasource.SingleConnectionDataSource;
 import org.springframework.jdbc.datasource.TransactionAwareDataSourceProxy;
@@ -34,12 +28,12 @@ public final class Database {
 
     final PlatformTransactionManager transactions;
     final Dialect dialect;
+    final boolean createsTables;
 
     /** Runs in the application's current transaction. */
     final JdbcTemplate joined;
 
     private final DataSource source;
-    private final boolean createsTables;
 
     public Database(
             DataSource source,
@@ -113,50 +107,6 @@ public final class Database {
             connection.setAutoCommit(autoCommit);
         } catch (SQLException e) {
             cause.addSuppressed(e);
-        }
-    }
-
-    /** Makes sure that {@code reliable_<feature>} exists with these columns, or says what to run. */
-    void requireTable(String feature, String columns) {
-        String probe = "select " + columns + " from reliable_" + feature + " where 1 = 0";
-        if (isReadable(probe)) {
-            return;
-        }
-        ClassPathResource resource = dialect.schema(feature);
-        String schema = read(resource);
-        String why = "";
-        if (createsTables) {
-            try {
-                apart(sql -> sql.batchUpdate(schema.strip().split(";")));
-                return;
-            } catch (DataAccessException e) {
-                // Another instance may have been quicker.
-                if (isReadable(probe)) {
-                    return;
-                }
-                why = " Creating it failed: " + e.getMostSpecificCause().getMessage();
-            }
-        }
-        throw new SetupException(
-                "The table reliable_" + feature + " is missing, lacks a column, or may not be read." + why,
-                (createsTables ? "Run" : "Set reliable-amqp.jdbc.initialize-schema to always, or run")
-                        + " this (it is the resource " + resource.getPath() + "):\n\n" + schema);
-    }
-
-    private boolean isReadable(String query) {
-        try {
-            apart(sql -> sql.queryForList(query));
-            return true;
-        } catch (BadSqlGrammarException e) {
-            return false;
-        }
-    }
-
-    private static String read(ClassPathResource resource) {
-        try {
-            return resource.getContentAsString(UTF_8);
-        } catch (IOException e) {
-            throw new UncheckedIOException(e);
         }
     }
 }

@@ -83,9 +83,7 @@ final class Dispatch {
                 openBytes += room ? weight(next.row()) : 0;
                 wave.add(new Sent(next.row(), destination, !next.row().isFresh(), room ? publish(next) : NOT_SENT));
             }
-            Wait.finished(
-                    CompletableFuture.allOf(wave.stream().map(Sent::answer).toArray(CompletableFuture<?>[]::new)),
-                    PATIENCE);
+            Wait.finished(Wait.forAll(wave.stream().map(Sent::answer)), PATIENCE);
             boolean timeLeft = System.nanoTime() - deadline < 0;
             List<Run> further = new ArrayList<>();
             for (int i = 0; i < wave.size(); i++) {
@@ -127,7 +125,7 @@ final class Dispatch {
         if (answered.isEmpty()) {
             return false;
         }
-        database.apart(sql -> record(new OutboxTable(sql, database.dialect), answered));
+        OutboxTable.apart(database, table -> record(table, answered));
         answered.forEach(late::remove);
         return true;
     }

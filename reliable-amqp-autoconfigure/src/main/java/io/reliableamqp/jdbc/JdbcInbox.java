@@ -34,7 +34,7 @@ public final class JdbcInbox implements Inbox, AutoCloseable {
         this.database = database;
         this.retention = retention;
         this.insert = database.dialect.insertIfAbsent.formatted("reliable_inbox (" + COLUMNS + ") values (?, ?, ?)");
-        database.requireTable("inbox", COLUMNS);
+        Tables.require(database, "inbox", COLUMNS);
         purger.execute(this::purge);
     }
 

@@ -40,7 +40,7 @@ public final class JdbcOutbox implements Outbox, HeldSends.Store, SmartLifecycle
                                 + " context's, and not one that a BeanPostProcessor needs. Leave its synchronization on.");
             }
         });
-        database.requireTable("outbox", OutboxTable.COLUMNS);
+        Tables.require(database, "outbox", OutboxTable.COLUMNS);
     }
 
     @Override
@@ -81,7 +81,7 @@ public final class JdbcOutbox implements Outbox, HeldSends.Store, SmartLifecycle
     }
 
     private <T> T apart(Function<OutboxTable, T> work) {
-        return database.apart(sql -> work.apply(new OutboxTable(sql, database.dialect)));
+        return OutboxTable.apart(database, work);
     }
 
     @Override

@@ -16,6 +16,7 @@ import java.util.Collection;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.function.Function;
 import org.springframework.jdbc.core.JdbcTemplate;
 
 /** The statements on {@code reliable_outbox}, in one transaction. All but the count read a bounded piece of an index. */
@@ -48,6 +49,11 @@ final class OutboxTable {
         this.dialect = dialect;
         this.byId = " reliable_outbox o" + dialect.using("primary");
         this.byDueTime = " reliable_outbox" + dialect.using("reliable_outbox_due");
+    }
+
+    /** Runs the work in a transaction of its own. */
+    static <T> T apart(Database database, Function<OutboxTable, T> work) {
+        return database.apart(sql -> work.apply(new OutboxTable(sql, database.dialect)));
     }
 
     void insert(List<Outgoing> messages) {
@@ -84,9 +90,8 @@ final class OutboxTable {
 
     /** The oldest rows of these keys, key by key. */
     List<Row> ofKeys(Collection<Long> keys, long lastId, int limit) {
-        // Given an equality, PostgreSQL may walk the primary key instead, so there one key is named twice. H2 would
-        // then
-        // return its rows twice.
+        // Given an equality, PostgreSQL may walk the primary key instead, so there one key is named twice.
+        // H2 would then return its rows twice.
         String named = list(keys)
                 + (dialect == Dialect.POSTGRESQL ? "," + keys.iterator().next() : "");
         return rows(" reliable_outbox%s where key_hash in (%s) and id <= %s order by key_hash, id limit %s"

@@ -111,9 +111,8 @@ final class Relay {
             if (broker.publishing().outage() != null) {
                 return false;
             }
-            boolean moreDue = System.nanoTime() - nextDueCheck >= 0
-                    && database.apart(sql -> sendDue(new OutboxTable(sql, database.dialect)));
-            boolean moreFresh = database.apart(sql -> sendFresh(new OutboxTable(sql, database.dialect)));
+            boolean moreDue = System.nanoTime() - nextDueCheck >= 0 && OutboxTable.apart(database, this::sendDue);
+            boolean moreFresh = OutboxTable.apart(database, this::sendFresh);
             if (failing) {
                 failing = false;
                 log.info("The outbox relay works again");

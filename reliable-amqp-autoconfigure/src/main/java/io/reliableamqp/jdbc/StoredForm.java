@@ -3,14 +3,13 @@ package io.reliableamqp.jdbc;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import com.rabbitmq.client.AMQP.BasicProperties;
+import io.reliableamqp.support.Headers;
+import io.reliableamqp.support.Sha256;
 import java.io.ByteArrayInputStream;
 import java.io.DataInputStream;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.nio.ByteBuffer;
-import java.security.MessageDigest;
-import java.security.NoSuchAlgorithmException;
-import java.util.Map;
 import org.jspecify.annotations.Nullable;
 
 /** How values are kept in the tables. Rows outlive a release, so none of this may change. */
@@ -40,25 +39,16 @@ final class StoredForm {
 
     /** Two keys that collide merely share one order. */
     static @Nullable Long keyHash(BasicProperties properties) {
-        Map<String, Object> headers = properties.getHeaders();
-        Object key = headers == null ? null : headers.get(KEY_HEADER);
+        Object key = Headers.of(properties).get(KEY_HEADER);
         if (key == null) {
             return null;
         }
         byte[] bytes = key instanceof byte[] given ? given : key.toString().getBytes(UTF_8);
-        return ByteBuffer.wrap(sha256(bytes)).getLong();
+        return ByteBuffer.wrap(Sha256.of(bytes)).getLong();
     }
 
     /** A hash has one length, and no collation can take two keys for one. */
     static byte[] recordHash(String listenerId, String key) {
-        return sha256((listenerId + '\0' + key).getBytes(UTF_8));
-    }
-
-    private static byte[] sha256(byte[] bytes) {
-        try {
-            return MessageDigest.getInstance("SHA-256").digest(bytes);
-        } catch (NoSuchAlgorithmException e) {
-            throw new IllegalStateException(e);
-        }
+        return Sha256.of((listenerId + '\0' + key).getBytes(UTF_8));
     }
 }

@@ -5,11 +5,15 @@ import static java.util.Objects.requireNonNull;
 import java.util.HexFormat;
 import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.support.converter.MessageConversionException;
+import org.springframework.expression.AccessException;
 import org.springframework.expression.EvaluationContext;
 import org.springframework.expression.Expression;
+import org.springframework.expression.ParseException;
+import org.springframework.expression.PropertyAccessor;
 import org.springframework.expression.TypedValue;
 import org.springframework.expression.spel.standard.SpelExpressionParser;
 import org.springframework.expression.spel.support.DataBindingPropertyAccessor;
+import org.springframework.expression.spel.support.MapAccessor;
 import org.springframework.expression.spel.support.SimpleEvaluationContext;
 import org.springframework.util.ObjectUtils;
 
@@ -17,9 +21,7 @@ import org.springframework.util.ObjectUtils;
 final class KeyExpression {
 
     private static final EvaluationContext CONTEXT = SimpleEvaluationContext.forPropertyAccessors(
-                    new RootAccessor(),
-                    new org.springframework.expression.spel.support.MapAccessor(false),
-                    DataBindingPropertyAccessor.forReadOnlyAccess())
+                    new RootAccessor(), new MapAccessor(false), DataBindingPropertyAccessor.forReadOnlyAccess())
             .withInstanceMethods()
             .build();
 
@@ -30,7 +32,7 @@ final class KeyExpression {
         this.attribute = attribute;
         try {
             this.expression = new SpelExpressionParser().parseExpression(text);
-        } catch (org.springframework.expression.ParseException e) {
+        } catch (ParseException e) {
             throw ListenerSettings.refusal(
                     listenerId,
                     attribute + " \"" + text + "\", which is not SpEL: " + e.getSimpleMessage(),
@@ -50,7 +52,7 @@ final class KeyExpression {
                 : key.getClass().isArray() ? ObjectUtils.nullSafeToString(key) : key.toString();
     }
 
-    private static final class RootAccessor implements org.springframework.expression.PropertyAccessor {
+    private static final class RootAccessor implements PropertyAccessor {
 
         @Override
         public Class<?>[] getSpecificTargetClasses() {
@@ -75,8 +77,8 @@ final class KeyExpression {
 
         @Override
         public void write(EvaluationContext context, @Nullable Object target, String name, @Nullable Object value)
-                throws org.springframework.expression.AccessException {
-            throw new org.springframework.expression.AccessException("A message is read-only");
+                throws AccessException {
+            throw new AccessException("A message is read-only");
         }
     }
 }

@@ -4,10 +4,7 @@ import static java.util.concurrent.TimeUnit.NANOSECONDS;
 
 import io.reliableamqp.connection.Link;
 import io.reliableamqp.connection.Refusal;
-import io.reliableamqp.deadletter.Failure;
-import io.reliableamqp.deadletter.Reason;
 import io.reliableamqp.publish.Broker;
-import io.reliableamqp.support.SerialExecutor;
 import io.reliableamqp.support.Ticker;
 import io.reliableamqp.support.Wait;
 import io.reliableamqp.topology.Declaration;
@@ -41,11 +38,8 @@ public final class Listener {
     private final ListenerMethod method;
     private final List<Declaration> topology;
     private final Tools tools;
-    private final Handler handler;
-    private final Dispatcher dispatcher;
-    private final Settler settler;
+    private final Pipeline pipeline;
     private final Prefetch prefetch;
-    private final Executor serial;
     private final Ticker ticker;
 
     /** Differs for each start, so that a retry from before a stop does nothing. Null while stopped. */
@@ -64,19 +58,9 @@ public final class Listener {
         this.method = method;
         this.topology = topology;
         this.tools = tools;
-        this.handler = new Handler(this, settings, method, tools);
-        // Starting a stage takes no waiting, so a few threads serve any concurrency.
-        int workers = method.isAsynchronous() ? 2 * Runtime.getRuntime().availableProcessors() : Integer.MAX_VALUE;
-        this.dispatcher = new Dispatcher(
-                settings.concurrency(),
-                settings.batchSize(),
-                Math.min(workers, settings.concurrency()),
-                tools.threads(),
-                tools.broker().timer(),
-                handler::handle);
-        this.settler = new Settler(settings, tools, dispatcher);
+        this.pipeline = new Pipeline(settings, method, tools);
         this.prefetch = new Prefetch(settings, System.nanoTime());
-        this.serial = new SerialExecutor(tools.threads());
+
         this.ticker = new Ticker(tools.broker().timer(), FIRST_TICK, TICK, this::tick);
     }
 
@@ -98,10 +82,9 @@ public final class Listener {
         retireCurrent(tools.stopTimeout());
         // A handler may outlive its delivery: it has acknowledged early, or its channel has died.
         CompletableFuture<Boolean> idle = CompletableFuture.supplyAsync(
-                () -> Wait.until(() -> isStarted() || dispatcher.load().running() == 0, tools.stopTimeout()),
+                () -> Wait.until(() -> isStarted() || pipeline.dispatcher.load().running() == 0, tools.stopTimeout()),
                 threads());
-        return CompletableFuture.allOf(
-                        Stream.concat(closing.stream(), Stream.of(idle)).toArray(CompletableFuture<?>[]::new))
+        return Wait.forAll(Stream.concat(closing.stream(), Stream.of(idle)))
                 .completeOnTimeout(null, tools.stopTimeout().plusSeconds(2).toNanos(), NANOSECONDS);
     }
 
@@ -168,7 +151,7 @@ public final class Listener {
             subscribeLater(thisRun, why, outage);
         } else {
             // It was retiring, and its suspects were still allowed to start.
-            threads().execute(() -> dispatcher.withdraw(ended));
+            threads().execute(() -> pipeline.dispatcher.withdraw(ended));
         }
     }
 
@@ -197,32 +180,15 @@ public final class Listener {
         }
     }
 
-    void dispatch(Delivery delivery) {
-        if (!settings.ordered()) {
-            dispatcher.add(delivery);
-            return;
-        }
-        // Keys are computed in the order of arrival, and away from the client's threads, which all listeners share.
-        serial.execute(() -> {
-            try {
-                delivery.key = delivery.mayStart() ? method.orderKey(delivery) : null;
-            } catch (RuntimeException | Error e) {
-                settler.fail(delivery, Failure.of(Reason.UNREADABLE, e));
-                return;
-            }
-            dispatcher.add(delivery);
-        });
-    }
-
     /** Keeps an eye on timeouts and the prefetch while there is work. */
     void watch() {
         ticker.keepTicking();
     }
 
     private boolean tick() {
-        handler.enforceTimeout(serial);
-        Dispatcher.Load load = dispatcher.load();
-        Duration oldest = handler.oldest();
+        pipeline.attempts.enforceTimeout();
+        Dispatcher.Load load = pipeline.dispatcher.load();
+        Duration oldest = pipeline.attempts.oldest();
         Subscription current = subscription;
         if (current != null) {
             current.review(load, oldest);
@@ -256,22 +222,18 @@ public final class Listener {
         String cannotConsume = problem;
         return new Status(
                 isStarted(),
-                cannotConsume != null ? cannotConsume : settler.problem(),
+                cannotConsume != null ? cannotConsume : pipeline.settler.problem(),
                 current == null ? 0 : current.prefetch(),
                 current == null ? 0 : current.held(),
-                handler.oldest());
+                pipeline.attempts.oldest());
     }
 
     ListenerMethod method() {
         return method;
     }
 
-    Dispatcher dispatcher() {
-        return dispatcher;
-    }
-
-    Settler settler() {
-        return settler;
+    Pipeline pipeline() {
+        return pipeline;
     }
 
     Executor threads() {

@@ -20,6 +20,7 @@ import org.springframework.core.KotlinDetector;
 import org.springframework.core.ReactiveAdapterRegistry;
 import org.springframework.core.ResolvableType;
 import org.springframework.core.annotation.AnnotatedElementUtils;
+import org.springframework.messaging.handler.annotation.support.MethodArgumentNotValidException;
 import org.springframework.scheduling.annotation.Async;
 import org.springframework.util.ReflectionUtils;
 
@@ -106,11 +107,7 @@ public final class ListenerMethod {
     }
 
     static Reason whyUnfit(Throwable failure) {
-        return failure
-                        instanceof
-                        org.springframework.messaging.handler.annotation.support.MethodArgumentNotValidException
-                ? Reason.NOT_RETRYABLE
-                : Reason.UNREADABLE;
+        return failure instanceof MethodArgumentNotValidException ? Reason.NOT_RETRYABLE : Reason.UNREADABLE;
     }
 
     String orderKey(Delivery delivery) {

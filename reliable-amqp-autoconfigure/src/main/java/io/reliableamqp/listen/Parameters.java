@@ -21,8 +21,12 @@ import org.springframework.core.DefaultParameterNameDiscoverer;
 import org.springframework.core.MethodParameter;
 import org.springframework.core.ResolvableType;
 import org.springframework.core.annotation.SynthesizingMethodParameter;
+import org.springframework.core.convert.ConversionService;
 import org.springframework.format.support.DefaultFormattingConversionService;
 import org.springframework.messaging.handler.annotation.Payload;
+import org.springframework.messaging.handler.annotation.support.HeaderMethodArgumentResolver;
+import org.springframework.messaging.handler.annotation.support.HeadersMethodArgumentResolver;
+import org.springframework.messaging.handler.annotation.support.MethodArgumentNotValidException;
 import org.springframework.messaging.support.GenericMessage;
 import org.springframework.util.ClassUtils;
 import org.springframework.validation.BeanPropertyBindingResult;
@@ -34,8 +38,7 @@ import org.springframework.validation.annotation.ValidationAnnotationUtils;
 /** Makes a listener method's arguments. The payload is read only if a parameter asks for it. */
 final class Parameters {
 
-    private static final org.springframework.core.convert.ConversionService CONVERSIONS =
-            new DefaultFormattingConversionService();
+    private static final ConversionService CONVERSIONS = new DefaultFormattingConversionService();
 
     /** Stands for the {@link Acknowledgment} until the attempt exists. */
     static final Object ACKNOWLEDGMENT = new Object();
@@ -70,9 +73,8 @@ final class Parameters {
 
     private Resolver resolver(MethodParameter parameter, ResolvableType type) {
         Class<?> raw = type.toClass();
-        var header = new org.springframework.messaging.handler.annotation.support.HeaderMethodArgumentResolver(
-                CONVERSIONS, tools.beans());
-        var headers = new org.springframework.messaging.handler.annotation.support.HeadersMethodArgumentResolver();
+        var header = new HeaderMethodArgumentResolver(CONVERSIONS, tools.beans());
+        var headers = new HeadersMethodArgumentResolver();
         for (var spring : List.of(header, headers)) {
             if (spring.supportsParameter(parameter)) {
                 return message -> spring.resolveArgument(parameter, new GenericMessage<>("", message.headers()));
@@ -148,8 +150,7 @@ final class Parameters {
             BindingResult errors = new BeanPropertyBindingResult(payload, "payload");
             ValidationUtils.invokeValidator(validator, payload, errors, hints);
             if (errors.hasErrors()) {
-                throw new org.springframework.messaging.handler.annotation.support.MethodArgumentNotValidException(
-                        new GenericMessage<>(""), parameter, errors);
+                throw new MethodArgumentNotValidException(new GenericMessage<>(""), parameter, errors);
             }
         };
     }

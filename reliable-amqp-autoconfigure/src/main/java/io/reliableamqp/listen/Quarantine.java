@@ -1,10 +1,8 @@
 package io.reliableamqp.listen;
 
-import static java.util.Objects.requireNonNullElse;
-
 import com.rabbitmq.client.AMQP.BasicProperties;
-import io.reliableamqp.connection.Refusal;
 import io.reliableamqp.publish.Outgoing;
+import io.reliableamqp.support.Headers;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.ArrayList;
@@ -72,7 +70,7 @@ final class Quarantine {
                 drain();
             }
         } else {
-            listener.dispatch(delivery);
+            listener.pipeline().accept(delivery);
         }
     }
 
@@ -116,9 +114,7 @@ final class Quarantine {
     }
 
     private boolean isWake(Delivery delivery) {
-        return delivery.body.length == 0
-                && requireNonNullElse(delivery.properties.getHeaders(), Map.of())
-                        .containsKey(WAKE);
+        return delivery.body.length == 0 && Headers.of(delivery.properties).containsKey(WAKE);
     }
 
     private synchronized void drain() {
@@ -137,10 +133,7 @@ final class Quarantine {
                 }
             }
         } catch (IOException | RuntimeException e) {
-            listener.lost(
-                    subscription,
-                    Refusal.describe(e),
-                    !subscription.getChannel().getConnection().isOpen());
+            subscription.failed(e);
         }
     }
 
@@ -153,7 +146,7 @@ final class Quarantine {
         everDrained = true;
         moveFailed = false;
         waiting.sort(Comparator.comparingLong(each -> each.envelope.getDeliveryTag()));
-        waiting.forEach(listener::dispatch);
+        waiting.forEach(listener.pipeline()::accept);
         waiting.clear();
         return false;
     }

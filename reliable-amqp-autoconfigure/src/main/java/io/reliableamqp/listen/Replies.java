@@ -7,6 +7,7 @@ import java.lang.reflect.Method;
 import java.util.Arrays;
 import java.util.concurrent.CompletableFuture;
 import org.jspecify.annotations.Nullable;
+import org.springframework.amqp.core.Address;
 import org.springframework.amqp.core.Message;
 import org.springframework.amqp.support.SimpleAmqpHeaderMapper;
 import org.springframework.beans.factory.config.EmbeddedValueResolver;
@@ -18,7 +19,7 @@ import org.springframework.util.StringUtils;
 final class Replies {
 
     private final Tools tools;
-    private final org.springframework.amqp.core.@Nullable Address sendTo;
+    private final @Nullable Address sendTo;
 
     Replies(String listenerId, Method method, Class<?> owner, Tools tools) {
         this.tools = tools;
@@ -33,7 +34,7 @@ final class Replies {
         }
         this.sendTo = destinations.length == 0
                 ? null
-                : new org.springframework.amqp.core.Address(
+                : new Address(
                         requireNonNull(new EmbeddedValueResolver(tools.beans()).resolveStringValue(destinations[0])));
     }
 
@@ -41,7 +42,7 @@ final class Replies {
     CompletableFuture<Void> send(Incoming request, @Nullable Object result) {
         BasicProperties asked = request.delivery.properties;
         boolean requested = StringUtils.hasText(asked.getReplyTo());
-        var address = requested ? new org.springframework.amqp.core.Address(asked.getReplyTo()) : sendTo;
+        var address = requested ? new Address(asked.getReplyTo()) : sendTo;
         if (result == null || address == null) {
             return CompletableFuture.completedFuture(null);
         }

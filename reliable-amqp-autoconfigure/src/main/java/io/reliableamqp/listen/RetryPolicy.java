@@ -10,6 +10,8 @@ import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.AmqpRejectAndDontRequeueException;
 import org.springframework.amqp.support.converter.MessageConversionException;
+import org.springframework.classify.BinaryExceptionClassifier;
+import org.springframework.validation.method.MethodValidationException;
 
 /** Which failures are tried again, how often, and after how long. */
 public final class RetryPolicy {
@@ -21,7 +23,7 @@ public final class RetryPolicy {
 
     private final List<Duration> delays;
     private final int maxAttempts;
-    private final org.springframework.classify.BinaryExceptionClassifier hopeless;
+    private final BinaryExceptionClassifier hopeless;
 
     public RetryPolicy(List<Duration> delays, int maxAttempts, Collection<Class<? extends Throwable>> noRetryFor) {
         this.delays = delays.stream().limit(maxAttempts - 1L).toList();
@@ -30,8 +32,8 @@ public final class RetryPolicy {
         types.add(AmqpRejectAndDontRequeueException.class);
         types.add(MessageConversionException.class);
         types.add(org.springframework.messaging.converter.MessageConversionException.class);
-        types.add(org.springframework.validation.method.MethodValidationException.class);
-        this.hopeless = new org.springframework.classify.BinaryExceptionClassifier(types, true);
+        types.add(MethodValidationException.class);
+        this.hopeless = new BinaryExceptionClassifier(types, true);
     }
 
     /** Why a message that has now failed this many times is parked, or null if it is tried again. */

@@ -150,11 +150,15 @@ final class Subscription extends DefaultConsumer implements Delivery.Source {
                 consume(size);
             }
         } catch (IOException | RuntimeException e) {
-            listener.lost(
-                    this, Refusal.describe(e), !getChannel().getConnection().isOpen());
+            failed(e);
         } finally {
             growth.end();
         }
+    }
+
+    /** A call on its channel has failed, so another subscription takes its place. */
+    void failed(Exception e) {
+        listener.lost(this, Refusal.describe(e), !getChannel().getConnection().isOpen());
     }
 
     @Override
@@ -172,7 +176,7 @@ final class Subscription extends DefaultConsumer implements Delivery.Source {
         Retirement retirement = new Retirement(this, acks, listener.settings(), listener.threads());
         listener.threads().execute(() -> {
             quarantine.withdraw();
-            listener.dispatcher().withdraw(this);
+            listener.pipeline().dispatcher.withdraw(this);
             retirement.run(limit);
         });
         return retirement;

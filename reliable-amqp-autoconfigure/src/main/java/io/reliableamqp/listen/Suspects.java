@@ -1,11 +1,10 @@
 package io.reliableamqp.listen;
 
-import static java.util.Objects.requireNonNullElse;
-
 import com.rabbitmq.client.AMQP;
 import io.reliableamqp.deadletter.Failure;
 import io.reliableamqp.deadletter.Reason;
 import io.reliableamqp.publish.Outgoing;
+import io.reliableamqp.support.Headers;
 import io.reliableamqp.support.Wait;
 import io.reliableamqp.topology.Declaration;
 import java.io.IOException;
@@ -54,7 +53,7 @@ final class Suspects {
         if (!delivery.envelope.isRedeliver()) {
             return OptionalLong.of(0);
         }
-        Map<String, Object> headers = requireNonNullElse(delivery.properties.getHeaders(), Map.of());
+        Map<String, Object> headers = Headers.of(delivery.properties);
         // RabbitMQ 4.3 counts a consumer timeout in the second only.
         return Stream.of(headers.get("x-delivery-count"), headers.get("x-acquired-count"))
                 .mapToLong(count -> count instanceof Number number ? number.longValue() : 0)
@@ -149,7 +148,7 @@ final class Suspects {
         room.acquireUninterruptibly(needed - 1);
         suspect.ended.thenRun(() -> room.release(needed));
         if (returns < MAX_RETURNS) {
-            listener.dispatch(suspect);
+            listener.pipeline().accept(suspect);
         } else {
             park(
                     suspect,
@@ -159,6 +158,6 @@ final class Suspects {
     }
 
     private void park(Delivery delivery, String why) {
-        listener.settler().fail(delivery, new Failure(Reason.REDELIVERED, why, null));
+        listener.pipeline().settler.fail(delivery, new Failure(Reason.REDELIVERED, why, null));
     }
 }

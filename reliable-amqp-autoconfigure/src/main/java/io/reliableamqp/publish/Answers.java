@@ -2,7 +2,7 @@ package io.reliableamqp.publish;
 
 import io.reliableamqp.connection.Refusal;
 import io.reliableamqp.support.Scheduler;
-import io.reliableamqp.topology.Declarer;
+import io.reliableamqp.topology.Upkeep;
 import java.time.Duration;
 import java.util.List;
 import java.util.Set;
@@ -16,14 +16,14 @@ final class Answers {
     private static final int MAX_DOUBLINGS = 4;
 
     private final Duration timeout;
-    private final Declarer declarer;
+    private final Upkeep upkeep;
     private final Scheduler timer;
     private final Consumer<Send> sendAgain;
     private volatile long lastHeard = System.nanoTime();
 
-    Answers(Duration timeout, Declarer declarer, Scheduler timer, Consumer<Send> sendAgain) {
+    Answers(Duration timeout, Upkeep upkeep, Scheduler timer, Consumer<Send> sendAgain) {
         this.timeout = timeout;
-        this.declarer = declarer;
+        this.upkeep = upkeep;
         this.timer = timer;
         this.sendAgain = sendAgain;
     }
@@ -110,7 +110,7 @@ final class Answers {
             return false;
         }
         send.repaired = Send.plus(send.repaired, List.of(first));
-        return declarer.repair(first.exchange(), first.routingKey(), () -> sendAgain.accept(send));
+        return upkeep.repair(first.exchange(), first.routingKey(), () -> sendAgain.accept(send));
     }
 
     private static boolean isRequired(Outgoing message) {

@@ -8,6 +8,7 @@ import io.reliableamqp.support.Scheduler;
 import io.reliableamqp.support.Wait;
 import io.reliableamqp.topology.Declaration;
 import io.reliableamqp.topology.Declarer;
+import io.reliableamqp.topology.Upkeep;
 import java.time.Duration;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
@@ -30,7 +31,9 @@ public final class Broker implements AutoCloseable {
     private final Link consuming;
     private final Link publishing;
     private final Declarer declarer;
+    private final Upkeep upkeep;
     private final Publisher publisher;
+    private final Vitals vitals;
 
     public Broker(ConnectionFactory factory, Duration timeout, boolean verifyOnly, Consumer<Declaration> created) {
         // An alarm stops the broker from reading a connection that publishes, its acks included.
@@ -39,7 +42,9 @@ public final class Broker implements AutoCloseable {
         consuming = new Link("Receiving", factory, sockets);
         publishing = new Link("Sending", forPublishing, sockets);
         declarer = new Declarer(consuming, control, verifyOnly, created);
-        publisher = new Publisher(publishing, timeout, declarer, timer);
+        upkeep = new Upkeep(declarer, control);
+        publisher = new Publisher(publishing, timeout, upkeep, timer);
+        vitals = new Vitals(publisher, publishing, timeout);
     }
 
     public Link consuming() {
@@ -54,8 +59,16 @@ public final class Broker implements AutoCloseable {
         return declarer;
     }
 
+    public Upkeep upkeep() {
+        return upkeep;
+    }
+
     public Publisher publisher() {
         return publisher;
+    }
+
+    public Vitals vitals() {
+        return vitals;
     }
 
     /** For tasks that never block. */
@@ -78,7 +91,7 @@ public final class Broker implements AutoCloseable {
      * factory does not hang when it closes them. It can be used again afterwards.
      */
     public void quiesce(Duration limit) {
-        Wait.until(() -> publisher.unconfirmed() == 0, limit);
+        Wait.until(() -> vitals.unconfirmed() == 0, limit);
         CompletableFuture<Boolean> answered = CompletableFuture.supplyAsync(
                 () -> publishing.canClose() && consuming.canClose(),
                 new SimpleAsyncTaskExecutor("reliable-amqp-close-"));

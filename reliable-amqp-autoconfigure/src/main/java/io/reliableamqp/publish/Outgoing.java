@@ -16,6 +16,9 @@ public final class Outgoing {
 
     public static final int MAX_NAME_BYTES = 255;
 
+    /** The delivery mode of all that we send. */
+    public static final int PERSISTENT = 2;
+
     /** What it means when no queue takes the message, or its exchange is gone. */
     public enum Routing {
         /** The send fails. */

@@ -2,16 +2,14 @@ package io.reliableamqp.publish;
 
 import static java.util.concurrent.TimeUnit.NANOSECONDS;
 
-import com.rabbitmq.client.AMQP.BasicProperties;
 import io.reliableamqp.PublishException;
-import io.reliableamqp.RefusedException;
 import io.reliableamqp.UnconfirmedException;
 import io.reliableamqp.connection.Link;
 import io.reliableamqp.connection.Outage;
 import io.reliableamqp.support.Scheduler;
 import io.reliableamqp.support.Text;
 import io.reliableamqp.support.Ticker;
-import io.reliableamqp.topology.Declarer;
+import io.reliableamqp.topology.Upkeep;
 import java.time.Duration;
 import java.util.List;
 import java.util.Set;
@@ -35,11 +33,6 @@ public final class Publisher {
     private static final int MAX_UNCONFIRMED_BYTES = 32 * 1024 * 1024;
     private static final Duration SWEEP = Duration.ofMillis(100);
 
-    private static final Duration OVERDUE = Duration.ofSeconds(5);
-    /** No queue can have this name, so the broker confirms the message and drops it. */
-    private static final Outgoing PROBE =
-            new Outgoing("", "amq.reliable-amqp.probe", new BasicProperties(), new byte[0], Outgoing.Routing.UNCHECKED);
-
     private final Link link;
     private final Duration timeout;
     private final Ticker sweeper;
@@ -52,14 +45,12 @@ public final class Publisher {
 
     private volatile boolean closed;
     private volatile @Nullable ObjLongConsumer<@Nullable Throwable> meter;
-    private volatile CompletableFuture<?> probing = CompletableFuture.completedFuture(null);
-    private volatile boolean mayProbe = true;
 
-    Publisher(Link link, Duration timeout, Declarer declarer, Scheduler timer) {
+    Publisher(Link link, Duration timeout, Upkeep upkeep, Scheduler timer) {
         this.link = link;
         this.timeout = timeout;
         this.sweeper = new Ticker(timer, SWEEP, SWEEP, this::sweep);
-        this.writer = new Writer(link, timeout, declarer, timer);
+        this.writer = new Writer(link, timeout, upkeep, timer);
     }
 
     /** Sends on a confirm channel. Blocks only while too much is unconfirmed. */
@@ -94,42 +85,8 @@ public final class Publisher {
         return outcome;
     }
 
-    /**
-     * Sends an empty message to nowhere, unless real ones are on their way: the broker tells only a connection that
-     * publishes of an alarm. When the future completes, {@link #problem()} is up to date.
-     */
-    public synchronized CompletableFuture<?> probe() {
-        if (mayProbe && open.isEmpty()) {
-            // A user without the right to the default exchange is refused, and the broker logs each refusal.
-            probing = submit(List.of(PROBE), false, System.nanoTime())
-                    .handle((returned, failure) -> mayProbe = !(failure instanceof RefusedException));
-        }
-        return probing;
-    }
-
-    /** Why sends are not being confirmed at present, or null. */
-    public @Nullable String problem() {
-        Outage outage = link.outage();
-        if (outage != null) {
-            return outage.description();
-        }
-        long overdue = Math.min(OVERDUE.toNanos(), timeout.toNanos() / 2);
-        for (Send send : open) {
-            List<Outgoing> messages = send.remaining();
-            if (System.nanoTime() - send.began > overdue && !messages.isEmpty()) {
-                return Text.oneLine("a message to exchange '%s' with routing key '%s' is still unconfirmed: %s"
-                        .formatted(
-                                messages.get(0).exchange(),
-                                messages.get(0).routingKey(),
-                                send.nacks > 0
-                                        ? "a queue rejects it, so it is full or failing"
-                                        : "the broker has not answered"));
-            }
-        }
-        return null;
-    }
-
-    private CompletableFuture<List<Outgoing>> submit(List<Outgoing> messages, boolean transactional, long began) {
+    /** Unseen by the meter. */
+    CompletableFuture<List<Outgoing>> submit(List<Outgoing> messages, boolean transactional, long began) {
         Outage outage = link.outage();
         int weight = weigh(messages);
         try {
@@ -190,8 +147,9 @@ public final class Publisher {
         return message.unconfirmed("the application has shut down.", null);
     }
 
-    public int unconfirmed() {
-        return Math.max(0, open.size() - (probing.isDone() ? 0 : 1));
+    /** The sends that have no outcome yet. */
+    Set<Send> open() {
+        return open;
     }
 
     void close() {

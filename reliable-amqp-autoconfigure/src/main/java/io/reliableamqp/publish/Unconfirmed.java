@@ -1,18 +1,16 @@
 package io.reliableamqp.publish;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
-import static java.util.Objects.requireNonNullElse;
 
 import com.rabbitmq.client.AMQP.BasicProperties;
 import com.rabbitmq.client.Return;
+import io.reliableamqp.support.Headers;
 import java.util.ArrayList;
 import java.util.Arrays;
-import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import org.jspecify.annotations.Nullable;
-import org.springframework.util.ObjectUtils;
 
 /** The sends written to one physical channel and not yet answered, by sequence number. */
 final class Unconfirmed {
@@ -94,11 +92,7 @@ final class Unconfirmed {
                 String.valueOf(sent).getBytes(UTF_8), String.valueOf(returned).getBytes(UTF_8));
     }
 
-    /** As text, since a string comes back as another type. */
     private static Map<String, String> headers(BasicProperties properties) {
-        Map<String, String> headers = new HashMap<>();
-        requireNonNullElse(properties.getHeaders(), Map.<String, Object>of())
-                .forEach((name, value) -> headers.put(name, ObjectUtils.nullSafeToString(value)));
-        return headers;
+        return Headers.asText(Headers.of(properties));
     }
 }

@@ -7,7 +7,7 @@ import com.rabbitmq.client.ShutdownSignalException;
 import io.reliableamqp.connection.Link;
 import io.reliableamqp.support.Scheduler;
 import io.reliableamqp.support.Wait;
-import io.reliableamqp.topology.Declarer;
+import io.reliableamqp.topology.Upkeep;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.ArrayList;
@@ -47,11 +47,11 @@ final class Writer {
     private @Nullable Connection connection;
     private long lastTidied = System.nanoTime();
 
-    Writer(Link link, Duration timeout, Declarer declarer, Scheduler timer) {
+    Writer(Link link, Duration timeout, Upkeep upkeep, Scheduler timer) {
         this.link = link;
-        this.answers = new Answers(timeout, declarer, timer, this::submit);
+        this.answers = new Answers(timeout, upkeep, timer, this::submit);
         // After a start without the broker, a message must not overtake the bindings that it needs.
-        this.onNewConnection = () -> Wait.finished(declarer.catchUp(), timeout.dividedBy(2));
+        this.onNewConnection = () -> Wait.finished(upkeep.catchUp(), timeout.dividedBy(2));
         this.transactions = new Route(true, this, answers);
         thread.setDaemon(true);
     }

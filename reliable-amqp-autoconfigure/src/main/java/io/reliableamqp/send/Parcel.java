@@ -23,11 +23,7 @@ public record Parcel(
         Broker broker,
         Outgoing message,
         boolean transactional,
-        @Nullable Observer observer) {
-
-    public interface Observer {
-        void ended(Outgoing message, boolean returned, @Nullable PublishException failure);
-    }
+        @Nullable TemplateCallbacks observer) {
 
     Parcel onTransactionalChannel() {
         return new Parcel(broker, message, true, observer);

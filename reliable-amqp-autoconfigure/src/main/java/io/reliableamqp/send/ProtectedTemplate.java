@@ -4,22 +4,20 @@ import static java.util.Objects.requireNonNull;
 
 import com.rabbitmq.client.AMQP.BasicProperties;
 import com.rabbitmq.client.Channel;
-import io.reliableamqp.RefusedException;
 import io.reliableamqp.publish.Broker;
-import io.reliableamqp.publish.Outgoing;
 import io.reliableamqp.support.Mocks;
 import java.lang.reflect.Modifier;
 import java.lang.reflect.Proxy;
 import java.util.Arrays;
-import java.util.List;
 import java.util.Set;
 import java.util.function.BiConsumer;
 import java.util.function.Function;
+import org.aopalliance.intercept.MethodInterceptor;
+import org.aopalliance.intercept.MethodInvocation;
 import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.core.Message;
 import org.springframework.amqp.core.MessagePostProcessor;
 import org.springframework.amqp.core.MessageProperties;
-import org.springframework.amqp.rabbit.AsyncRabbitTemplate;
 import org.springframework.amqp.rabbit.connection.ConnectionFactory;
 import org.springframework.amqp.rabbit.connection.CorrelationData;
 import org.springframework.amqp.rabbit.connection.RoutingConnectionFactory;
@@ -33,32 +31,28 @@ import org.springframework.aop.support.AopUtils;
  * Reroutes a {@code RabbitTemplate}'s sends, and nothing else. The template still prepares each message, with its own
  * post-processors and observation, and writes it to a channel that is really our publisher.
  */
-public final class ProtectedTemplate implements org.aopalliance.intercept.MethodInterceptor {
+public final class ProtectedTemplate implements MethodInterceptor {
 
-    private static final Set<String> SENDS = Set.of("send", "convertAndSend", "correlationConvertAndSend");
+    static final Set<String> SENDS = Set.of("send", "convertAndSend", "correlationConvertAndSend");
     private static final TemplateField FACTORY = TemplateField.named("connectionFactory");
     private static final TemplateField INVOKE_CHANNEL = TemplateField.named("dedicatedChannels");
 
     private final RabbitTemplate template;
     private final Function<ConnectionFactory, Broker> brokers;
-    private final SendRules rules;
-    private final HeldSends held;
+    private final SendPath path;
 
-    private ProtectedTemplate(
-            RabbitTemplate template, Function<ConnectionFactory, Broker> brokers, SendRules rules, HeldSends held) {
+    private ProtectedTemplate(RabbitTemplate template, Function<ConnectionFactory, Broker> brokers, SendPath path) {
         this.template = template;
         this.brokers = brokers;
-        this.rules = rules;
-        this.held = held;
+        this.path = path;
     }
 
-    public static Object wrap(
-            RabbitTemplate template, Function<ConnectionFactory, Broker> brokers, SendRules rules, HeldSends held) {
+    public static Object wrap(RabbitTemplate template, Function<ConnectionFactory, Broker> brokers, SendPath path) {
         ProxyFactory proxy = new ProxyFactory(template);
         proxy.setProxyTargetClass(true);
         // Skips Spring's warning about the final setConnectionFactory, which passOnFactory makes work.
         proxy.setOptimize(true);
-        proxy.addAdvice(new ProtectedTemplate(template, brokers, rules, held));
+        proxy.addAdvice(new ProtectedTemplate(template, brokers, path));
         return proxy.getProxy(template.getClass().getClassLoader());
     }
 
@@ -83,7 +77,7 @@ public final class ProtectedTemplate implements org.aopalliance.intercept.Method
     }
 
     @Override
-    public @Nullable Object invoke(org.aopalliance.intercept.MethodInvocation call) throws Throwable {
+    public @Nullable Object invoke(MethodInvocation call) throws Throwable {
         passOnFactory(((ProxyMethodInvocation) call).getProxy());
         if (!SENDS.contains(call.getMethod().getName())
                 || template.getConnectionFactory() instanceof RoutingConnectionFactory
@@ -103,7 +97,7 @@ public final class ProtectedTemplate implements org.aopalliance.intercept.Method
     }
 
     /** Every overload is: exchange?, routing key?, payload, post-processor?, correlation data?. */
-    private void convertAndSend(org.aopalliance.intercept.MethodInvocation call) {
+    private void convertAndSend(MethodInvocation call) {
         Class<?>[] types = call.getMethod().getParameterTypes();
         @Nullable Object[] arguments = call.getArguments();
         int names = types[0] != String.class ? 0 : types[1] != String.class ? 1 : 2;
@@ -123,52 +117,19 @@ public final class ProtectedTemplate implements org.aopalliance.intercept.Method
     }
 
     private void send(String exchange, String routingKey, Message message, @Nullable CorrelationData correlation) {
-        ConnectionFactory factory = template.getConnectionFactory();
-        boolean bound = BoundChannel.existsFor(template);
-        if (bound || isAsyncRequest(message)) {
-            SendRules.identify(message.getMessageProperties());
-            if (bound && mustBeRouted(exchange, routingKey, message)) {
-                BoundChannel.sendMandatory(template, exchange, routingKey, message, correlation);
-            } else {
-                template.send(exchange, routingKey, message, correlation);
-            }
+        if (SpringsOwnSends.includes(template, message)) {
+            SpringsOwnSends.send(template, path.rules(), exchange, routingKey, message, correlation);
             return;
         }
         TemplateCallbacks callbacks = TemplateCallbacks.of(template, message, correlation);
-        Channel ours = publishingTo((properties, body) -> {
-            Outgoing outgoing;
-            try {
-                outgoing = rules.apply(exchange, routingKey, properties, body, true);
-            } catch (RefusedException e) {
-                callbacks.confirm(e);
-                throw e;
-            }
-            boolean transactional = rules.transactional() || template.isChannelTransacted();
-            Parcel parcel = new Parcel(brokers.apply(factory), outgoing, transactional, callbacks);
-            // A caller with correlation data may wait for its future before the transaction ends.
-            if (correlation != null || !held.hold(parcel)) {
-                Parcel.sendAll(List.of(parcel));
-            }
-        });
+        // A caller with correlation data may wait for its future before the transaction ends.
+        boolean holdable = correlation == null;
+        Channel ours = publishingTo((properties, body) -> path.send(
+                brokers.apply(template.getConnectionFactory()),
+                new Draft(exchange, routingKey, properties, body, true, holdable),
+                template.isChannelTransacted(),
+                callbacks));
         template.doSend(ours, exchange, routingKey, message, false, correlation);
-    }
-
-    private boolean mustBeRouted(String exchange, String routingKey, Message message) {
-        Long delay = message.getMessageProperties().getDelayLong();
-        return (delay == null || delay <= 0)
-                && rules.apply(exchange, routingKey, new BasicProperties(), new byte[0], true)
-                                .routing()
-                        == Outgoing.Routing.REQUIRED;
-    }
-
-    /** Its caller waits for the reply, so it must not be held, and learns of a failure from the future. */
-    private static boolean isAsyncRequest(Message message) {
-        return message.getMessageProperties().getReplyTo() != null
-                && StackWalker.getInstance()
-                        .walk(frames -> frames.dropWhile(frame -> !SENDS.contains(frame.getMethodName())
-                                        || frame.getClassName().equals(ProtectedTemplate.class.getName()))
-                                .limit(2)
-                                .anyMatch(frame -> frame.getClassName().equals(AsyncRabbitTemplate.class.getName())));
     }
 
     private static Channel publishingTo(BiConsumer<BasicProperties, byte[]> publisher) {

@@ -2,12 +2,15 @@ package io.reliableamqp.send;
 
 import com.rabbitmq.client.AMQP.BasicProperties;
 import io.reliableamqp.publish.Outgoing;
+import io.reliableamqp.publish.Outgoing.Routing;
+import io.reliableamqp.support.Headers;
 import java.util.List;
 import java.util.Map;
 import java.util.UUID;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.UnaryOperator;
 import org.jspecify.annotations.Nullable;
+import org.springframework.amqp.core.Address;
 import org.springframework.amqp.core.MessageDeliveryMode;
 import org.springframework.amqp.core.MessageProperties;
 import org.springframework.util.PatternMatchUtils;
@@ -20,7 +23,6 @@ public final class SendRules {
     private static final UUID FIRST_ID = UUID.randomUUID();
 
     private static final AtomicLong idsGiven = new AtomicLong();
-    private static final int PERSISTENT = 2;
 
     private final String[] allowUnroutable;
     private final boolean transactional;
@@ -41,19 +43,18 @@ public final class SendRules {
         return transactional;
     }
 
-    Outgoing apply(String exchange, String routingKey, BasicProperties properties, byte[] body, boolean mandatory) {
-        BasicProperties identified = traced.apply(properties)
+    Outgoing apply(Draft draft) {
+        BasicProperties properties = traced.apply(draft.properties())
                 .builder()
-                .deliveryMode(PERSISTENT)
-                .messageId(orNewId(properties.getMessageId()))
+                .deliveryMode(Outgoing.PERSISTENT)
+                .messageId(orNewId(draft.properties().getMessageId()))
                 .build();
+        Routing routing = draft.mandatory()
+                ? routing(draft.exchange(), draft.routingKey(), Headers.of(properties))
+                : Routing.UNCHECKED;
         // The body is written later, and the caller may use its array again.
         return new Outgoing(
-                exchange,
-                routingKey,
-                identified,
-                body.clone(),
-                mandatory ? routing(exchange, routingKey, properties) : Outgoing.Routing.UNCHECKED);
+                draft.exchange(), draft.routingKey(), properties, draft.body().clone(), routing);
     }
 
     /** For a message that Spring will send itself. */
@@ -70,18 +71,13 @@ public final class SendRules {
         return new UUID(FIRST_ID.getMostSignificantBits(), low).toString();
     }
 
-    private Outgoing.Routing routing(String exchange, String routingKey, BasicProperties properties) {
-        if (exchange.isEmpty() && routingKey.startsWith(org.springframework.amqp.core.Address.AMQ_RABBITMQ_REPLY_TO)) {
-            return Outgoing.Routing.UNCHECKED;
+    Routing routing(String exchange, String routingKey, Map<String, Object> headers) {
+        if (exchange.isEmpty() && routingKey.startsWith(Address.AMQ_RABBITMQ_REPLY_TO)) {
+            return Routing.UNCHECKED;
         }
-        Map<String, Object> headers = properties.getHeaders();
-        if (headers != null
-                && headers.get(MessageProperties.X_DELAY) instanceof Number delay
-                && delay.longValue() > 0) {
-            return Outgoing.Routing.DELAYED;
+        if (headers.get(MessageProperties.X_DELAY) instanceof Number delay && delay.longValue() > 0) {
+            return Routing.DELAYED;
         }
-        return PatternMatchUtils.simpleMatch(allowUnroutable, exchange)
-                ? Outgoing.Routing.OPTIONAL
-                : Outgoing.Routing.REQUIRED;
+        return PatternMatchUtils.simpleMatch(allowUnroutable, exchange) ? Routing.OPTIONAL : Routing.REQUIRED;
     }
 }

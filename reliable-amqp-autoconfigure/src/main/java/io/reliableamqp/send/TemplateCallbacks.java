@@ -1,12 +1,11 @@
 package io.reliableamqp.send;
 
-import static java.util.Objects.requireNonNullElse;
-
 import com.rabbitmq.client.AMQP;
 import com.rabbitmq.client.AMQP.BasicProperties;
 import io.reliableamqp.PublishException;
 import io.reliableamqp.UnroutableException;
 import io.reliableamqp.publish.Outgoing;
+import io.reliableamqp.support.Headers;
 import java.util.HashMap;
 import java.util.Map;
 import org.jspecify.annotations.Nullable;
@@ -22,7 +21,7 @@ import org.springframework.amqp.rabbit.core.RabbitTemplate;
 import org.springframework.amqp.rabbit.support.DefaultMessagePropertiesConverter;
 
 /** Gives a send's final outcome to the application's callbacks as Spring would: the return first, then the confirm. */
-record TemplateCallbacks(RabbitTemplate template, @Nullable CorrelationData correlation) implements Parcel.Observer {
+record TemplateCallbacks(RabbitTemplate template, @Nullable CorrelationData correlation) {
 
     private static final Logger log = LoggerFactory.getLogger(TemplateCallbacks.class);
     private static final String NO_ROUTE = "NO_ROUTE";
@@ -37,8 +36,7 @@ record TemplateCallbacks(RabbitTemplate template, @Nullable CorrelationData corr
                         : given);
     }
 
-    @Override
-    public void ended(Outgoing message, boolean returned, @Nullable PublishException failure) {
+    void ended(Outgoing message, boolean returned, @Nullable PublishException failure) {
         if (returned) {
             guarded(() -> returned(message));
         }
@@ -47,8 +45,7 @@ record TemplateCallbacks(RabbitTemplate template, @Nullable CorrelationData corr
     }
 
     private void returned(Outgoing message) {
-        Map<String, Object> headers =
-                new HashMap<>(requireNonNullElse(message.properties().getHeaders(), Map.of()));
+        Map<String, Object> headers = new HashMap<>(Headers.of(message.properties()));
         if (correlation != null) {
             headers.put(PublisherCallbackChannel.RETURNED_MESSAGE_CORRELATION_KEY, correlation.getId());
         }

@@ -4,11 +4,13 @@ import static java.util.concurrent.TimeUnit.MILLISECONDS;
 import static java.util.concurrent.TimeUnit.NANOSECONDS;
 
 import java.time.Duration;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.Future;
 import java.util.concurrent.TimeoutException;
 import java.util.concurrent.locks.LockSupport;
 import java.util.function.BooleanSupplier;
+import java.util.stream.Stream;
 
 /** Bounded waits, for start-up and shutdown, where going on matters more than why the wait ended. */
 public final class Wait {
@@ -37,5 +39,10 @@ public final class Wait {
             LockSupport.parkNanos(MILLISECONDS.toNanos(2));
         }
         return true;
+    }
+
+    /** Completes when all of them have. */
+    public static CompletableFuture<Void> forAll(Stream<? extends CompletableFuture<?>> futures) {
+        return CompletableFuture.allOf(futures.toArray(CompletableFuture<?>[]::new));
     }
 }

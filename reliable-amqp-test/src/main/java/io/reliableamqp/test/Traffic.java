@@ -112,8 +112,8 @@ public final class Traffic implements OutcomeObserver {
         if (outbox != null && outbox.backlog().rows() > 0) {
             return "the outbox has rows";
         }
-        if (beans.getBean(Infrastructure.class).brokers().stream()
-                .anyMatch(broker -> broker.publisher().unconfirmed() > 0)) {
+        if (beans.getBean(Infrastructure.class).brokers().all().stream()
+                .anyMatch(broker -> broker.vitals().unconfirmed() > 0)) {
             return "a send is unconfirmed";
         }
         for (Listener listener : beans.getBean(Listeners.class).all()) {
@@ -170,10 +170,6 @@ public final class Traffic implements OutcomeObserver {
     }
 
     private Listener listener(String id) {
-        Listener listener = beans.getBean(Listeners.class).find(id);
-        if (listener == null) {
-            throw new IllegalArgumentException("There is no listener '" + id + "'");
-        }
-        return listener;
+        return beans.getBean(Listeners.class).get(id);
     }
 }

@@ -28,7 +28,7 @@ class ExistingTopologyTest extends Fixture {
     }
 
     private Map<Declaration, String> problems(App app) {
-        return app.bean(Infrastructure.class).broker("").declarer().problems();
+        return app.bean(Infrastructure.class).brokers().named("").declarer().problems();
     }
 
     @Test

@@ -61,7 +61,8 @@ abstract class Fixture {
     static App declared(App app) {
         app.bean(Infrastructure.class)
                 .brokers()
-                .forEach(broker -> broker.declarer().catchUp().join());
+                .all()
+                .forEach(broker -> broker.upkeep().catchUp().join());
         return app;
     }
 

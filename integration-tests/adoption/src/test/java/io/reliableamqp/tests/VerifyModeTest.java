@@ -59,8 +59,11 @@ class VerifyModeTest extends Fixture {
 
         assertThat(Wire.text(wire.take(dlq))).isEqualTo("bad");
         eventually(() -> assertThat(listener.runs).containsExactlyInAnyOrder("left by a crash", "bad", "bad"));
-        eventually(() -> assertThat(
-                        app.bean(Infrastructure.class).broker("").declarer().problems())
+        eventually(() -> assertThat(app.bean(Infrastructure.class)
+                        .brokers()
+                        .named("")
+                        .declarer()
+                        .problems())
                 .isEmpty());
         assertAllSettled(app);
     }

@@ -2,6 +2,7 @@ package io.reliableamqp.tests;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.mockito.Mockito.verify;
 
 import io.reliableamqp.DeadLetter;
 import io.reliableamqp.ReliableListener;
@@ -15,6 +16,7 @@ import org.junit.jupiter.api.RepeatedTest;
 import org.junit.jupiter.api.Test;
 import org.springframework.amqp.core.Message;
 import org.springframework.amqp.rabbit.core.RabbitTemplate;
+import org.springframework.amqp.rabbit.listener.RabbitListenerEndpointRegistry;
 import org.springframework.beans.factory.annotation.Autowired;
 import org.springframework.boot.amqp.autoconfigure.RabbitConnectionDetails;
 import org.springframework.boot.autoconfigure.EnableAutoConfiguration;
@@ -22,6 +24,8 @@ import org.springframework.boot.test.context.SpringBootTest;
 import org.springframework.context.annotation.Import;
 import org.springframework.test.context.DynamicPropertyRegistry;
 import org.springframework.test.context.DynamicPropertySource;
+import org.springframework.test.context.bean.override.mockito.MockitoBean;
+import org.springframework.test.context.bean.override.mockito.MockitoSpyBean;
 
 class TestSupportTest {
 
@@ -84,6 +88,38 @@ class TestSupportTest {
         @Test
         void theTestsOwnConnectionIsUsed() {
             assertThat(virtualHost()).isEqualTo("/");
+        }
+    }
+
+    static class Idle {
+        @ReliableListener(queue = "replaced")
+        void on(String body) {}
+    }
+
+    @Nested
+    @Import(Idle.class)
+    class WithAMockedListener extends Case {
+        @MockitoBean
+        Idle listener;
+
+        @Test
+        void itConsumesNothing(@Autowired RabbitListenerEndpointRegistry registry) {
+            assertThat(registry.getListenerContainerIds()).containsExactly("supported");
+        }
+    }
+
+    @Nested
+    @Import(Idle.class)
+    class WithASpiedListener extends Case {
+        @MockitoSpyBean
+        Idle listener;
+
+        @Test
+        void itsCallsCanBeVerified() {
+            rabbit.convertAndSend("replaced", "text");
+            traffic.awaitIdle();
+
+            verify(listener).on("text");
         }
     }
 

@@ -1,0 +1,72 @@
+package io.reliableamqp.send;
+
+import io.reliableamqp.RefusedException;
+import io.reliableamqp.publish.Broker;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.Executor;
+
+/**
+ * The path of every send that the application makes. The rules make the message safe, a transaction holds it if one is
+ * open, and otherwise it goes to its broker's {@link Publisher} at once.
+ */
+public final class SendPath {
+    private final SendRules rules;
+    private final HeldSends held;
+    private final Executor callbacks;
+
+    /** @param callbacks completes the futures that the application holds */
+    public SendPath(SendRules rules, HeldSends held, Executor callbacks) {
+        this.rules = rules;
+        this.held = held;
+        this.callbacks = callbacks;
+    }
+
+    /** Returns once it is held or confirmed, and otherwise throws a {@link PublishException}. */
+    void send(Broker broker, Draft draft, boolean transactional, TemplateCallbacks observer) {
+        Parcel parcel;
+        try {
+            parcel = new Parcel(broker, rules.apply(draft), transactional || rules.transactional(), observer);
+        } catch (RefusedException e) {
+            observer.confirm(e);
+            throw e;
+        }
+        if (!draft.holdable() || !held.hold(parcel)) {
+            Parcel.sendAll(List.of(parcel));
+        }
+    }
+
+    /** The future completes once it is held or confirmed, and never on a thread of the connection. */
+    @SuppressWarnings("FutureReturnValueIgnored") // Both outcomes are passed on.
+    CompletableFuture<Void> sendWithoutWaiting(Broker broker, Draft draft) {
+        Parcel parcel;
+        try {
+            parcel = new Parcel(broker, rules.apply(draft), rules.transactional(), null);
+        } catch (RefusedException e) {
+            // Nobody looks at the future of a held send, and its transaction must not commit without it.
+            if (draft.holdable() && held.isHolding()) {
+                throw e;
+            }
+            return CompletableFuture.failedFuture(e);
+        }
+        if (draft.holdable() && held.hold(parcel)) {
+            return CompletableFuture.completedFuture(null);
+        }
+        CompletableFuture<Void> sent = new CompletableFuture<>();
+        parcel.submit()
+                .whenCompleteAsync(
+                        (returned, failure) -> {
+                            if (failure == null) {
+                                sent.complete(null);
+                            } else {
+                                sent.completeExceptionally(failure);
+                            }
+                        },
+                        callbacks);
+        return sent;
+    }
+
+    SendRules rules() {
+        return rules;
+    }
+}
