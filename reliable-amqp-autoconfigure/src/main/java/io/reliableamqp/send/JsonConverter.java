@@ -77,8 +77,9 @@ public final class JsonConverter {
                     ? json.readValue(message.getBody(), json.constructType(type))
                     : json.readValue(new String(message.getBody(), charset), json.constructType(type));
         } catch (JacksonException e) {
+            String place = e.getPath().isEmpty() ? "" : ", at " + e.getPathReference();
             throw new MessageConversionException(
-                    "The body is not JSON for " + type.getTypeName() + ": " + e.getOriginalMessage(), e);
+                    "The body is not JSON for " + type.getTypeName() + place + ": " + e.getOriginalMessage(), e);
         }
     }
 }

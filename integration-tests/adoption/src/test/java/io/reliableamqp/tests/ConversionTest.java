@@ -193,6 +193,13 @@ class ConversionTest extends Fixture {
     }
 
     @Test
+    void theErrorNamesTheFieldThatDoesNotFit() {
+        wire.send("", P + ".order", Wire.withId("m"), "{\"id\":\"a\"}");
+
+        assertThat(Wire.header(wire.take(P + ".order.dlq"), "reliable-error")).contains("[\"quantity\"]");
+    }
+
+    @Test
     void aConverterBeanIsUsedByTheTemplateThePublisherAndListeners() {
         OnQueue listener = new OnQueue();
         App app = start(listener, new TwoBrokersTest.Backwards());
