@@ -32,8 +32,8 @@ final class ListenRows {
                 idle(
                         "listen-distant",
                         "The same with JSON and a 2 ms round trip",
-                        backlog.messages(30_000).json().distant()),
-                idle("listen-1m", "The same with 1 MiB", backlog.messages(200).body(1024 * Load.KIB)),
+                        backlog.messages(60_000).json().distant()),
+                idle("listen-1m", "The same with 1 MiB", backlog.messages(400).body(1024 * Load.KIB)),
                 pair(
                         "listen-manual",
                         "A listener that acknowledges by hand",
@@ -115,8 +115,7 @@ final class ListenRows {
         return new Row("park", "Every message fails at once and is parked", load)
                 .with(OURS, Plays.draining(OurListeners.of(OurListeners.Parking.class)))
                 .with(PLAIN, load.messages(600), Plays.draining(republishing))
-                .expect(atLeast(3, PLAIN))
-                .quick();
+                .expect(atLeast(3, PLAIN));
     }
 
     private static Row replying() {

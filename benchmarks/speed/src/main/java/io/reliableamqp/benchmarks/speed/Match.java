@@ -14,7 +14,6 @@ import java.util.TreeMap;
 /** Plays a row: a warm-up, and then rounds in which the contenders take turns in a rotating order. */
 final class Match {
 
-    private static final int MOST_WARM_UPS = 4;
     private static final Duration GLANCE = Duration.ofMillis(50);
 
     private final Lab lab;
@@ -49,7 +48,7 @@ final class Match {
     /** Again while the compiler is busy, since it takes its time from the same cores. */
     private void warmUp(Contender contender) throws Exception {
         boolean cold = true;
-        for (int i = 0; cold && i < MOST_WARM_UPS; i++) {
+        for (int i = 0; cold && i < lab.options.mostWarmUps(); i++) {
             try (Round round = new Round(lab, contender.load(), i == 0 ? 0.5 : 1)) {
                 play(contender, round, "warm-up");
                 cold = round.stopwatch.wasCompiling();

@@ -90,6 +90,11 @@ record Options(List<String> patterns, boolean list, int rounds, double scale, Li
                 .toList();
     }
 
+    /** A database row needs about ten before the compiler is quiet, and the quick mode has no time for that. */
+    int mostWarmUps() {
+        return patterns.equals(List.of("quick")) ? 4 : 10;
+    }
+
     /** The arguments that run one row with these options. */
     List<String> forOnly(Row row) {
         String scaled = String.format(Locale.ROOT, "%f", scale);

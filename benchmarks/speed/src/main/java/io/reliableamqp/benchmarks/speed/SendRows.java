@@ -36,8 +36,7 @@ final class SendRows {
                         .quick(),
                 awaiting("send-1", "One thread calls convertAndSend", new Load(), Producers::invoking)
                         .with(BARE, Plays.sending(BareClient::new))
-                        .expect(atLeast(1, PLAIN))
-                        .quick(),
+                        .expect(atLeast(1, PLAIN)),
                 awaiting(
                         "send-8",
                         "8 threads, 16 B, classic queue",
