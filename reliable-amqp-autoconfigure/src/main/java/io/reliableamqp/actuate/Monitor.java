@@ -67,10 +67,6 @@ public final class Monitor implements SmartLifecycle, AutoCloseable {
         return outbox;
     }
 
-    static String state(Listener.Status status) {
-        return !status.started() ? "PAUSED" : status.problem() == null ? "UP" : "DOWN";
-    }
-
     static List<Stage> stages(Listener listener) {
         ListenerSettings settings = listener.settings();
         Queues queues = settings.queues();

@@ -35,7 +35,7 @@ public final class ReliableAmqpHealth implements HealthIndicator {
         Map<String, Object> listeners = new TreeMap<>();
         for (Listener listener : monitor.listeners()) {
             Listener.Status status = listener.status();
-            if (Monitor.state(status).equals("DOWN")) {
+            if (status.state() == Listener.State.DOWN) {
                 problems.add("Listener '" + listener.settings().id() + "': " + status.problem());
             }
             List<Monitor.Stage> stages = Monitor.stages(listener);
@@ -43,7 +43,7 @@ public final class ReliableAmqpHealth implements HealthIndicator {
                     monitor.depth(listener, stages.get(stages.size() - 1)).latest();
             listeners.put(
                     listener.settings().id(),
-                    Map.of("state", Monitor.state(status), "parked", requireNonNullElse(parked, "unknown")));
+                    Map.of("state", status.state().name(), "parked", requireNonNullElse(parked, "unknown")));
         }
         return (problems.isEmpty() ? Health.up() : Health.down())
                 .withDetail("problems", problems)

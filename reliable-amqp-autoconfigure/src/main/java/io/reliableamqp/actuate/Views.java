@@ -69,7 +69,7 @@ record Views(Monitor monitor, EndpointProperties settings) {
                 .toList();
         return new Json()
                 .with("id", listener.settings().id())
-                .with("state", Monitor.state(status))
+                .with("state", status.state().name())
                 .with("problem", status.problem())
                 .with("concurrency", listener.settings().concurrency())
                 .with("prefetch", status.prefetch())

@@ -110,7 +110,7 @@ public final class Brokers {
     }
 
     /** For the brokers there are and those to come. It may be told of one twice. */
-    void forEach(BiConsumer<String, Broker> meters) {
+    void onEveryBroker(BiConsumer<String, Broker> meters) {
         brokerMeters = meters;
         byName().forEach(meters);
     }

@@ -1,12 +1,7 @@
 package io.reliableamqp.autoconfigure;
 
 import com.rabbitmq.client.Channel;
-import io.reliableamqp.send.HeldSends;
 import io.reliableamqp.send.ProtectedTemplate;
-import io.reliableamqp.send.SendPath;
-import io.reliableamqp.send.SendRules;
-import java.util.List;
-import java.util.function.UnaryOperator;
 import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.core.MessageProperties;
 import org.springframework.amqp.rabbit.config.AbstractRabbitListenerContainerFactory;
@@ -39,12 +34,6 @@ final class Hints implements RuntimeHintsRegistrar {
                 // Copying a caller's message reads and writes every property.
                 .registerType(MessageProperties.class, MemberCategory.INVOKE_PUBLIC_METHODS);
         // Spring keeps the classes that are generated while it processes, and a native image can generate none.
-        ProtectedTemplate.wrap(
-                new RabbitTemplate(),
-                factory -> {
-                    throw new UnsupportedOperationException();
-                },
-                new SendPath(
-                        new SendRules(List.of(), false, UnaryOperator.identity()), new HeldSends(), Runnable::run));
+        ProtectedTemplate.prepare();
     }
 }

@@ -1,7 +1,6 @@
 package io.reliableamqp.autoconfigure;
 
 import io.reliableamqp.listen.Inbox;
-import io.reliableamqp.listen.ListenerSettings;
 import io.reliableamqp.listen.OutcomeObserver;
 import io.reliableamqp.listen.Tools;
 import io.reliableamqp.publish.Broker;
@@ -106,21 +105,12 @@ public final class Infrastructure implements SmartInitializingSingleton, SmartLi
     }
 
     Tools toolsFor(ListenerDefinition listener) {
-        Inbox inbox = listener.settings().idempotent()
-                ? beans.getBeanProvider(Inbox.class).getIfUnique()
-                : null;
-        if (listener.settings().idempotent() && inbox == null) {
-            throw ListenerSettings.refusal(
-                    listener.settings().id(),
-                    "idempotent, and the application has no database to keep the inbox in",
-                    "Add spring-boot-starter-jdbc or -data-jpa, with one primary DataSource and transaction manager.");
-        }
         return new Tools(
                 brokers.named(listener.connectionFactory()),
                 conversion(listener.converter()),
                 sender(listener.connectionFactory(), listener.converter()),
                 held,
-                inbox,
+                listener.settings().idempotent() ? beans.getBean(Inbox.class) : null,
                 () -> beans.getBeanProvider(Validator.class).getIfUnique(),
                 beans,
                 threads.handlers(),

@@ -110,11 +110,6 @@ public final class Listeners implements SmartInitializingSingleton, SmartLifecyc
                     "Give one of them another id.");
         }
         Object bean = beans.getBean(definition.source().beanName());
-        if (Mocks.isHollow(bean)) {
-            // It would acknowledge real messages and do nothing with them.
-            summary.add("listener '" + settings.id() + "': left out (a mock)");
-            return;
-        }
         Tools tools = infrastructure.toolsFor(definition);
         Listener listener = new Listener(
                 settings, new ListenerMethod(settings, bean, definition.source().method(), tools), topology, tools);
@@ -127,6 +122,11 @@ public final class Listeners implements SmartInitializingSingleton, SmartLifecyc
                     settings.id());
         }
         byId.put(settings.id(), listener);
+        if (Mocks.isHollow(bean)) {
+            // It would acknowledge real messages and do nothing with them.
+            summary.add("listener '" + settings.id() + "': never started (a mock)");
+            return;
+        }
         ListenerContainer container = new ListenerContainer(listener);
         containers.add(container);
         beans.getBeanProvider(RabbitListenerEndpointRegistry.class).ifUnique(container::registerWith);
@@ -151,6 +151,7 @@ public final class Listeners implements SmartInitializingSingleton, SmartLifecyc
                 .collect(Collectors.joining("\n  ", "reliable-amqp is active\n  ", "")));
 
         containers.stream().filter(ListenerContainer::isAutoStartup).forEach(ListenerContainer::start);
+        // Starting again only gives the future. The registry may have started some already.
         Stream<CompletableFuture<Void>> subscribed =
                 all().stream().filter(Listener::isStarted).map(Listener::start);
         Stream<CompletableFuture<Void>> declared =

@@ -80,7 +80,7 @@ public final class OperationsAutoConfiguration {
         @Bean
         SmartInitializingSingleton reliableAmqpMeterRegistration(Meters meters, Infrastructure infrastructure) {
             return () -> {
-                infrastructure.brokers().forEach(meters::measure);
+                infrastructure.brokers().onEveryBroker(meters::measure);
                 meters.register();
             };
         }

@@ -1,6 +1,8 @@
 package io.reliableamqp.autoconfigure;
 
 import io.reliableamqp.ReliablePublisher;
+import io.reliableamqp.send.ProtectedTemplate;
+import io.reliableamqp.support.Aside;
 import io.reliableamqp.support.SetupException;
 import java.util.List;
 import org.springframework.beans.factory.SmartInitializingSingleton;
@@ -41,6 +43,8 @@ public final class ReliableAmqpAutoConfiguration {
                 ConfigurableListableBeanFactory beans, ConfigurableEnvironment environment) {
             EnvironmentVariables.respell(environment);
             UnknownKeys.refuse(environment);
+            // It would otherwise hold up the start when the first template is created.
+            Aside.run("start", ProtectedTemplate::prepare);
             return new BeanAdapter(beans, environment);
         }
 

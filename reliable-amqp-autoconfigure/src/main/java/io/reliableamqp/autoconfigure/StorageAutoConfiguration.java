@@ -6,6 +6,7 @@ import io.reliableamqp.jdbc.JdbcInbox;
 import io.reliableamqp.jdbc.JdbcOutbox;
 import io.reliableamqp.jdbc.LeftoverRows;
 import io.reliableamqp.listen.Inbox;
+import io.reliableamqp.support.Aside;
 import io.reliableamqp.support.SetupException;
 import javax.sql.DataSource;
 import org.jspecify.annotations.Nullable;
@@ -67,11 +68,8 @@ public final class StorageAutoConfiguration {
         return () -> {
             if (!properties.outbox().enabled()) {
                 // On the side, because an application that never had an outbox must not wait for its database.
-                beans.getBeanProvider(DataSource.class).ifUnique(source -> {
-                    Thread look = new Thread(() -> LeftoverRows.report(source), "reliable-amqp-leftover-rows");
-                    look.setDaemon(true);
-                    look.start();
-                });
+                beans.getBeanProvider(DataSource.class)
+                        .ifUnique(source -> Aside.run("leftover-rows", () -> LeftoverRows.report(source)));
             }
         };
     }

@@ -101,8 +101,8 @@ public final class Link {
     }
 
     /** Null if it is out of reach. */
-    public @Nullable Socket socketOf(Channel channel) {
-        return sockets.of(channel.getConnection());
+    public @Nullable Socket socketOf(Connection opened) {
+        return sockets.of(opened);
     }
 
     public @Nullable Outage outage() {

@@ -38,7 +38,7 @@ public final class DeadLetterQueues implements DeadLetters {
     @Override
     public List<DeadLetter> peek(String listenerId, int limit) {
         Place place = places.apply(listenerId);
-        // Looking on at messages that cannot be renewed would use up their deliveries.
+        // While worn messages cannot be renewed, each further look would use up their deliveries.
         // This copy is at worst a duplicate.
         Outgoing copy = unrenewed.get(place);
         if (copy != null) {

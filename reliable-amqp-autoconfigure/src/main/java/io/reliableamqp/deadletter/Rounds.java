@@ -28,7 +28,7 @@ final class Rounds {
 
     private final Broker broker;
     private final String queue;
-    private final BlockingQueue<Delivery> arrived = new LinkedBlockingQueue<>();
+    private BlockingQueue<Delivery> arrived = new LinkedBlockingQueue<>();
     private volatile int largest = 1;
 
     Rounds(Broker broker, String queue) {
@@ -38,7 +38,8 @@ final class Rounds {
 
     /** Closing the channel puts back all that was fetched on it and not acknowledged. */
     Channel begin() throws IOException {
-        arrived.clear();
+        // A late delivery from the last channel has a tag that means another message on this one.
+        arrived = new LinkedBlockingQueue<>();
         return broker.consuming().openChannel();
     }
 
@@ -49,13 +50,14 @@ final class Rounds {
 
     /** Each round has a consumer of its own, so that what is kept from earlier rounds uses up no prefetch. */
     List<Delivery> fetch(Channel channel, int round, int count) throws IOException, InterruptedException {
+        BlockingQueue<Delivery> ofThisChannel = arrived;
         DefaultConsumer consumer = new DefaultConsumer(channel) {
             private long bytes;
 
             @Override
             public void handleDelivery(String tag, Envelope envelope, BasicProperties properties, byte[] body) {
                 largest = Math.max(largest, body.length);
-                arrived.add(new Delivery(envelope, properties, bytes > MAX_BYTES ? LEFT_OUT : body));
+                ofThisChannel.add(new Delivery(envelope, properties, bytes > MAX_BYTES ? LEFT_OUT : body));
                 bytes += body.length;
             }
         };

@@ -97,7 +97,6 @@ final class Scan {
         int toSkip = examinedAndKept;
         unseen = unseen < 0 ? rounds.depth(channel) : unseen + toSkip;
         kept = 0;
-
         boolean fitted = true;
         boolean small = unseen <= MAX_ORDERED;
         boolean unconditional = selection.equals(Selection.all().withLimit(selection.limit()));

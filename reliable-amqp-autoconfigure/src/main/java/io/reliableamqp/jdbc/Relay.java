@@ -31,7 +31,7 @@ final class Relay {
 
     private final Database database;
     private final Broker broker;
-    private final Dispatch dispatch;
+    private final RowSender sender;
     private final Thread thread = new Thread(this::work, "reliable-amqp-outbox");
 
     /** Remembers a commit that came while the relay was busy. */
@@ -51,7 +51,7 @@ final class Relay {
     Relay(Database database, Broker broker, Duration publisherTimeout) {
         this.database = database;
         this.broker = broker;
-        this.dispatch = new Dispatch(broker.publisher(), publisherTimeout);
+        this.sender = new RowSender(broker.publisher(), publisherTimeout);
         thread.setDaemon(true);
     }
 
@@ -86,7 +86,7 @@ final class Relay {
                     continue;
                 }
                 boolean brokerDown = broker.publishing().outage() != null;
-                if (last && (failing || brokerDown || !dispatch.awaitsAnswers())) {
+                if (last && (failing || brokerDown || !sender.awaitsAnswers())) {
                     return;
                 }
                 if (failing || brokerDown) {
@@ -94,7 +94,7 @@ final class Relay {
                     Wait.until(() -> stopping, failing ? POLL : GLANCE);
                 } else {
                     boolean unused =
-                            wakeUps.tryAcquire((dispatch.awaitsAnswers() ? GLANCE : POLL).toNanos(), NANOSECONDS);
+                            wakeUps.tryAcquire((sender.awaitsAnswers() ? GLANCE : POLL).toNanos(), NANOSECONDS);
                 }
             }
         } catch (InterruptedException e) {
@@ -105,7 +105,7 @@ final class Relay {
     /** Returns whether there may be more to do at once. */
     private boolean turn() {
         try {
-            if (dispatch.recordLateAnswers(database)) {
+            if (sender.recordLateAnswers(database)) {
                 nextDueCheck = System.nanoTime();
             }
             if (broker.publishing().outage() != null) {
@@ -163,7 +163,7 @@ final class Relay {
         Claim claim = new Claim(table, page);
         claim.setAsideBlocked(setAsideUpTo);
         List<Claim.Run> runs = claim.lockRuns();
-        if (dispatch.send(table, runs)) {
+        if (sender.send(table, runs)) {
             nextDueCheck = System.nanoTime();
         }
         return !runs.isEmpty();

@@ -23,17 +23,18 @@ import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
 /** Sends claimed rows, keys side by side and one row of a key at a time, and writes down what became of them. */
-final class Dispatch {
+final class RowSender {
 
     private static final Logger log = LoggerFactory.getLogger(JdbcOutbox.class);
 
-    /** How long a slow answer may keep a transaction open and other keys waiting. */
+    /** How long silence may keep a transaction open and other keys waiting. */
     private static final Duration PATIENCE = Duration.ofMillis(500);
 
-    /** Three quarters of the publisher's room, where a small message counts as 8 KiB. The rest is the application's. */
-    private static final long MOST_OPEN_BYTES = 24 * 1024 * 1024;
+    /** While answers keep coming. It ends within the time that a stopping relay has. */
+    private static final Duration LONGEST_WAIT = Duration.ofSeconds(3);
 
-    private static final long LEAST_WEIGHT = 8 * 1024;
+    /** The rest of the publisher's room is the application's. */
+    private static final long MOST_OPEN_BYTES = Publisher.ROOM * 3L / 4;
 
     /** A full queue keeps each send open until the deadline, so a destination with this many gets no more. */
     private static final int MOST_LATE_PER_DESTINATION = 128;
@@ -59,7 +60,7 @@ final class Dispatch {
 
     private Instant nextWarning = Instant.MIN;
 
-    Dispatch(Publisher publisher, Duration publisherTimeout) {
+    RowSender(Publisher publisher, Duration publisherTimeout) {
         this.publisher = publisher;
         this.reservation = publisherTimeout.plusSeconds(5);
     }
@@ -83,7 +84,8 @@ final class Dispatch {
                 openBytes += room ? weight(next.row()) : 0;
                 wave.add(new Sent(next.row(), destination, !next.row().isFresh(), room ? publish(next) : NOT_SENT));
             }
-            Wait.finished(Wait.forAll(wave.stream().map(Sent::answer)), PATIENCE);
+            // A busy broker is not a stuck one: giving up on it would postpone the rows behind these as well.
+            Wait.whileAnswersCome(wave.stream().map(Sent::answer).toList(), PATIENCE, LONGEST_WAIT);
             boolean timeLeft = System.nanoTime() - deadline < 0;
             List<Run> further = new ArrayList<>();
             for (int i = 0; i < wave.size(); i++) {
@@ -104,7 +106,7 @@ final class Dispatch {
     }
 
     private static long weight(Row row) {
-        return Math.max(row.bytes(), LEAST_WEIGHT);
+        return Publisher.weight(row.bytes());
     }
 
     private CompletableFuture<?> publish(Locked row) {

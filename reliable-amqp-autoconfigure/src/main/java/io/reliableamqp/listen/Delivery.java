@@ -13,17 +13,6 @@ import org.jspecify.annotations.Nullable;
 /** One message as one channel delivered it. It ends exactly once: acknowledged, requeued or dropped. */
 final class Delivery {
 
-    /** What a delivery needs of the channel that it came on. */
-    interface Source {
-        /** Whether it can still be acknowledged. */
-        boolean isOpen();
-
-        /** Whether it is being given up, so that nothing new should start. */
-        boolean isRetiring();
-
-        void end(Delivery delivery, End end);
-    }
-
     enum End {
         ACK,
         REQUEUE,
@@ -31,7 +20,7 @@ final class Delivery {
         DROP
     }
 
-    final Source source;
+    final Subscription source;
     final Envelope envelope;
     final BasicProperties properties;
     final byte[] body;
@@ -51,7 +40,13 @@ final class Delivery {
     boolean alone;
     long readySince;
 
-    Delivery(Source source, String queue, Envelope envelope, BasicProperties properties, byte[] body, boolean suspect) {
+    Delivery(
+            Subscription source,
+            String queue,
+            Envelope envelope,
+            BasicProperties properties,
+            byte[] body,
+            boolean suspect) {
         this.source = source;
         this.envelope = envelope;
         this.properties = properties;

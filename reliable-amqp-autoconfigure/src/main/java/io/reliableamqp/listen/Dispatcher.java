@@ -113,7 +113,7 @@ final class Dispatcher {
     }
 
     /** Drops what came from this retiring source and is not running. */
-    void withdraw(Delivery.Source source) {
+    void withdraw(Subscription source) {
         List<Delivery> withdrawn;
         synchronized (this) {
             withdrawn = lanes.withdraw(each -> each.source.equals(source) && !each.mayStart());

@@ -60,7 +60,6 @@ public final class Listener {
         this.tools = tools;
         this.pipeline = new Pipeline(settings, method, tools);
         this.prefetch = new Prefetch(settings, System.nanoTime());
-
         this.ticker = new Ticker(tools.broker().timer(), FIRST_TICK, TICK, this::tick);
     }
 
@@ -70,7 +69,7 @@ public final class Listener {
             Object thisRun = new Object();
             run = thisRun;
             problem = "it has not subscribed yet";
-            started = handedBack.thenRunAsync(() -> subscribe(thisRun), broker().control());
+            subscribeOnceHandedBack(thisRun);
         }
         return started;
     }
@@ -97,6 +96,10 @@ public final class Listener {
             closing.removeIf(CompletableFuture::isDone);
             closing.add(retirement.closed);
         }
+    }
+
+    private void subscribeOnceHandedBack(Object thisRun) {
+        started = handedBack.thenRunAsync(() -> subscribe(thisRun), broker().control());
     }
 
     private void subscribe(Object thisRun) {
@@ -176,7 +179,7 @@ public final class Listener {
         Object thisRun = run;
         if (current.equals(subscription) && thisRun != null) {
             retireCurrent(settings.ackTimeout());
-            started = handedBack.thenRunAsync(() -> subscribe(thisRun), broker().control());
+            subscribeOnceHandedBack(thisRun);
         }
     }
 
@@ -215,7 +218,17 @@ public final class Listener {
      * @param held deliveries received and not yet settled
      * @param oldest the age of the oldest unsettled attempt
      */
-    public record Status(boolean started, @Nullable String problem, int prefetch, int held, Duration oldest) {}
+    public record Status(boolean started, @Nullable String problem, int prefetch, int held, Duration oldest) {
+        public State state() {
+            return !started ? State.PAUSED : problem == null ? State.UP : State.DOWN;
+        }
+    }
+
+    public enum State {
+        UP,
+        DOWN,
+        PAUSED
+    }
 
     public Status status() {
         Subscription current = subscription;

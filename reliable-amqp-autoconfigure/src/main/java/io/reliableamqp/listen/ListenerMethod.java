@@ -63,7 +63,9 @@ public final class ListenerMethod {
         boolean elsewhere = AnnotatedElementUtils.hasAnnotation(method, Async.class)
                 || AnnotatedElementUtils.hasAnnotation(owner, Async.class);
         boolean unfinished = Future.class.isAssignableFrom(returned)
-                || ReactiveAdapterRegistry.getSharedInstance().getAdapter(returned) != null
+                // The registry loads every reactive library that it finds, which slows the start.
+                || (returned != void.class
+                        && ReactiveAdapterRegistry.getSharedInstance().getAdapter(returned) != null)
                 || Flow.Publisher.class.isAssignableFrom(returned)
                 || KotlinDetector.isSuspendingFunction(method);
         refuseIf(

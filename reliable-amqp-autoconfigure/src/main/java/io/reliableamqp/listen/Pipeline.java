@@ -38,11 +38,13 @@ final class Pipeline {
         this.transactions = new Transactions(settings, method, tools);
         this.serial = new SerialExecutor(tools.threads());
         // Starting a stage takes no waiting, so a few threads serve any concurrency.
-        int workers = method.isAsynchronous() ? 2 * Runtime.getRuntime().availableProcessors() : Integer.MAX_VALUE;
+        int workers = method.isAsynchronous()
+                ? Math.min(2 * Runtime.getRuntime().availableProcessors(), settings.concurrency())
+                : settings.concurrency();
         this.dispatcher = new Dispatcher(
                 settings.concurrency(),
                 settings.batchSize(),
-                Math.min(workers, settings.concurrency()),
+                workers,
                 tools.threads(),
                 tools.broker().timer(),
                 this::handle);

@@ -60,6 +60,6 @@ final class Replies {
         // A stage's reply is sent on a thread that has no trace.
         request.trace.headers().forEach(reply.getMessageProperties()::setHeader);
         // A requester that has gone away is no reason to handle its request again.
-        return tools.sender().reply(address.getExchangeName(), address.getRoutingKey(), reply, !requested);
+        return tools.sender().reply(address.getExchangeName(), address.getRoutingKey(), reply, requested);
     }
 }

@@ -14,7 +14,7 @@ import java.util.concurrent.atomic.AtomicLong;
 import org.jspecify.annotations.Nullable;
 
 /** A listener's consumer on one physical channel, from opening to closing. */
-final class Subscription extends DefaultConsumer implements Delivery.Source {
+final class Subscription extends DefaultConsumer {
 
     private static final Duration SLOW = Duration.ofSeconds(1);
 
@@ -103,8 +103,7 @@ final class Subscription extends DefaultConsumer implements Delivery.Source {
         }
     }
 
-    @Override
-    public void end(Delivery delivery, Delivery.End end) {
+    void end(Delivery delivery, Delivery.End end) {
         long tag = delivery.envelope.getDeliveryTag();
         switch (end) {
             case ACK -> acks.ack(tag, delivery.suspect ? 1 : (prefetch + 1) / 2);
@@ -195,13 +194,13 @@ final class Subscription extends DefaultConsumer implements Delivery.Source {
         return false;
     }
 
-    @Override
-    public boolean isOpen() {
+    /** Whether its deliveries can still be acknowledged. */
+    boolean isOpen() {
         return getChannel().isOpen();
     }
 
-    @Override
-    public boolean isRetiring() {
+    /** Whether it is being given up, so that nothing new should start. */
+    boolean isRetiring() {
         return retiring || !isOpen();
     }
 

@@ -4,6 +4,7 @@ import static java.util.Objects.requireNonNullElse;
 
 import io.reliableamqp.connection.Link;
 import io.reliableamqp.connection.Sockets;
+import io.reliableamqp.support.Aside;
 import io.reliableamqp.support.Scheduler;
 import io.reliableamqp.support.Wait;
 import io.reliableamqp.topology.Declaration;
@@ -14,7 +15,6 @@ import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.function.Consumer;
 import org.springframework.amqp.rabbit.connection.ConnectionFactory;
-import org.springframework.core.task.SimpleAsyncTaskExecutor;
 
 /** All that is kept per connection factory: its two connections, its topology, its publisher and their threads. */
 public final class Broker implements AutoCloseable {
@@ -93,8 +93,7 @@ public final class Broker implements AutoCloseable {
     public void quiesce(Duration limit) {
         Wait.until(() -> vitals.unconfirmed() == 0, limit);
         CompletableFuture<Boolean> answered = CompletableFuture.supplyAsync(
-                () -> publishing.canClose() && consuming.canClose(),
-                new SimpleAsyncTaskExecutor("reliable-amqp-close-"));
+                () -> publishing.canClose() && consuming.canClose(), task -> Aside.run("close", task));
         if (!Wait.finished(answered, ANSWER_TIME) || !answered.join()) {
             // Nothing may start to connect again in the moment before the factory closes.
             publishing.rest(ANSWER_TIME);

@@ -52,9 +52,7 @@ public final class Outgoing {
         this.properties = properties;
         this.body = body;
         this.routing = routing;
-        if (Text.byteLength(exchange) > MAX_NAME_BYTES || Text.byteLength(routingKey) > MAX_NAME_BYTES) {
-            throw refused("an exchange name or routing key may have at most 255 bytes. Shorten it.", null);
-        }
+        checkNames(exchange, routingKey, properties.getMessageId());
         try {
             propertiesSize = encodedSize(properties);
         } catch (IOException | RuntimeException e) {
@@ -64,6 +62,17 @@ public final class Outgoing {
             throw refused(
                     "its headers take %d bytes, and one frame has room for %d. Move large values to the body."
                             .formatted(propertiesSize, MAX_PROPERTIES_BYTES),
+                    null);
+        }
+    }
+
+    public static void checkNames(String exchange, String routingKey, @Nullable String messageId) {
+        if (Text.byteLength(exchange) > MAX_NAME_BYTES || Text.byteLength(routingKey) > MAX_NAME_BYTES) {
+            throw new RefusedException(
+                    exchange,
+                    routingKey,
+                    messageId,
+                    "an exchange name or routing key may have at most 255 bytes. Shorten it.",
                     null);
         }
     }

@@ -30,7 +30,9 @@ import org.jspecify.annotations.Nullable;
 public final class Publisher {
 
     static final int MAX_UNCONFIRMED = 4096;
-    private static final int MAX_UNCONFIRMED_BYTES = 32 * 1024 * 1024;
+    /** The bytes that may be unconfirmed. */
+    public static final int ROOM = 32 * 1024 * 1024;
+
     private static final Duration SWEEP = Duration.ofMillis(100);
 
     private final Link link;
@@ -38,9 +40,7 @@ public final class Publisher {
     private final Ticker sweeper;
     private final Writer writer;
 
-    /** Counts bytes. A small message weighs as much as its share of the count, so one bound serves for both. */
-    private final Semaphore room = new Semaphore(MAX_UNCONFIRMED_BYTES, true);
-
+    private final Semaphore room = new Semaphore(ROOM, true);
     private final Set<Send> open = ConcurrentHashMap.newKeySet();
 
     private volatile boolean closed;
@@ -112,12 +112,17 @@ public final class Publisher {
         return send.outcome;
     }
 
+    /** A small message weighs as much as its share of the count, so one bound serves for both. */
+    public static long weight(long bytes) {
+        return Math.max(bytes, ROOM / MAX_UNCONFIRMED);
+    }
+
     private static int weigh(List<Outgoing> messages) {
         long bytes = 0;
         for (Outgoing message : messages) {
-            bytes += Math.max(message.size(), MAX_UNCONFIRMED_BYTES / MAX_UNCONFIRMED);
+            bytes += weight(message.size());
         }
-        return (int) Math.min(bytes, MAX_UNCONFIRMED_BYTES);
+        return (int) Math.min(bytes, ROOM);
     }
 
     /** The timer keeps the deadlines, because the writer may be stuck in the socket. */

@@ -6,7 +6,6 @@ import com.rabbitmq.client.ShutdownSignalException;
 import io.reliableamqp.connection.Link;
 import io.reliableamqp.connection.Refusal;
 import java.io.IOException;
-import java.net.Socket;
 import java.time.Duration;
 import java.util.ArrayDeque;
 import java.util.Deque;
@@ -18,8 +17,7 @@ import org.jspecify.annotations.Nullable;
  * One channel at a time and the sends waiting for it. Each exchange has its own, because a channel error leaves every
  * unanswered send on that channel in doubt. Transactions share one, and one commit covers all that were waiting.
  *
- * <p>It belongs to the writer thread. The connection's reader thread touches only {@link Unconfirmed} and {@link
- * Window}.
+ * <p>It belongs to the writer thread. The connection's reader thread touches only {@link Unconfirmed}, {@link Window} and the volatile fields.
  */
 final class Route {
 
@@ -32,10 +30,10 @@ final class Route {
     private final Window window = new Window();
     private Unconfirmed unconfirmed = new Unconfirmed();
     private @Nullable Channel channel;
-    private @Nullable Socket socket;
     private long lastUsed;
     private long openedAt;
     private volatile boolean nacked;
+    private volatile boolean awaitsCommit;
 
     Route(boolean transactional, Writer writer, Answers answers) {
         this.transactional = transactional;
@@ -55,29 +53,35 @@ final class Route {
         return !waiting.isEmpty();
     }
 
+    /** How many sends it is likely to write now. */
+    int writable() {
+        return channel == null || (transactional && unconfirmed.size() > 0)
+                ? 0
+                : Math.min(waiting.size(), Math.max(0, window.size() - unconfirmed.size()));
+    }
+
     /** Writes what may be written now. An answer or the channel's end wakes it for the rest. */
-    void write(Link link) throws IOException {
-        Channel open = channel != null ? channel : open(link);
+    void write(Link link, Burst burst) throws IOException {
+        Channel open = channel != null ? channel : open(link, burst);
+        // Set before the look, so that an answer which comes just after it wakes the writer.
+        awaitsCommit = transactional;
         if (transactional && unconfirmed.size() > 0) {
             return;
         }
+        awaitsCommit = false;
         // On RabbitMQ 3, a channel first used while a queue's leader was dead nacks until that very node is back.
         if (nacked && unconfirmed.size() == 0 && System.nanoTime() - openedAt > SHORTEST_CHANNEL_LIFE.toNanos()) {
+            burst.close();
             Link.closeQuietly(open);
             return;
         }
-        try (Burst burst = new Burst(socket, waiting.size())) {
-            publishAllBut(1, open);
-        }
-        publishAllBut(0, open);
-        if (transactional && unconfirmed.size() > 0) {
-            commit(open, unconfirmed);
-        }
-    }
-
-    private void publishAllBut(int last, Channel open) throws IOException {
-        while (hasWork() && waiting.size() > last && open.isOpen() && unconfirmed.size() < window.size()) {
+        while (hasWork() && open.isOpen() && unconfirmed.size() < window.size()) {
+            burst.beforeSend();
             publish(open, waiting.removeFirst());
+        }
+        if (transactional && unconfirmed.size() > 0) {
+            burst.close();
+            commit(open, unconfirmed);
         }
     }
 
@@ -114,7 +118,8 @@ final class Route {
                 .thenRun(() -> answered(written.takeAll(), answers::confirmed));
     }
 
-    private Channel open(Link link) throws IOException {
+    private Channel open(Link link, Burst burst) throws IOException {
+        burst.close();
         Channel opened = link.openChannel();
         Unconfirmed written = new Unconfirmed();
         if (transactional) {
@@ -131,7 +136,6 @@ final class Route {
         opened.addReturnListener(written::markReturned);
         opened.addShutdownListener(signal -> writer.run(this, () -> closed(signal)));
         unconfirmed = written;
-        socket = link.socketOf(opened);
         channel = opened;
         openedAt = System.nanoTime();
         nacked = false;
@@ -142,7 +146,7 @@ final class Route {
     private void answered(List<Send> sends, Consumer<Send> answer) {
         answers.heard();
         sends.forEach(answer);
-        if (window.answered(sends.size()) || transactional) {
+        if (window.answered(sends.size()) || awaitsCommit) {
             writer.run(this, () -> {});
         }
     }

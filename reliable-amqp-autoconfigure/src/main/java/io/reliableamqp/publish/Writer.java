@@ -9,6 +9,7 @@ import io.reliableamqp.support.Scheduler;
 import io.reliableamqp.support.Wait;
 import io.reliableamqp.topology.Upkeep;
 import java.io.IOException;
+import java.net.Socket;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.HashMap;
@@ -45,6 +46,7 @@ final class Writer {
     private final AtomicBoolean started = new AtomicBoolean();
     private volatile boolean closed;
     private @Nullable Connection connection;
+    private @Nullable Socket socket;
     private long lastTidied = System.nanoTime();
 
     Writer(Link link, Duration timeout, Upkeep upkeep, Scheduler timer) {
@@ -120,17 +122,21 @@ final class Writer {
         Connection current = link.connect();
         if (!current.equals(connection)) {
             connection = current;
+            socket = link.socketOf(current);
             answers.heard();
             onNewConnection.run();
         }
         IOException failure = null;
-        for (Iterator<Route> each = ready.iterator(); each.hasNext(); ) {
-            try {
-                each.next().write(link);
-                each.remove();
-            } catch (IOException e) {
-                // A route that can get no channel must not hold up those that have one.
-                failure = e;
+        try (Burst burst =
+                new Burst(socket, ready.stream().mapToInt(Route::writable).sum())) {
+            for (Iterator<Route> each = ready.iterator(); each.hasNext(); ) {
+                try {
+                    each.next().write(link, burst);
+                    each.remove();
+                } catch (IOException e) {
+                    // A route that can get no channel must not hold up those that have one.
+                    failure = e;
+                }
             }
         }
         if (failure != null) {

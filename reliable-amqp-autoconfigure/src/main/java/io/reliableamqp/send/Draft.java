@@ -2,17 +2,19 @@ package io.reliableamqp.send;
 
 import com.rabbitmq.client.AMQP.BasicProperties;
 
-/**
- * A send as the application made it.
- *
- * @param mandatory false if nobody need be listening
- * @param holdable whether an open transaction keeps it for its commit
- */
+/** A send as the application made it. */
 @SuppressWarnings("ArrayRecordComponent")
-record Draft(
-        String exchange,
-        String routingKey,
-        BasicProperties properties,
-        byte[] body,
-        boolean mandatory,
-        boolean holdable) {}
+record Draft(String exchange, String routingKey, BasicProperties properties, byte[] body, Kind kind) {
+    enum Kind {
+        /** A queue must take it, and an open transaction holds it for the commit. */
+        USUAL,
+        /** No transaction holds it. */
+        IMMEDIATE,
+        /** Its requester may have gone away, so no queue need take it. */
+        ANSWER
+    }
+
+    boolean isHoldable() {
+        return kind != Kind.IMMEDIATE;
+    }
+}

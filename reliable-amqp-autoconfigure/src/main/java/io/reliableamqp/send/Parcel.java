@@ -17,16 +17,16 @@ import org.jspecify.annotations.Nullable;
  * A message with the broker that it is for.
  *
  * @param transactional whether it goes on a transactional channel
- * @param observer told of the outcome on the sending thread
+ * @param callbacks told of the outcome on the sending thread
  */
 public record Parcel(
         Broker broker,
         Outgoing message,
         boolean transactional,
-        @Nullable TemplateCallbacks observer) {
+        @Nullable TemplateCallbacks callbacks) {
 
     Parcel onTransactionalChannel() {
-        return new Parcel(broker, message, true, observer);
+        return new Parcel(broker, message, true, callbacks);
     }
 
     CompletableFuture<List<Outgoing>> submit() {
@@ -73,8 +73,8 @@ public record Parcel(
             returned = e instanceof UnroutableException
                     && Objects.equals(e.getMessageId(), message.properties().getMessageId());
         }
-        if (observer != null) {
-            observer.ended(message, returned, failure);
+        if (callbacks != null) {
+            callbacks.ended(message, returned, failure);
         }
         return failure;
     }

@@ -9,9 +9,11 @@ import io.reliableamqp.support.Mocks;
 import java.lang.reflect.Modifier;
 import java.lang.reflect.Proxy;
 import java.util.Arrays;
+import java.util.List;
 import java.util.Set;
 import java.util.function.BiConsumer;
 import java.util.function.Function;
+import java.util.function.UnaryOperator;
 import org.aopalliance.intercept.MethodInterceptor;
 import org.aopalliance.intercept.MethodInvocation;
 import org.jspecify.annotations.Nullable;
@@ -54,6 +56,18 @@ public final class ProtectedTemplate implements MethodInterceptor {
         proxy.setOptimize(true);
         proxy.addAdvice(new ProtectedTemplate(template, brokers, path));
         return proxy.getProxy(template.getClass().getClassLoader());
+    }
+
+    /** Generates the proxy's class, which takes a tenth of a second the first time. */
+    public static void prepare() {
+        SendPath unused =
+                new SendPath(new SendRules(List.of(), false, UnaryOperator.identity()), new HeldSends(), Runnable::run);
+        wrap(
+                new RabbitTemplate(),
+                factory -> {
+                    throw new UnsupportedOperationException();
+                },
+                unused);
     }
 
     /** Why wrapping this template would change what it does, or null. */
@@ -117,16 +131,15 @@ public final class ProtectedTemplate implements MethodInterceptor {
     }
 
     private void send(String exchange, String routingKey, Message message, @Nullable CorrelationData correlation) {
-        if (SpringsOwnSends.includes(template, message)) {
-            SpringsOwnSends.send(template, path.rules(), exchange, routingKey, message, correlation);
+        if (SpringsOwnSends.trySend(template, path.rules(), exchange, routingKey, message, correlation)) {
             return;
         }
         TemplateCallbacks callbacks = TemplateCallbacks.of(template, message, correlation);
         // A caller with correlation data may wait for its future before the transaction ends.
-        boolean holdable = correlation == null;
+        Draft.Kind kind = correlation == null ? Draft.Kind.USUAL : Draft.Kind.IMMEDIATE;
         Channel ours = publishingTo((properties, body) -> path.send(
                 brokers.apply(template.getConnectionFactory()),
-                new Draft(exchange, routingKey, properties, body, true, holdable),
+                new Draft(exchange, routingKey, properties, body, kind),
                 template.isChannelTransacted(),
                 callbacks));
         template.doSend(ours, exchange, routingKey, message, false, correlation);

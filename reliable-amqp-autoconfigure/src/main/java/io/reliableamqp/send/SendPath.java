@@ -23,15 +23,15 @@ public final class SendPath {
     }
 
     /** Returns once it is held or confirmed, and otherwise throws a {@link PublishException}. */
-    void send(Broker broker, Draft draft, boolean transactional, TemplateCallbacks observer) {
+    void send(Broker broker, Draft draft, boolean transactional, TemplateCallbacks template) {
         Parcel parcel;
         try {
-            parcel = new Parcel(broker, rules.apply(draft), transactional || rules.transactional(), observer);
+            parcel = new Parcel(broker, rules.apply(draft), transactional || rules.transactional(), template);
         } catch (RefusedException e) {
-            observer.confirm(e);
+            template.confirm(e);
             throw e;
         }
-        if (!draft.holdable() || !held.hold(parcel)) {
+        if (!draft.isHoldable() || !held.hold(parcel)) {
             Parcel.sendAll(List.of(parcel));
         }
     }
@@ -44,12 +44,12 @@ public final class SendPath {
             parcel = new Parcel(broker, rules.apply(draft), rules.transactional(), null);
         } catch (RefusedException e) {
             // Nobody looks at the future of a held send, and its transaction must not commit without it.
-            if (draft.holdable() && held.isHolding()) {
+            if (draft.isHoldable() && held.isHolding()) {
                 throw e;
             }
             return CompletableFuture.failedFuture(e);
         }
-        if (draft.holdable() && held.hold(parcel)) {
+        if (draft.isHoldable() && held.hold(parcel)) {
             return CompletableFuture.completedFuture(null);
         }
         CompletableFuture<Void> sent = new CompletableFuture<>();

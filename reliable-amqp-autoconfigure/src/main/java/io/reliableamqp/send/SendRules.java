@@ -49,9 +49,9 @@ public final class SendRules {
                 .deliveryMode(Outgoing.PERSISTENT)
                 .messageId(orNewId(draft.properties().getMessageId()))
                 .build();
-        Routing routing = draft.mandatory()
-                ? routing(draft.exchange(), draft.routingKey(), Headers.of(properties))
-                : Routing.UNCHECKED;
+        Routing routing = draft.kind() == Draft.Kind.ANSWER
+                ? Routing.UNCHECKED
+                : routing(draft.exchange(), draft.routingKey(), Headers.of(properties));
         // The body is written later, and the caller may use its array again.
         return new Outgoing(
                 draft.exchange(), draft.routingKey(), properties, draft.body().clone(), routing);

@@ -3,6 +3,7 @@ package io.reliableamqp.send;
 import com.rabbitmq.client.AMQP.BasicProperties;
 import io.reliableamqp.ReliablePublisher;
 import io.reliableamqp.publish.Broker;
+import io.reliableamqp.send.Draft.Kind;
 import java.util.concurrent.CompletableFuture;
 import java.util.function.Supplier;
 import org.springframework.amqp.core.Message;
@@ -29,28 +30,27 @@ public final class Sender implements ReliablePublisher {
     @Override
     public CompletableFuture<Void> publish(
             String exchange, String routingKey, Object payload, MessagePostProcessor postProcessor) {
-        return send(exchange, routingKey, convert(exchange, routingKey, payload, postProcessor), true, true);
+        return send(exchange, routingKey, convert(exchange, routingKey, payload, postProcessor), Kind.USUAL);
     }
 
     @Override
     public CompletableFuture<Void> publishNow(
             String exchange, String routingKey, Object payload, MessagePostProcessor postProcessor) {
-        return send(exchange, routingKey, convert(exchange, routingKey, payload, postProcessor), true, false);
+        return send(exchange, routingKey, convert(exchange, routingKey, payload, postProcessor), Kind.IMMEDIATE);
     }
 
     /** Sends a listener's reply, which a transaction may hold. */
-    public CompletableFuture<Void> reply(String exchange, String routingKey, Message reply, boolean mandatory) {
-        return send(exchange, routingKey, reply, mandatory, true);
+    public CompletableFuture<Void> reply(String exchange, String routingKey, Message reply, boolean requested) {
+        return send(exchange, routingKey, reply, requested ? Kind.ANSWER : Kind.USUAL);
     }
 
     private Message convert(String exchange, String routingKey, Object payload, MessagePostProcessor postProcessor) {
         return postProcessor.postProcessMessage(conversion.get().write(payload), null, exchange, routingKey);
     }
 
-    private CompletableFuture<Void> send(
-            String exchange, String routingKey, Message message, boolean mandatory, boolean holdable) {
+    private CompletableFuture<Void> send(String exchange, String routingKey, Message message, Kind kind) {
         BasicProperties properties = PROPERTIES.fromMessageProperties(message.getMessageProperties(), "UTF-8");
         return path.sendWithoutWaiting(
-                broker.get(), new Draft(exchange, routingKey, properties, message.getBody(), mandatory, holdable));
+                broker.get(), new Draft(exchange, routingKey, properties, message.getBody(), kind));
     }
 }

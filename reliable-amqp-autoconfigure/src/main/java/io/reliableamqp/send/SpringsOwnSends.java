@@ -29,10 +29,6 @@ final class SpringsOwnSends {
 
     private SpringsOwnSends() {}
 
-    static boolean includes(RabbitTemplate template, Message message) {
-        return hasBoundChannel(template) || isAsyncRequest(message);
-    }
-
     /** A transacted channel that Spring has bound to this thread, and will commit or roll back after the send returns. */
     private static boolean hasBoundChannel(RabbitTemplate template) {
         ConnectionFactory factory = template.getConnectionFactory();
@@ -52,19 +48,24 @@ final class SpringsOwnSends {
                                 .anyMatch(frame -> frame.getClassName().equals(AsyncRabbitTemplate.class.getName())));
     }
 
-    static void send(
+    /** Returns false, having done nothing, if it is not one of them. */
+    static boolean trySend(
             RabbitTemplate template,
             SendRules rules,
             String exchange,
             String routingKey,
             Message message,
             @Nullable CorrelationData correlation) {
+        boolean bound = hasBoundChannel(template);
+        if (!bound && !isAsyncRequest(message)) {
+            return false;
+        }
         MessageProperties properties = message.getMessageProperties();
         SendRules.identify(properties);
-        if (!hasBoundChannel(template)
-                || rules.routing(exchange, routingKey, properties.getHeaders()) != Outgoing.Routing.REQUIRED) {
+        Outgoing.checkNames(exchange, routingKey, properties.getMessageId());
+        if (!bound || rules.routing(exchange, routingKey, properties.getHeaders()) != Outgoing.Routing.REQUIRED) {
             template.send(exchange, routingKey, message, correlation);
-            return;
+            return true;
         }
         template.execute(channel -> {
             // The broker returns an unroutable message only at the commit, so all that can be done is to log it.
@@ -74,5 +75,6 @@ final class SpringsOwnSends {
             template.doSend(channel, exchange, routingKey, message, true, correlation);
             return true;
         });
+        return true;
     }
 }

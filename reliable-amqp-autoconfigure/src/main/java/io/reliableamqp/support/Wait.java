@@ -4,6 +4,7 @@ import static java.util.concurrent.TimeUnit.MILLISECONDS;
 import static java.util.concurrent.TimeUnit.NANOSECONDS;
 
 import java.time.Duration;
+import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.Future;
@@ -12,7 +13,7 @@ import java.util.concurrent.locks.LockSupport;
 import java.util.function.BooleanSupplier;
 import java.util.stream.Stream;
 
-/** Bounded waits, for start-up and shutdown, where going on matters more than why the wait ended. */
+/** Bounded waits, for where going on matters more than why the wait ended. */
 public final class Wait {
 
     private Wait() {}
@@ -27,6 +28,24 @@ public final class Wait {
             // The result tells them apart.
         }
         return work.isDone();
+    }
+
+    /** Returns when all of them have finished, or none has for the length of the silence, or time is up. */
+    public static void whileAnswersCome(
+            List<? extends CompletableFuture<?>> answers, Duration silence, Duration limit) {
+        CompletableFuture<Void> all = forAll(answers.stream());
+        long began = System.nanoTime();
+        long lastAnswer = began;
+        long answered = 0;
+        while (!finished(all, silence.dividedBy(20)) && !Thread.currentThread().isInterrupted()) {
+            long now = System.nanoTime();
+            long count = answers.stream().filter(Future::isDone).count();
+            lastAnswer = count > answered ? now : lastAnswer;
+            answered = count;
+            if (now - lastAnswer >= silence.toNanos() || now - began >= limit.toNanos()) {
+                return;
+            }
+        }
     }
 
     /** Returns whether the condition came to hold in time. */

@@ -32,17 +32,15 @@ public record Queues(String work) {
         List<Queue> queues = new ArrayList<>();
         // One queue per delay, because messages expire only at the head. Without the last two arguments the broker may
         // lose a message on its way back.
-        retryDelays.stream()
-                .distinct()
-                .forEach(delay -> queues.add(durable(
-                        retry(delay),
-                        "quorum",
-                        Map.of(
-                                "x-message-ttl", delay.toMillis(),
-                                "x-dead-letter-exchange", "",
-                                "x-dead-letter-routing-key", work,
-                                "x-dead-letter-strategy", "at-least-once",
-                                "x-overflow", "reject-publish"))));
+        retryDelays.forEach(delay -> queues.add(durable(
+                retry(delay),
+                "quorum",
+                Map.of(
+                        "x-message-ttl", delay.toMillis(),
+                        "x-dead-letter-exchange", "",
+                        "x-dead-letter-routing-key", work,
+                        "x-dead-letter-strategy", "at-least-once",
+                        "x-overflow", "reject-publish"))));
         queues.add(durable(suspects(), "quorum", Map.of()));
         queues.add(durable(deadLetters(), "quorum", Map.of()));
         return queues;

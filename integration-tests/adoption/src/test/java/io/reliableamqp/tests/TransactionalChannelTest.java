@@ -200,4 +200,15 @@ class TransactionalChannelTest extends Fixture {
 
         assertThat(log.with("ERROR", "has lost a message", queue)).hasSize(2);
     }
+
+    @Test
+    void anOverlongKeyIsRefusedUnderRabbitTransactionManagerToo() {
+        App app = start(RabbitTransactions.class);
+        TransactionTemplate transaction = new TransactionTemplate(app.bean(RabbitTransactionManager.class));
+
+        assertThatThrownBy(() -> transaction.executeWithoutResult(
+                        status -> app.template().convertAndSend("k".repeat(256), "text")))
+                .isInstanceOf(RefusedException.class)
+                .hasMessageContaining("at most 255 bytes");
+    }
 }

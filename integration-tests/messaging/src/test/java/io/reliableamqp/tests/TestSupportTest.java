@@ -3,6 +3,7 @@ package io.reliableamqp.tests;
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.mockito.Mockito.verify;
+import static org.mockito.Mockito.verifyNoInteractions;
 
 import io.reliableamqp.DeadLetter;
 import io.reliableamqp.ReliableListener;
@@ -14,9 +15,9 @@ import java.util.stream.Stream;
 import org.junit.jupiter.api.Nested;
 import org.junit.jupiter.api.RepeatedTest;
 import org.junit.jupiter.api.Test;
+import org.springframework.amqp.core.AmqpAdmin;
 import org.springframework.amqp.core.Message;
 import org.springframework.amqp.rabbit.core.RabbitTemplate;
-import org.springframework.amqp.rabbit.listener.RabbitListenerEndpointRegistry;
 import org.springframework.beans.factory.annotation.Autowired;
 import org.springframework.boot.amqp.autoconfigure.RabbitConnectionDetails;
 import org.springframework.boot.autoconfigure.EnableAutoConfiguration;
@@ -102,9 +103,13 @@ class TestSupportTest {
         @MockitoBean
         Idle listener;
 
-        @Test
-        void itConsumesNothing(@Autowired RabbitListenerEndpointRegistry registry) {
-            assertThat(registry.getListenerContainerIds()).containsExactly("supported");
+        @RepeatedTest(2)
+        void itConsumesNothingAndItsQueueIsEmptiedBetweenTests(@Autowired AmqpAdmin admin) {
+            rabbit.convertAndSend("replaced", "text");
+            traffic.awaitIdle();
+
+            verifyNoInteractions(listener);
+            assertThat(admin.getQueueInfo("replaced").getMessageCount()).isOne();
         }
     }
 
