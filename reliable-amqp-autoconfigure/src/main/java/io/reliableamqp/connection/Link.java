@@ -5,12 +5,14 @@ import static java.util.concurrent.TimeUnit.MILLISECONDS;
 import static java.util.concurrent.TimeUnit.NANOSECONDS;
 import static java.util.concurrent.TimeUnit.SECONDS;
 
+import com.rabbitmq.client.Address;
 import com.rabbitmq.client.Channel;
 import com.rabbitmq.client.Connection;
 import io.reliableamqp.support.Text;
 import java.io.IOException;
 import java.net.Socket;
 import java.time.Duration;
+import java.util.List;
 import java.util.Objects;
 import java.util.concurrent.locks.ReentrantLock;
 import org.jspecify.annotations.Nullable;
@@ -91,7 +93,9 @@ public final class Link {
             return opened;
         } catch (RuntimeException e) {
             nextAttempt = System.nanoTime() + Math.min(++failures * FIRST_PAUSE, LONGEST_PAUSE);
-            begin(connection, began, "cannot connect: " + Refusal.describe(e), e);
+            List<Address> addresses = Probe.addressesOf(factory);
+            String where = addresses.isEmpty() ? "" : " to RabbitMQ at " + Text.oneLine(addresses);
+            begin(connection, began, "cannot connect" + where + ": " + Refusal.describe(e), e);
             throw new IOException(e);
         }
     }

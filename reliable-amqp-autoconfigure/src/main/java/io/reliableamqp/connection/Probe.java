@@ -5,7 +5,6 @@ import io.reliableamqp.support.Mocks;
 import java.io.IOException;
 import java.util.List;
 import java.util.concurrent.TimeoutException;
-import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.rabbit.connection.AbstractConnectionFactory;
 import org.springframework.amqp.rabbit.connection.ConnectionFactory;
 import org.springframework.amqp.rabbit.support.RabbitExceptionTranslator;
@@ -24,30 +23,29 @@ final class Probe {
 
     /** Throws what the factory would. One whose addresses are not a fixed list passes untried. */
     static void logIn(ConnectionFactory factory) {
-        if (factory instanceof AbstractConnectionFactory spring
-                && !Mocks.isMock(factory)
-                && !AopUtils.isAopProxy(factory)) {
-            List<Address> addresses = addressesOf(spring);
-            try {
-                if (addresses != null) {
-                    spring.getRabbitConnectionFactory()
-                            .newConnection(addresses, "reliable-amqp probe")
-                            .abort(CLOSE_MILLIS);
-                }
-            } catch (IOException | TimeoutException e) {
-                throw RabbitExceptionTranslator.convertRabbitAccessException(e);
+        List<Address> addresses = addressesOf(factory);
+        try {
+            if (!addresses.isEmpty() && factory instanceof AbstractConnectionFactory spring) {
+                spring.getRabbitConnectionFactory()
+                        .newConnection(addresses, "reliable-amqp probe")
+                        .abort(CLOSE_MILLIS);
             }
+        } catch (IOException | TimeoutException e) {
+            throw RabbitExceptionTranslator.convertRabbitAccessException(e);
         }
     }
 
-    /** Spring has no public getter for them. */
-    private static @Nullable List<Address> addressesOf(AbstractConnectionFactory factory) {
+    /** Empty if they are not known. Spring has no public getter for them. */
+    static List<Address> addressesOf(ConnectionFactory factory) {
+        if (!(factory instanceof AbstractConnectionFactory) || Mocks.isMock(factory) || AopUtils.isAopProxy(factory)) {
+            return List.of();
+        }
         DirectFieldAccessor fields = new DirectFieldAccessor(factory);
         // If another version of Spring renames them, that must cost log lines only, never the recovery.
         if (!fields.isReadableProperty("addresses")
                 || !fields.isReadableProperty("addressResolver")
                 || fields.getPropertyValue("addressResolver") != null) {
-            return null;
+            return List.of();
         }
         return fields.getPropertyValue("addresses") instanceof List<?> addresses
                 ? addresses.stream().map(Address.class::cast).toList()

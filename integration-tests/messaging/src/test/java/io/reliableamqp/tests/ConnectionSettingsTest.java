@@ -1,6 +1,8 @@
 package io.reliableamqp.tests;
 
+import static io.reliableamqp.tests.Conditions.eventually;
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.reliableamqp.ReliableListener;
 import io.reliableamqp.test.RabbitNode;
@@ -20,6 +22,18 @@ class ConnectionSettingsTest extends OnSharedBroker {
         void on(String body) {
             throw new IllegalStateException();
         }
+    }
+
+    @Test
+    void aSendWithNoBrokerSaysWhereItLooked() {
+        TcpProxy proxy = closing(node.proxy());
+        closing(proxy.refuse());
+        App app = closing(
+                app("spring.rabbitmq.addresses=127.0.0.1:" + proxy.port(), "reliable-amqp.publisher.timeout=100ms")
+                        .start());
+
+        eventually(() -> assertThatThrownBy(() -> app.template().convertAndSend(queue, "text"))
+                .hasMessageContaining("cannot connect to RabbitMQ at [127.0.0.1:" + proxy.port() + "]"));
     }
 
     @Test
