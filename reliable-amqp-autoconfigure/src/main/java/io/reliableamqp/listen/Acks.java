@@ -21,7 +21,7 @@ final class Acks {
     private static final Logger log = LoggerFactory.getLogger(Acks.class);
 
     /** Each ack frame is a replicated write for the broker, so neighbours wait this long to travel together. */
-    private static final Duration LINGER = Duration.ofMillis(2);
+    private static final Duration LINGER = Duration.ofMillis(4);
 
     private final Channel channel;
     private final Scheduler scheduler;
