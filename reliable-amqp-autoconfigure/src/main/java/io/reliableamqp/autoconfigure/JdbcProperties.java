@@ -1,5 +1,6 @@
 package io.reliableamqp.autoconfigure;
 
+import io.reliableamqp.jdbc.InitializeSchema;
 import java.time.Duration;
 import org.springframework.boot.context.properties.bind.DefaultValue;
 
@@ -12,12 +13,6 @@ import org.springframework.boot.context.properties.bind.DefaultValue;
 record JdbcProperties(
         @DefaultValue("embedded") InitializeSchema initializeSchema,
         @DefaultValue("7d") Duration inboxRetention) {
-
-    enum InitializeSchema {
-        ALWAYS,
-        EMBEDDED,
-        NEVER
-    }
 
     JdbcProperties {
         Checks.require(

@@ -1,6 +1,5 @@
 package io.reliableamqp.autoconfigure;
 
-import io.reliableamqp.autoconfigure.JdbcProperties.InitializeSchema;
 import io.reliableamqp.jdbc.Database;
 import io.reliableamqp.jdbc.JdbcInbox;
 import io.reliableamqp.jdbc.JdbcOutbox;
@@ -87,7 +86,6 @@ public final class StorageAutoConfiguration {
                     need + ", and the application has no primary database.",
                     "Add spring-boot-starter-jdbc or -data-jpa, with one primary DataSource and transaction manager.");
         }
-        InitializeSchema when = properties.jdbc().initializeSchema();
-        return new Database(source, transactions, when == InitializeSchema.EMBEDDED, when == InitializeSchema.ALWAYS);
+        return new Database(source, transactions, properties.jdbc().initializeSchema());
     }
 }

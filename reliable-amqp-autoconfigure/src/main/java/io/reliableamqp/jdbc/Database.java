@@ -35,11 +35,7 @@ public final class Database {
 
     private final DataSource source;
 
-    public Database(
-            DataSource source,
-            PlatformTransactionManager transactions,
-            boolean createIfEmbedded,
-            boolean createAlways) {
+    public Database(DataSource source, PlatformTransactionManager transactions, InitializeSchema initializeSchema) {
         this.source = source instanceof TransactionAwareDataSourceProxy proxy
                 ? requireNonNull(proxy.getTargetDataSource())
                 : source;
@@ -57,7 +53,7 @@ public final class Database {
             return joined.execute((Connection connection) ->
                     Dialect.of(connection.getMetaData().getDatabaseProductName()));
         }));
-        this.createsTables = createAlways || (createIfEmbedded && dialect == Dialect.H2);
+        this.createsTables = initializeSchema.appliesTo(dialect);
     }
 
     /** For asking at start-up how the application's transactions behave. */
