@@ -53,6 +53,15 @@ enum Dialect {
         return this == MYSQL ? " force index (" + index + ")" : "";
     }
 
+    /**
+     * Visits no other outbox row, whose lock it would have to wait for. Despite an index hint, MySQL and MariaDB scan a
+     * small table if only the id is read, and MariaDB turns a thousand ids into a join unless they are part of an "or".
+     * No row has id 0, and a range in its place would lock the row after its end.
+     */
+    String idIsOneOf(String ids) {
+        return (this == MYSQL ? "(id in (%s) or id = 0) and length(routing) >= 0" : "id in (%s)").formatted(ids);
+    }
+
     /** The id of the oldest row with the key of outbox row {@code o}, in one step of the key's index. */
     String headOfKey() {
         // Given an equality, PostgreSQL may walk the primary key instead. The others need one.

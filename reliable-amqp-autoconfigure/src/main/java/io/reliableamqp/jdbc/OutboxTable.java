@@ -157,7 +157,7 @@ final class OutboxTable {
     /** Deletes locked rows, and schedules what is then the oldest row of each of the keys. */
     void delete(List<Long> ids, Collection<Long> keysToContinue) {
         if (!ids.isEmpty()) {
-            // Without the hint MySQL scans a small table, and waits for the rows that others have locked.
+            // Only this form of MySQL's delete takes an index hint.
             sql.update((dialect == Dialect.MYSQL ? "delete o from" : "delete from") + byId + among(ids));
         }
         for (Collection<Long> keys = keysToContinue; !keys.isEmpty(); ) {
@@ -234,8 +234,8 @@ final class OutboxTable {
                 WAITING);
     }
 
-    private static String among(Collection<Long> ids) {
-        return " where id in (" + list(ids) + ")";
+    private String among(Collection<Long> ids) {
+        return " where " + dialect.idIsOneOf(list(ids));
     }
 
     private static String list(Collection<Long> numbers) {
