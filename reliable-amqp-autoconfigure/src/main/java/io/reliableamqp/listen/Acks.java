@@ -48,6 +48,14 @@ final class Acks {
         }
     }
 
+    /** Acknowledges this one alone, even while others are withheld. */
+    void ackNow(long tag) {
+        write(() -> {
+            channel.basicAck(tag, false);
+            ledger.settled(tag);
+        });
+    }
+
     private void flushUnlessWithheld() {
         write(() -> {
             if (!withheld) {

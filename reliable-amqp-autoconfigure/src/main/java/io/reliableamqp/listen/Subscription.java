@@ -106,7 +106,14 @@ final class Subscription extends DefaultConsumer {
     void end(Delivery delivery, Delivery.End end) {
         long tag = delivery.envelope.getDeliveryTag();
         switch (end) {
-            case ACK -> acks.ack(tag, delivery.suspect ? 1 : (prefetch + 1) / 2);
+            case ACK -> {
+                // The next suspect may end the process, which would count against this one too.
+                if (delivery.suspect) {
+                    acks.ackNow(tag);
+                } else {
+                    acks.ack(tag, (prefetch + 1) / 2);
+                }
+            }
             case REQUEUE -> acks.requeue(tag);
             case DROP -> acks.leaveUnhandled(tag);
         }

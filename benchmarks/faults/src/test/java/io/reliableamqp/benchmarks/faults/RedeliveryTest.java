@@ -7,6 +7,7 @@ import com.rabbitmq.client.Delivery;
 import io.reliableamqp.Acknowledgment;
 import io.reliableamqp.ReliableListener;
 import io.reliableamqp.test.RabbitNode;
+import io.reliableamqp.test.TcpProxy;
 import io.reliableamqp.tests.App;
 import io.reliableamqp.tests.Conditions;
 import io.reliableamqp.tests.Wire;
@@ -52,6 +53,30 @@ class RedeliveryTest {
             assertThat(Wire.header(parked, "reliable-reason")).isEqualTo("redelivered");
             eventually(() -> assertThat(listener.seen()).containsAll(Wire.ids(20)));
             assertThat(listener.seen()).hasSizeLessThanOrEqualTo(19 + 8);
+        }
+    }
+
+    /** A new listener holds back acks while its prefetch grows, and a crash must not find a suspect's among them. */
+    @Test
+    void suspectsHandledJustBeforeTheKillerDoNotComeBack() throws Exception {
+        Recorder listener = new Recorder();
+        String killer = "6";
+        try (Wire wire = new Wire(node);
+                TcpProxy proxy = node.proxy()) {
+            listener.work = message -> {
+                Conditions.work(10);
+                if (killer.equals(message.getMessageProperties().getMessageId())) {
+                    proxy.cut();
+                }
+            };
+            wire.sendAll(wire.queue(listener.queue + ".suspect"), Wire.ids(10));
+
+            try (App app = listener.start(App.on(proxy).with("reliable-amqp.listener.concurrency=1"))) {
+                eventually(() -> assertThat(listener.handled).containsAll(Wire.ids(10)));
+                assertThat(Wire.text(wire.take(listener.queue + ".dlq"))).isEqualTo(killer);
+            }
+
+            assertThat(listener.handled).filteredOn(id -> !id.equals(killer)).doesNotHaveDuplicates();
         }
     }
 
