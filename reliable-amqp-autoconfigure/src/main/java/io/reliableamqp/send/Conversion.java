@@ -63,14 +63,14 @@ public final class Conversion {
             return readSerialized(message);
         }
         if (JsonConverter.isJson(properties) && target != String.class) {
-            return json.read(message, type.getType());
+            return json.readExactly(message, type.getType());
         }
         boolean text = properties.getContentType().regionMatches(true, 0, "text", 0, 4);
         if (target == String.class || (text && (target == Object.class || BeanUtils.isSimpleValueType(target)))) {
             return new String(message.getBody(), JsonConverter.charset(properties));
         }
         // Many producers send JSON with no content type, or with a wrong one.
-        return target == Object.class ? message.getBody() : json.read(message, type.getType());
+        return target == Object.class ? message.getBody() : json.readExactly(message, type.getType());
     }
 
     private Object readSerialized(Message message) {

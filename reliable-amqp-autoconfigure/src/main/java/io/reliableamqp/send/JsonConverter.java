@@ -5,6 +5,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import java.lang.reflect.Type;
 import java.nio.charset.Charset;
 import java.util.Locale;
+import java.util.function.BiFunction;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.core.Message;
@@ -14,12 +15,14 @@ import org.springframework.util.MimeTypeUtils;
 import org.springframework.util.StringUtils;
 import org.springframework.util.function.SingletonSupplier;
 import tools.jackson.core.JacksonException;
+import tools.jackson.databind.ObjectReader;
 import tools.jackson.databind.json.JsonMapper;
 
 /** JSON bodies, with no type headers: the reader says what it expects. */
 public final class JsonConverter {
 
     private final Supplier<JsonMapper> mapper;
+    private final ExactJson exact = new ExactJson();
 
     public JsonConverter(Supplier<JsonMapper> mapper) {
         this.mapper = SingletonSupplier.of(mapper);
@@ -68,14 +71,26 @@ public final class JsonConverter {
         }
     }
 
+    /** For Spring's own readers, which would discard a message that is refused. */
     @Nullable
-    Object read(Message message, Type type) {
+    Object readLeniently(Message message, Type type) {
+        return read(message, type, ObjectReader::readValue);
+    }
+
+    /** For our listeners, which park it. */
+    @Nullable
+    Object readExactly(Message message, Type type) {
+        return read(message, type, exact::read);
+    }
+
+    private @Nullable Object read(
+            Message message, Type type, BiFunction<ObjectReader, byte[], @Nullable Object> reading) {
         JsonMapper json = mapper.get();
         Charset charset = charset(message.getMessageProperties());
+        byte[] utf8 =
+                charset.equals(UTF_8) ? message.getBody() : new String(message.getBody(), charset).getBytes(UTF_8);
         try {
-            return charset.equals(UTF_8)
-                    ? json.readValue(message.getBody(), json.constructType(type))
-                    : json.readValue(new String(message.getBody(), charset), json.constructType(type));
+            return reading.apply(json.readerFor(json.constructType(type)), utf8);
         } catch (JacksonException e) {
             String place = e.getPath().isEmpty() ? "" : ", at " + e.getPathReference();
             throw new MessageConversionException(

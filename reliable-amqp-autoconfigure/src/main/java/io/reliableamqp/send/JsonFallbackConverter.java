@@ -51,7 +51,7 @@ public final class JsonFallbackConverter extends SimpleMessageConverter implemen
         if (type == null || !JsonConverter.isJson(message.getMessageProperties()) || tookBytesBefore(type)) {
             return original.fromMessage(message);
         }
-        Object payload = json.read(message, type);
+        Object payload = json.readLeniently(message, type);
         if (payload == null) {
             throw new MessageConversionException("The body is JSON's null");
         }

@@ -2,12 +2,14 @@ package io.reliableamqp.tests;
 
 import static io.reliableamqp.tests.Conditions.eventually;
 import static io.reliableamqp.tests.Wire.unique;
+import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.junit.jupiter.params.provider.Arguments.arguments;
 
 import com.rabbitmq.client.Delivery;
 import io.reliableamqp.ReliableListener;
 import java.io.Serializable;
+import java.math.BigInteger;
 import java.nio.charset.Charset;
 import java.util.List;
 import java.util.Map;
@@ -36,6 +38,13 @@ class ConversionTest extends Fixture {
 
     record Legacy(String id) implements Serializable {}
 
+    @SuppressWarnings("ArrayRecordComponent")
+    record Basket(String basketId, List<Order> orders, Long cents, int[] sizes, BigInteger serial, Address address) {}
+
+    static class Address {
+        public String zipCode;
+    }
+
     static class Readers {
         final BlockingQueue<Object> read = new LinkedBlockingQueue<>();
 
@@ -62,6 +71,11 @@ class ConversionTest extends Fixture {
         @ReliableListener(queue = "${p}.orders")
         void orders(List<Order> orders) {
             read.add(orders);
+        }
+
+        @ReliableListener(queue = "${p}.basket")
+        void basket(Basket basket) {
+            read.add(basket);
         }
 
         @RabbitListener(queuesToDeclare = @org.springframework.amqp.rabbit.annotation.Queue("${p}.plain"))
@@ -139,6 +153,8 @@ class ConversionTest extends Fixture {
             order | application/vnd.shop.order+json        | identity   | UTF-8      | {"id":"ä","quantity":2.0}
             order | text/plain                             |            | UTF-8      | '\uFEFF{"id":"ä","quantity":2} '
             order |                                        |            | UTF-8      | {"id":"ä","quantity":2}
+            order | application/json                       |            | UTF-8      | {"id":"ä","quantity":0.2e1}
+            order | application/json                       |            | UTF-8      | {"_id":"x","id":"ä","quantity":2}
             """)
     void jsonFromAnotherLanguageIsReadAsTheParametersType(
             String listener, String contentType, String encoding, Charset charset, String json) throws Exception {
@@ -192,11 +208,47 @@ class ConversionTest extends Fixture {
         assertThat(Wire.header(wire.take(P + ".order.dlq"), "reliable-reason")).isEqualTo("unreadable");
     }
 
-    @Test
-    void theErrorNamesTheFieldThatDoesNotFit() {
-        wire.send("", P + ".order", Wire.withId("m"), "{\"id\":\"a\"}");
+    @ParameterizedTest
+    @CsvSource(delimiter = '|', quoteCharacter = '`', textBlock = """
+            {"orders":[{"id":"a"}]}                                       | ["quantity"]
+            {"orders":[{"id":"a","quantity":3.7}]}                        | ["quantity"]
+            {"orders":[{"id":"a","quantity":1e999999999}]}                | ["quantity"]
+            {"cents":19.99}                                               | ["cents"]
+            {"cents":1.00000000000000000001}                              | ["cents"]
+            {"sizes":[1,2.5]}                                             | ["sizes"]
+            {"serial":0.5}                                                | ["serial"]
+            {"BasketId":"b"}                                              | 'BasketId' where 'basketId' is expected
+            {"basket_id":"b"}                                             | spring.jackson.property-naming-strategy
+            {"address":{"zip-code":"1"}}                                  | 'zip-code' where 'zipCode' is expected
+            {"orders":[{"id":"a","quantity":1},{"ID":"b","quantity":1}]}  | 'ID' where 'id' is expected
+            """)
+    void aFieldThatWouldBeCutOrLeftEmptyIsParkedByName(String json, String cause) {
+        wire.send("", P + ".basket", Wire.withId("m"), json);
 
-        assertThat(Wire.header(wire.take(P + ".order.dlq"), "reliable-error")).contains("[\"quantity\"]");
+        Delivery parked = wire.take(P + ".basket.dlq");
+        assertThat(Wire.header(parked, "reliable-error")).contains(cause);
+        assertThat(parked.getBody()).asString(UTF_8).isEqualTo(json);
+    }
+
+    @Test
+    void aWholeNumberWrittenWithAPointKeepsEveryDigit() throws Exception {
+        wire.send("", P + ".long", Wire.withId("m").contentType("application/json"), "9007199254740993.0");
+
+        assertThat(READERS.next()).isEqualTo(9007199254740993L);
+    }
+
+    @ParameterizedTest
+    @CsvSource(delimiter = '|', textBlock = """
+            spring.jackson.mapper.accept-case-insensitive-properties=true | {"BasketId":"b"}
+            spring.jackson.property-naming-strategy=SNAKE_CASE            | {"basket_id":"b"}
+            """)
+    void theRemedyForAnotherSpellingWorks(String setting, String json) throws Exception {
+        Readers readers = new Readers();
+        closing(app("p=" + queue, setting).start(readers));
+
+        wire.send("", queue + ".basket", Wire.withId("m"), json);
+
+        assertThat(readers.next()).isEqualTo(new Basket("b", null, null, null, null, null));
     }
 
     @Test
