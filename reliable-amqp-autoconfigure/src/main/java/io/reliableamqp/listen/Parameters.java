@@ -22,7 +22,6 @@ import org.springframework.core.MethodParameter;
 import org.springframework.core.ResolvableType;
 import org.springframework.core.annotation.SynthesizingMethodParameter;
 import org.springframework.core.convert.ConversionService;
-import org.springframework.format.support.DefaultFormattingConversionService;
 import org.springframework.messaging.handler.annotation.Payload;
 import org.springframework.messaging.handler.annotation.support.HeaderMethodArgumentResolver;
 import org.springframework.messaging.handler.annotation.support.HeadersMethodArgumentResolver;
@@ -38,7 +37,7 @@ import org.springframework.validation.annotation.ValidationAnnotationUtils;
 /** Makes a listener method's arguments. The payload is read only if a parameter asks for it. */
 final class Parameters {
 
-    private static final ConversionService CONVERSIONS = new DefaultFormattingConversionService();
+    private static final ConversionService CONVERSIONS = new ExactConversions();
 
     /** Stands for the {@link Acknowledgment} until the attempt exists. */
     static final Object ACKNOWLEDGMENT = new Object();

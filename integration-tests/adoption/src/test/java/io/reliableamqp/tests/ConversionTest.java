@@ -29,6 +29,7 @@ import org.springframework.amqp.core.MessageProperties;
 import org.springframework.amqp.rabbit.annotation.RabbitListener;
 import org.springframework.amqp.rabbit.core.RabbitTemplate;
 import org.springframework.amqp.support.converter.SimpleMessageConverter;
+import org.springframework.messaging.handler.annotation.Header;
 
 class ConversionTest extends Fixture {
 
@@ -76,6 +77,11 @@ class ConversionTest extends Fixture {
         @ReliableListener(queue = "${p}.basket")
         void basket(Basket basket) {
             read.add(basket);
+        }
+
+        @ReliableListener(queue = "${p}.header")
+        void header(@Header("count") int count) {
+            read.add(count);
         }
 
         @RabbitListener(queuesToDeclare = @org.springframework.amqp.rabbit.annotation.Queue("${p}.plain"))
@@ -228,6 +234,19 @@ class ConversionTest extends Fixture {
         Delivery parked = wire.take(P + ".basket.dlq");
         assertThat(Wire.header(parked, "reliable-error")).contains(cause);
         assertThat(parked.getBody()).asString(UTF_8).isEqualTo(json);
+    }
+
+    @Test
+    void aFractionInAHeaderOrASerializedBodyIsNotCutEither() throws Exception {
+        for (double number : List.of(3.7, 4.0)) {
+            wire.send("", P + ".header", Wire.withId("m").headers(Map.of("count", number)), "");
+        }
+        assertThat(READERS.next()).isEqualTo(4);
+        assertThat(Wire.header(wire.take(P + ".header.dlq"), "reliable-error")).contains("3.7", "BigDecimal");
+
+        List.of(3.7, 4.0).forEach(number -> APP.template().convertAndSend(P + ".long", number));
+        assertThat(READERS.next()).isEqualTo(4L);
+        assertThat(Wire.header(wire.take(P + ".long.dlq"), "reliable-error")).contains("3.7", "BigDecimal");
     }
 
     @Test
