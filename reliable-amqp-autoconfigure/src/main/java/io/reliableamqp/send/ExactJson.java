@@ -32,7 +32,8 @@ final class ExactJson {
             value = exact.readValue(parser);
         }
         if (!nearMisses.expected.isEmpty()) {
-            nearMisses.refuseIn(reader.readTree(body));
+            nearMisses.excuseIn(reader.withoutRootName().readTree(body));
+            nearMisses.refuseUnexcused();
         }
         return value;
     }
@@ -45,13 +46,17 @@ final class ExactJson {
         return names;
     }
 
+    /** A leading underscore marks another field, such as MongoDB's {@code _id}. */
     private static String letters(String name) {
-        return name.replace("_", "").replace("-", "").toLowerCase(Locale.ROOT);
+        return name.startsWith("_")
+                ? name
+                : name.replace("_", "").replace("-", "").toLowerCase(Locale.ROOT);
     }
 
     /** The unknown fields of one body that are known ones in another spelling. */
     private final class NearMisses extends DeserializationProblemHandler {
         final Map<String, String> expected = new HashMap<>();
+        private final Map<String, Integer> unexcused = new HashMap<>();
 
         @Override
         public boolean handleUnknownProperty(
@@ -63,22 +68,30 @@ final class ExactJson {
             String known = type == null ? null : namesByLetters.get(type).get(letters(name));
             if (known != null) {
                 expected.put(name, known);
+                unexcused.merge(name, 1, Integer::sum);
             }
             return false;
         }
 
-        /** An object that has both spellings has lost nothing. */
-        void refuseIn(JsonNode node) {
+        /** Nothing is lost where an object has both spellings. */
+        void excuseIn(JsonNode node) {
             for (String name : node.propertyNames()) {
                 String known = expected.get(name);
-                if (known != null && !node.has(known)) {
-                    throw new MessageConversionException("The body has '" + name + "' where '" + known
-                            + "' is expected. Give the field a @JsonAlias, or set"
-                            + " spring.jackson.property-naming-strategy or"
-                            + " spring.jackson.mapper.accept-case-insensitive-properties.");
+                if (known != null && node.has(known)) {
+                    unexcused.computeIfPresent(name, (same, count) -> count == 1 ? null : count - 1);
                 }
             }
-            node.forEach(this::refuseIn);
+            node.forEach(this::excuseIn);
+        }
+
+        void refuseUnexcused() {
+            if (!unexcused.isEmpty()) {
+                String name = unexcused.keySet().iterator().next();
+                throw new MessageConversionException("The body has '" + name + "' where '" + expected.get(name)
+                        + "' is expected. Give the field a @JsonAlias, or set spring.jackson.property-naming-strategy"
+                        + " or spring.jackson.mapper.accept-case-insensitive-properties. If it is another field, name"
+                        + " it in @JsonIgnoreProperties.");
+            }
         }
     }
 

@@ -160,7 +160,7 @@ class ConversionTest extends Fixture {
             order | text/plain                             |            | UTF-8      | '\uFEFF{"id":"ä","quantity":2} '
             order |                                        |            | UTF-8      | {"id":"ä","quantity":2}
             order | application/json                       |            | UTF-8      | {"id":"ä","quantity":0.2e1}
-            order | application/json                       |            | UTF-8      | {"_id":"x","id":"ä","quantity":2}
+            order | application/json                       |            | UTF-8      | {"ID":"x","id":"ä","quantity":2,"new":{"ID":1}}
             """)
     void jsonFromAnotherLanguageIsReadAsTheParametersType(
             String listener, String contentType, String encoding, Charset charset, String json) throws Exception {
@@ -226,7 +226,7 @@ class ConversionTest extends Fixture {
             {"BasketId":"b"}                                              | 'BasketId' where 'basketId' is expected
             {"basket_id":"b"}                                             | spring.jackson.property-naming-strategy
             {"address":{"zip-code":"1"}}                                  | 'zip-code' where 'zipCode' is expected
-            {"orders":[{"id":"a","quantity":1},{"ID":"b","quantity":1}]}  | 'ID' where 'id' is expected
+            {"orders":[{"ID":"a","id":"a","quantity":1},{"ID":"b","quantity":1}]} | 'ID' where 'id' is expected
             """)
     void aFieldThatWouldBeCutOrLeftEmptyIsParkedByName(String json, String cause) {
         wire.send("", P + ".basket", Wire.withId("m"), json);
@@ -259,9 +259,10 @@ class ConversionTest extends Fixture {
     @ParameterizedTest
     @CsvSource(delimiter = '|', textBlock = """
             spring.jackson.mapper.accept-case-insensitive-properties=true | {"BasketId":"b"}
-            spring.jackson.property-naming-strategy=SNAKE_CASE            | {"basket_id":"b"}
+            spring.jackson.property-naming-strategy=SNAKE_CASE            | {"basket_id":"b","_cents":1}
+            spring.jackson.deserialization.unwrap-root-value=true         | {"Basket":{"basketId":"b","BasketId":"b"}}
             """)
-    void theRemedyForAnotherSpellingWorks(String setting, String json) throws Exception {
+    void theApplicationsJacksonSettingsApply(String setting, String json) throws Exception {
         Readers readers = new Readers();
         closing(app("p=" + queue, setting).start(readers));
 
