@@ -123,7 +123,6 @@ public final class Listeners implements SmartInitializingSingleton, SmartLifecyc
         }
         byId.put(settings.id(), listener);
         if (Mocks.isHollow(bean)) {
-            // It would acknowledge real messages and do nothing with them.
             summary.add("listener '" + settings.id() + "': never started (a mock)");
             return;
         }

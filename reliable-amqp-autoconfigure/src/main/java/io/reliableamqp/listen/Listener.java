@@ -65,7 +65,8 @@ public final class Listener {
 
     /** The future completes after the first attempt to subscribe. It goes on trying for ever. */
     public synchronized CompletableFuture<Void> start() {
-        if (run == null) {
+        // A mock would acknowledge real messages and do nothing with them.
+        if (run == null && !method.isMock()) {
             Object thisRun = new Object();
             run = thisRun;
             problem = "it has not subscribed yet";

@@ -4,6 +4,7 @@ import static java.util.Objects.requireNonNull;
 
 import io.reliableamqp.Acknowledgment;
 import io.reliableamqp.deadletter.Reason;
+import io.reliableamqp.support.Mocks;
 import java.lang.reflect.InvocationTargetException;
 import java.lang.reflect.Method;
 import java.lang.reflect.Modifier;
@@ -149,6 +150,10 @@ public final class ListenerMethod {
 
     private CompletableFuture<Void> reply(Incoming request, @Nullable Object result) {
         return replies == null ? CompletableFuture.completedFuture(null) : replies.send(request, result);
+    }
+
+    boolean isMock() {
+        return Mocks.isHollow(bean);
     }
 
     boolean isAsynchronous() {

@@ -7,6 +7,7 @@ import static org.mockito.Mockito.verifyNoInteractions;
 
 import io.reliableamqp.DeadLetter;
 import io.reliableamqp.ReliableListener;
+import io.reliableamqp.autoconfigure.Listeners;
 import io.reliableamqp.test.RabbitNode;
 import io.reliableamqp.test.ReliableAmqpTest;
 import io.reliableamqp.test.Traffic;
@@ -110,6 +111,13 @@ class TestSupportTest {
 
             verifyNoInteractions(listener);
             assertThat(admin.getQueueInfo("replaced").getMessageCount()).isOne();
+        }
+
+        @Test
+        void resumingItChangesNothing(@Autowired Listeners listeners, @Autowired AmqpAdmin admin) {
+            listeners.get("replaced").start().join();
+
+            assertThat(admin.getQueueInfo("replaced").getConsumerCount()).isZero();
         }
     }
 
