@@ -25,6 +25,7 @@ final class Rounds {
 
     private static final int MAX_ROUND = 1000;
     private static final Duration PATIENCE = Duration.ofSeconds(3);
+    private static final int MAX_SILENT_SECONDS = 10;
 
     private final Broker broker;
     private final String queue;
@@ -67,15 +68,18 @@ final class Rounds {
         // RabbitMQ 3 puts messages back in the order of their consumers' tags.
         String tag = channel.basicConsume(queue, false, Integer.toString(1_000_000_000 + round), consumer);
         List<Delivery> deliveries = new ArrayList<>();
-        long deadline = System.nanoTime() + PATIENCE.toNanos();
+        int silentSeconds = 0;
         while (deliveries.size() < count) {
             Delivery next = arrived.poll(1, SECONDS);
             if (next != null) {
                 deliveries.add(next);
-                deadline = System.nanoTime() + PATIENCE.toNanos();
-            } else if (depth(channel) == 0 && arrived.isEmpty() && System.nanoTime() - deadline >= 0) {
+                silentSeconds = 0;
+            } else if (++silentSeconds >= PATIENCE.toSeconds() && depth(channel) == 0 && arrived.isEmpty()) {
                 // Another instance has taken the rest.
                 break;
+            } else if (silentSeconds >= MAX_SILENT_SECONDS && arrived.isEmpty()) {
+                throw new IOException(
+                        "it has messages and delivers none: it was deleted and declared again, or another consumer is its single active one");
             }
         }
         channel.basicCancel(tag);

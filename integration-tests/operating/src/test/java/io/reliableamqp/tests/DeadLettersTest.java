@@ -7,6 +7,7 @@ import static io.reliableamqp.tests.Wire.withId;
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.assertj.core.api.Assertions.catchThrowable;
 import static org.assertj.core.api.Assertions.tuple;
 
@@ -19,6 +20,7 @@ import java.util.Map;
 import java.util.Objects;
 import java.util.concurrent.CompletableFuture;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 import org.springframework.core.task.SimpleAsyncTaskExecutor;
@@ -53,6 +55,24 @@ class DeadLettersTest extends Scenario {
         }
 
         assertThat(idsOf(wire.drain(dlq))).isEqualTo(ids(40));
+    }
+
+    @Test
+    @Timeout(90)
+    void aReplayThatGetsNoDeliveriesEndsWithTheCauseAndLosesNothing() {
+        wire.sendAll(wire.queue(dlq, "x-single-active-consumer", true), ids(5));
+        DeadLetters letters = startPaused();
+
+        wire.call(rival -> {
+            rival.basicQos(1);
+            rival.basicConsume(dlq, false, (tag, delivery) -> {}, tag -> {});
+            awaitDepth(dlq, 4);
+            return assertThatThrownBy(() -> letters.replay("work")).hasMessageContainingAll(dlq, "delivers none");
+        });
+
+        awaitDepth(dlq, 5);
+        assertThat(letters.replay("work")).isEqualTo(5);
+        assertThat(idsOf(wire.drain(queue))).containsExactlyInAnyOrderElementsOf(ids(5));
     }
 
     @Test
