@@ -2,6 +2,7 @@ package io.reliableamqp.listen;
 
 import static java.util.concurrent.TimeUnit.NANOSECONDS;
 
+import com.rabbitmq.client.Channel;
 import io.reliableamqp.connection.Link;
 import io.reliableamqp.connection.Refusal;
 import io.reliableamqp.publish.Broker;
@@ -104,6 +105,11 @@ public final class Listener {
     }
 
     private void subscribe(Object thisRun) {
+        subscribe(thisRun, null);
+    }
+
+    /** @param needed null unless the broker has just refused the other kind */
+    private void subscribe(Object thisRun, @Nullable CancelNotice needed) {
         Subscription opening = null;
         try {
             if (!thisRun.equals(run)) {
@@ -117,16 +123,21 @@ public final class Listener {
             int fixed = settings.prefetch() == 0 && temporary
                     ? Math.max(FIXED_PREFETCH, settings.slots())
                     : settings.prefetch();
-            opening = new Subscription(this, broker().consuming().openChannel(), fixed == 0 ? prefetch : null);
+            Channel channel = broker().consuming().openChannel();
+            CancelNotice notice =
+                    needed != null ? needed : CancelNotice.of(channel, declarer.isKnownToBeQuorum(topology.get(0)));
+            opening = new Subscription(this, channel, notice, fixed == 0 ? prefetch : null);
             if (adopt(opening, thisRun)) {
                 opening.open(fixed == 0 ? prefetch.size() : fixed);
                 subscribed(opening);
             } else {
-                Link.closeQuietly(opening.getChannel());
+                Link.closeQuietly(channel);
             }
         } catch (IOException | RuntimeException e) {
             boolean outage = Refusal.in(e) == null && broker().consuming().outage() != null;
-            if (opening != null) {
+            if (needed == null && CancelNotice.revealsQuorumQueue(e)) {
+                subscribe(thisRun, CancelNotice.BY_GLOBAL_PREFETCH);
+            } else if (opening != null) {
                 lost(opening, Refusal.describe(e), outage);
             } else {
                 subscribeLater(thisRun, Refusal.describe(e), outage);

@@ -1,5 +1,6 @@
 package io.reliableamqp.listen;
 
+import com.rabbitmq.client.AMQP;
 import com.rabbitmq.client.AMQP.BasicProperties;
 import com.rabbitmq.client.Channel;
 import com.rabbitmq.client.DefaultConsumer;
@@ -23,6 +24,7 @@ final class Subscription extends DefaultConsumer {
     private final Acks acks;
     private final Quarantine quarantine;
     private final Growth growth;
+    private final CancelNotice notice;
     private final @Nullable Prefetch automatic;
     private final AtomicInteger held = new AtomicInteger();
     private final AtomicLong heldBytes = new AtomicLong();
@@ -36,11 +38,12 @@ final class Subscription extends DefaultConsumer {
     private volatile boolean retiring;
 
     /** @param automatic null if the prefetch is fixed */
-    Subscription(Listener listener, Channel channel, @Nullable Prefetch automatic) {
+    Subscription(Listener listener, Channel channel, CancelNotice notice, @Nullable Prefetch automatic) {
         super(channel);
         this.listener = listener;
         this.queue = listener.settings().queues().work();
         this.acks = new Acks(channel, listener.broker().acks());
+        this.notice = notice;
         this.automatic = automatic;
         this.growth = new Growth(acks, size -> listener.broker().control().execute(() -> grow(size)));
         this.quarantine = new Quarantine(listener, this);
@@ -49,8 +52,8 @@ final class Subscription extends DefaultConsumer {
     void open(int size) throws IOException {
         // A quorum queue may still deliver to a consumer that it has reported as cancelled.
         getChannel().setDefaultConsumer(this);
-        getChannel().addShutdownListener(signal -> listener.lost(this, Refusal.describe(signal), signal.isHardError()));
         consume(size);
+        getChannel().addShutdownListener(signal -> listener.lost(this, Refusal.describe(signal), signal.isHardError()));
         quarantine.subscribed();
     }
 
@@ -58,7 +61,8 @@ final class Subscription extends DefaultConsumer {
         getChannel().basicQos(size);
         prefetch = size;
         growth.consuming(size);
-        consumerTag = getChannel().basicConsume(queue, false, this);
+        consumerTag = getChannel().basicConsume(queue, false, notice.consumerArguments(), this);
+        notice.arm(getChannel());
     }
 
     @Override
@@ -124,7 +128,8 @@ final class Subscription extends DefaultConsumer {
     /** Returns once the broker has the acks owed so far. */
     void awaitAcks() throws IOException {
         acks.flush();
-        getChannel().basicQos(prefetch);
+        // A round trip that changes nothing.
+        getChannel().rpc(new AMQP.Channel.Flow.Builder().active(true).build());
     }
 
     /**
@@ -172,7 +177,7 @@ final class Subscription extends DefaultConsumer {
         cancelled.set(true);
         listener.lost(
                 this,
-                "the broker cancelled it: the queue was deleted, or a handler outlasted the consumer timeout",
+                "the broker cancelled it: the queue was deleted or is down, or a handler outlasted the consumer timeout",
                 false);
     }
 

@@ -27,6 +27,10 @@ public sealed interface Declaration {
             return Boolean.TRUE.equals(arguments.get(Queues.SINGLE_ACTIVE_CONSUMER));
         }
 
+        boolean isQuorum() {
+            return "quorum".equals(arguments.get(Queues.TYPE));
+        }
+
         @Override
         public void find(Channel channel) throws IOException {
             channel.queueDeclarePassive(name);

@@ -96,7 +96,7 @@ public final class Declarer {
             if (seen.contains(declaration)) {
                 log.error("The {} was deleted, with all it held, and has been declared again", declaration.describe());
             }
-            differences.forget(declaration);
+            differences.recordNone(declaration);
             created.accept(declaration);
         }
         return null;
@@ -105,7 +105,9 @@ public final class Declarer {
     /** Declaring what exists changes nothing, and the refusal names the first difference. */
     private void compare(Declaration existing) throws IOException {
         Refusal refusal = attempt(existing::create);
-        if (refusal != null && refusal.code() == AMQP.PRECONDITION_FAILED) {
+        if (refusal == null) {
+            differences.recordNone(existing);
+        } else if (refusal.code() == AMQP.PRECONDITION_FAILED) {
             differences.record(existing, refusal.text());
         }
     }
@@ -113,6 +115,11 @@ public final class Declarer {
     /** Whether the broker said that the existing queue or exchange differs from ours in this, such as {@code type}. */
     public boolean differsIn(Declaration declaration, String property) {
         return differences.differsIn(declaration, property);
+    }
+
+    /** True only for a quorum queue that was made here, or that the broker found equal to ours. */
+    public boolean isKnownToBeQuorum(Declaration declaration) {
+        return declaration instanceof Declaration.OfQueue queue && queue.isQuorum() && differences.hasNone(queue);
     }
 
     boolean hasSeen(Declaration declaration) {

@@ -13,6 +13,7 @@ final class Differences {
 
     private static final Logger log = LoggerFactory.getLogger(Differences.class);
 
+    /** The refusal is empty where nothing differs. */
     private final Map<Declaration, String> refusals = new ConcurrentHashMap<>();
 
     void record(Declaration ours, String refusal) {
@@ -27,8 +28,12 @@ final class Differences {
         }
     }
 
-    void forget(Declaration ours) {
-        refusals.remove(ours);
+    void recordNone(Declaration ours) {
+        refusals.put(ours, "");
+    }
+
+    boolean hasNone(Declaration ours) {
+        return "".equals(refusals.get(ours));
     }
 
     boolean differsIn(Declaration ours, String property) {

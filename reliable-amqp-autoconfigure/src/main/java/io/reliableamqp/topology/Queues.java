@@ -13,6 +13,7 @@ import org.springframework.amqp.core.Queue;
 public record Queues(String work) {
 
     public static final String SINGLE_ACTIVE_CONSUMER = "x-single-active-consumer";
+    static final String TYPE = "x-queue-type";
 
     public String retry(Duration delay) {
         return work + ".retry." + Text.of(delay);
@@ -49,8 +50,8 @@ public record Queues(String work) {
     /** A durable queue of this type, unless the arguments name another. */
     public static Queue durable(String name, String type, Map<String, Object> arguments) {
         Map<String, Object> all = new TreeMap<>(arguments);
-        all.putIfAbsent("x-queue-type", type);
-        if ("quorum".equals(all.get("x-queue-type"))) {
+        all.putIfAbsent(TYPE, type);
+        if ("quorum".equals(all.get(TYPE))) {
             // RabbitMQ 4 drops a message after 20 deliveries, and 3.10 reads "unlimited" (-1) as none at all.
             all.putIfAbsent("x-delivery-limit", Integer.MAX_VALUE);
         }
