@@ -104,7 +104,16 @@ final class Scan {
         boolean amongReturned = false;
         for (int round = 0, size = 1; fitted && unseen > 0 && (wanted > 0 || rotating || amongReturned); round++) {
             int count = Math.min(Math.min(size, unseen), unconditional && wanted > 0 ? wanted : unseen);
-            List<Delivery> deliveries = rounds.fetch(channel, round, count);
+            List<Delivery> deliveries;
+            try {
+                deliveries = rounds.fetch(channel, round, count);
+            } catch (IOException e) {
+                // The last round has been copied, and the next try would copy it again.
+                if (channel.isOpen()) {
+                    settle(channel, previous);
+                }
+                throw e;
+            }
             unseen = deliveries.size() < count ? deliveries.size() : unseen;
             List<Removal> current = new ArrayList<>();
             for (Delivery delivery : deliveries) {

@@ -15,6 +15,8 @@ import io.reliableamqp.DeadLetter;
 import io.reliableamqp.DeadLetters;
 import io.reliableamqp.DeadLetters.Selection;
 import io.reliableamqp.test.RabbitNode;
+import io.reliableamqp.test.TcpProxy;
+import java.time.Duration;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
@@ -59,20 +61,28 @@ class DeadLettersTest extends Scenario {
 
     @Test
     @Timeout(90)
-    void aReplayThatGetsNoDeliveriesEndsWithTheCauseAndLosesNothing() {
-        wire.sendAll(wire.queue(dlq, "x-single-active-consumer", true), ids(5));
-        DeadLetters letters = startPaused();
+    void aReplayWhoseDeliveriesStopEndsWithTheCauseAndLosesOrRepeatsNothing() {
+        wire.sendAll(wire.queue(dlq, "x-single-active-consumer", true), ids(5000));
+        TcpProxy proxy = closing(node().proxy());
+        DeadLetters letters = closing(app(proxy)
+                        .with("reliable-amqp.listener.auto-startup=false")
+                        .start(worker))
+                .bean(DeadLetters.class);
+        proxy.delay(Duration.ofMillis(200));
+        var replay = CompletableFuture.supplyAsync(() -> letters.replay("work"), new SimpleAsyncTaskExecutor());
+        eventually(() -> assertThat(wire.depth(queue)).isPositive());
 
         wire.call(rival -> {
             rival.basicQos(1);
             rival.basicConsume(dlq, false, (tag, delivery) -> {}, tag -> {});
-            awaitDepth(dlq, 4);
-            return assertThatThrownBy(() -> letters.replay("work")).hasMessageContainingAll(dlq, "delivers none");
+            return assertThatThrownBy(replay::get).hasMessageContainingAll(dlq, "delivers none");
         });
 
-        awaitDepth(dlq, 5);
-        assertThat(letters.replay("work")).isEqualTo(5);
-        assertThat(idsOf(wire.drain(queue))).containsExactlyInAnyOrderElementsOf(ids(5));
+        proxy.delay(Duration.ZERO);
+        eventually(() -> assertThat(wire.consumers(dlq)).isZero());
+        letters.replay("work");
+        assertThat(idsOf(wire.drain(queue)).stream().sorted())
+                .containsExactlyElementsOf(ids(5000).stream().sorted().toList());
     }
 
     @Test
