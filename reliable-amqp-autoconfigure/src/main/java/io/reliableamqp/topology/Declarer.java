@@ -89,7 +89,8 @@ public final class Declarer {
             if (refusal != null) {
                 return Text.oneLine(refusal.text());
             }
-        } else if (absent == null && !seen.contains(declaration)) {
+        } else if (absent == null && (!seen.contains(declaration) || isKnownToBeQuorum(declaration))) {
+            // Listeners rely on the type, and someone may have replaced the queue by a classic one.
             compare(declaration);
         }
         if (missing) {

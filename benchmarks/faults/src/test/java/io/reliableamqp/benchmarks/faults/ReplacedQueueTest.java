@@ -12,6 +12,7 @@ import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
+import org.springframework.amqp.rabbit.listener.RabbitListenerEndpointRegistry;
 
 /** A work queue is deleted, and is back before the broker's channel has heard of it, as when a busy producer declares it. */
 class ReplacedQueueTest {
@@ -42,12 +43,30 @@ class ReplacedQueueTest {
 
     @Test
     void aListenerWhosePrefetchHasGrownGoesOn() {
-        try (App app = listener.start(App.on(node))) {
+        listener.start(App.on(node)).close();
+        try (App restarted = listener.start(App.on(node))) {
             handle(Wire.ids(5000));
-
-            assertSurvivesReplacement("quorum");
+            assertThat(Integer.parseInt(onConsumer("element(4, Consumer)")))
+                    .as("prefetch")
+                    .isGreaterThan(1);
             assertThat(node.log().lines())
                     .noneMatch(line -> line.contains("invalid arg") && line.contains(queue + "'"));
+
+            assertSurvivesReplacement("quorum");
+        }
+    }
+
+    @Test
+    void aListenerWhoseQueueHasChangedItsTypeGoesOn() {
+        try (App app = listener.start(App.on(node))) {
+            var container = app.bean(RabbitListenerEndpointRegistry.class).getListenerContainer("work");
+            container.stop();
+            wire.call(channel -> channel.queueDelete(queue));
+            wire.queue(queue, "x-queue-type", "classic");
+            container.start();
+            eventually(() -> assertThat(wire.consumers(queue)).isOne());
+
+            assertSurvivesReplacement("classic");
         }
     }
 
@@ -67,18 +86,21 @@ class ReplacedQueueTest {
     }
 
     private void assertSurvivesReplacement(String type) {
-        node.ctl("eval", """
-                {ok, Queue} = rabbit_amqqueue:lookup(rabbit_misc:r(<<"/">>, queue, <<"%1$s">>)),
-                [Consumer] = rabbit_amqqueue:consumers(Queue),
-                Channel = element(1, Consumer),
-                persistent_term:put(<<"%1$s">>, Channel),
-                ok = sys:suspend(Channel).""".formatted(queue));
+        onConsumer("Channel = element(1, Consumer), persistent_term:put(held, Channel), ok = sys:suspend(Channel)");
         wire.call(channel -> channel.queueDelete(queue));
         wire.queue(queue, "x-queue-type", type);
-        node.ctl("eval", "ok = sys:resume(persistent_term:get(<<\"%s\">>)).".formatted(queue));
+        node.ctl("eval", "ok = sys:resume(persistent_term:get(held)).");
 
         // More than a prefetch, in case deliveries arrive and their acks go nowhere.
         handle(Wire.ids(1500).stream().map(id -> "after" + id).toList());
+    }
+
+    /** Evaluates Erlang on the broker, with the queue's only consumer at hand. */
+    private String onConsumer(String expression) {
+        return node.ctl("eval", """
+                {ok, Queue} = rabbit_amqqueue:lookup(rabbit_misc:r(<<"/">>, queue, <<"%s">>)),
+                [Consumer] = rabbit_amqqueue:consumers(Queue),
+                %s.""".formatted(queue, expression)).strip();
     }
 
     private void handle(List<String> ids) {
