@@ -8,6 +8,7 @@ import io.reliableamqp.test.RabbitNode;
 import io.reliableamqp.tests.App;
 import io.reliableamqp.tests.Conditions;
 import io.reliableamqp.tests.Wire;
+import java.util.List;
 import org.junit.jupiter.api.Test;
 
 class ConsumerTimeoutTest {
@@ -15,11 +16,17 @@ class ConsumerTimeoutTest {
     @Test
     void aMessageThatAlwaysOutlastsTheBrokersTimeoutIsParkedAndTheOthersAreHandled() throws Exception {
         Recorder listener = new Recorder();
-        listener.work = message ->
-                Conditions.work(message.getMessageProperties().getMessageId().equals("3") ? 3000 : 0);
         try (RabbitNode node = RabbitNode.start("consumer_timeout = 1500", "{channel_tick_interval, 200}");
                 Wire wire = new Wire(node);
                 App app = listener.start(App.on(node).with("reliable-amqp.listener.concurrency=4"))) {
+            listener.work = message -> {
+                if (message.getMessageProperties().getMessageId().equals("3")) {
+                    Conditions.work(2000);
+                    // After one timeout RabbitMQ 4.3 may forget the next, until something else happens on the queue.
+                    wire.sendAll(listener.queue, List.of("traffic"));
+                    Conditions.work(1000);
+                }
+            };
             eventually(() -> assertThat(wire.consumers(listener.queue)).isOne());
             wire.sendAll(listener.queue, Wire.ids(50));
 
