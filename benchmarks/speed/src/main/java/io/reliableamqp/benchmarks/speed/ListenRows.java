@@ -33,7 +33,8 @@ final class ListenRows {
                         "listen-distant",
                         "The same with JSON and a 2 ms round trip",
                         backlog.messages(60_000).json().distant()),
-                idle("listen-1m", "The same with 1 MiB", backlog.messages(400).body(1024 * Load.KIB)),
+                // Ten times the largest prefetch, since the broker reads that much before the clock starts.
+                idle("listen-1m", "The same with 1 MiB", backlog.messages(2000).body(1024 * Load.KIB)),
                 pair(
                         "listen-manual",
                         "A listener that acknowledges by hand",
