@@ -1,5 +1,7 @@
 package io.reliableamqp.benchmarks.speed;
 
+import java.nio.file.Files;
+import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.stream.Stream;
@@ -60,6 +62,9 @@ public final class Bench {
                     System.out.println(Table.text(row, result));
                 } catch (Exception e) {
                     e.printStackTrace();
+                    Path log = options.out().resolve(row.name() + ".broker.log");
+                    System.err.println("The broker's log is in "
+                            + Files.writeString(log, lab.broker().log()));
                     failed.add(row.name());
                 }
             }

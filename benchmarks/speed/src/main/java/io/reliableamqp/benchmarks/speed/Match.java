@@ -25,6 +25,9 @@ final class Match {
     }
 
     Result play() throws Exception {
+        // Not at the end of a row: RabbitMQ 3.10 can crash its quorum queues over the deletion of one that has just
+        // held a million messages, and those rows are the last on their broker.
+        lab.deleteQueues();
         List<Contender> order = new ArrayList<>(lab.options.contenders(row));
         Map<String, List<Map<Metric, Double>>> rounds = new LinkedHashMap<>();
         order.forEach(contender -> rounds.put(contender.name(), new ArrayList<>()));
@@ -41,7 +44,6 @@ final class Match {
             }
             Collections.rotate(order, -1);
         }
-        lab.deleteQueues();
         return new Result(row.name(), lab.broker().version(), rounds);
     }
 
