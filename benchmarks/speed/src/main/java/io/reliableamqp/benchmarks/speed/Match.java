@@ -25,8 +25,8 @@ final class Match {
     }
 
     Result play() throws Exception {
-        // Not at the end of a row: RabbitMQ 3.10 can crash its quorum queues over the deletion of one that has just
-        // held a million messages, and those rows are the last on their broker.
+        // The previous row's. Once a round has deleted a queue that held a million messages, RabbitMQ 3.10 may fail
+        // the next deletion; such a row has a broker to itself, so none follows.
         lab.deleteQueues();
         List<Contender> order = new ArrayList<>(lab.options.contenders(row));
         Map<String, List<Map<Metric, Double>>> rounds = new LinkedHashMap<>();
