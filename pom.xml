@@ -15,6 +15,7 @@
     <module>reliable-amqp-test</module>
     <module>integration-tests/support</module>
     <module>integration-tests/messaging</module>
+    <module>integration-tests/recovery</module>
     <module>integration-tests/adoption</module>
     <module>integration-tests/storage</module>
     <module>integration-tests/operating</module>
@@ -32,6 +33,8 @@
     <spring-retry.version>2.0.13</spring-retry.version>
     <maven.install.skip>true</maven.install.skip>
     <maven.deploy.skip>true</maven.deploy.skip>
+    <!-- Tests that wait on default timers or deep backlogs. CI runs them, with -DexcludedGroups=none. -->
+    <excludedGroups>slow</excludedGroups>
     <error-prone>-Xplugin:ErrorProne -XepDisableWarningsInGeneratedCode</error-prone>
   </properties>
 

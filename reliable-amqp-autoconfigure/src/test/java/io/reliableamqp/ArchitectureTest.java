@@ -16,9 +16,9 @@ class ArchitectureTest {
     static final List<String> PACKAGES = Stream.of(
                     "",
                     ".support",
-                    ".connection",
-                    ".topology",
+                    ".broker",
                     ".publish",
+                    ".convert",
                     ".send",
                     ".deadletter",
                     ".listen",

@@ -12,11 +12,11 @@ import io.micrometer.core.instrument.Timer;
 import io.reliableamqp.Outbox;
 import io.reliableamqp.RefusedException;
 import io.reliableamqp.UnroutableException;
-import io.reliableamqp.connection.Outage;
+import io.reliableamqp.broker.Outage;
 import io.reliableamqp.listen.Listener;
 import io.reliableamqp.listen.Outcome;
 import io.reliableamqp.listen.OutcomeObserver;
-import io.reliableamqp.publish.Broker;
+import io.reliableamqp.publish.BrokerClient;
 import java.util.EnumMap;
 import java.util.Locale;
 import java.util.Map;
@@ -37,14 +37,14 @@ public final class Meters implements OutcomeObserver {
     private final MeterRegistry registry;
     private final Monitor monitor;
     private final Map<String, Map<Outcome, Timer>> handlings = new ConcurrentHashMap<>();
-    private final Set<Broker> measured = ConcurrentHashMap.newKeySet();
+    private final Set<BrokerClient> measured = ConcurrentHashMap.newKeySet();
 
     public Meters(MeterRegistry registry, Monitor monitor) {
         this.registry = registry;
         this.monitor = monitor;
     }
 
-    public void measure(String name, Broker broker) {
+    public void measure(String name, BrokerClient broker) {
         if (!measured.add(broker)) {
             return;
         }
@@ -60,8 +60,8 @@ public final class Meters implements OutcomeObserver {
                                         ? unroutable
                                         : failure instanceof RefusedException ? refused : unconfirmed)
                         .record(nanos, NANOSECONDS));
-        gauge("unconfirmed", tags, broker.vitals()::unconfirmed);
-        gauge("sending.up", tags, () -> broker.vitals().problem() == null ? 1 : 0);
+        gauge("unconfirmed", tags, broker.health()::unconfirmed);
+        gauge("sending.up", tags, () -> broker.health().problem() == null ? 1 : 0);
         gauge("blocked", tags, () -> {
             monitor.probe(broker).latest();
             Outage outage = broker.publishing().outage();

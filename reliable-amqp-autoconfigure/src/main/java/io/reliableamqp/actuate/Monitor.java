@@ -1,13 +1,13 @@
 package io.reliableamqp.actuate;
 
 import io.reliableamqp.Outbox;
+import io.reliableamqp.broker.Queues;
 import io.reliableamqp.listen.Listener;
 import io.reliableamqp.listen.ListenerSettings;
-import io.reliableamqp.publish.Broker;
+import io.reliableamqp.publish.BrokerClient;
 import io.reliableamqp.support.Scheduler;
 import io.reliableamqp.support.Text;
 import io.reliableamqp.support.Wait;
-import io.reliableamqp.topology.Queues;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Collection;
@@ -28,20 +28,22 @@ public final class Monitor implements SmartLifecycle, AutoCloseable {
     /** One of a listener's queues. */
     record Stage(String kind, String queue, @Nullable String delay) {}
 
-    private record Subject(Broker broker, @Nullable String queue) {}
+    private record Subject(BrokerClient broker, @Nullable String queue) {}
 
     private final Supplier<Collection<Listener>> listeners;
-    private final Supplier<Map<String, Broker>> brokers;
+    private final Supplier<Map<String, BrokerClient>> brokers;
     private final @Nullable Outbox outbox;
     private final Scheduler timer = Scheduler.daemon("monitor");
     private final Scheduler database = Scheduler.daemon("monitor-jdbc");
-    private final Map<Subject, Reading<Integer>> readings = new ConcurrentHashMap<>();
-    private final Reading<Outbox.Backlog> backlog;
+    private final Map<Subject, PolledValue<Integer>> readings = new ConcurrentHashMap<>();
+    private final PolledValue<Outbox.Backlog> backlog;
     private volatile boolean running;
 
     /** @param brokers by the name of the connection factory */
     public Monitor(
-            Supplier<Collection<Listener>> listeners, Supplier<Map<String, Broker>> brokers, @Nullable Outbox outbox) {
+            Supplier<Collection<Listener>> listeners,
+            Supplier<Map<String, BrokerClient>> brokers,
+            @Nullable Outbox outbox) {
         this.listeners = listeners;
         this.brokers = brokers;
         this.outbox = outbox;
@@ -49,16 +51,16 @@ public final class Monitor implements SmartLifecycle, AutoCloseable {
                 reading(() -> CompletableFuture.supplyAsync(() -> outbox == null ? null : outbox.backlog(), database));
     }
 
-    private <T> Reading<T> reading(Supplier<CompletableFuture<T>> source) {
+    private <T> PolledValue<T> reading(Supplier<CompletableFuture<T>> source) {
         // A question asked during the shutdown would connect again.
-        return new Reading<>(() -> running ? source.get() : CompletableFuture.completedFuture(null), timer);
+        return new PolledValue<>(() -> running ? source.get() : CompletableFuture.completedFuture(null), timer);
     }
 
     Collection<Listener> listeners() {
         return listeners.get();
     }
 
-    Map<String, Broker> brokers() {
+    Map<String, BrokerClient> brokers() {
         return brokers.get();
     }
 
@@ -77,7 +79,7 @@ public final class Monitor implements SmartLifecycle, AutoCloseable {
         return stages;
     }
 
-    Reading<Integer> depth(Listener listener, Stage stage) {
+    PolledValue<Integer> depth(Listener listener, Stage stage) {
         return readings.computeIfAbsent(
                 new Subject(listener.broker(), stage.queue()),
                 key -> reading(() -> listener.broker()
@@ -87,20 +89,20 @@ public final class Monitor implements SmartLifecycle, AutoCloseable {
     }
 
     /** Its value means nothing: taking it makes the publisher find out whether it could send. */
-    Reading<Integer> probe(Broker broker) {
+    PolledValue<Integer> probe(BrokerClient broker) {
         return readings.computeIfAbsent(
                 new Subject(broker, null),
-                key -> reading(() -> broker.vitals().probe().thenApply(done -> 0)));
+                key -> reading(() -> broker.health().probe().thenApply(done -> 0)));
     }
 
-    Reading<Outbox.Backlog> backlog() {
+    PolledValue<Outbox.Backlog> backlog() {
         return backlog;
     }
 
     /** Takes these readings and probes every broker, but waits only a moment for the answers. */
-    void refresh(Stream<Reading<?>> wanted) {
-        Stream<Reading<?>> probes = brokers().values().stream().map(this::probe);
-        Wait.finished(Wait.forAll(Stream.concat(probes, wanted).map(Reading::refresh)), ANSWER_TIME);
+    void refresh(Stream<PolledValue<?>> wanted) {
+        Stream<PolledValue<?>> probes = brokers().values().stream().map(this::probe);
+        Wait.finished(Wait.forAll(Stream.concat(probes, wanted).map(PolledValue::refresh)), ANSWER_TIME);
     }
 
     @Override

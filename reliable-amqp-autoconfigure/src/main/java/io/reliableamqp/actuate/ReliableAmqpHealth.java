@@ -26,7 +26,7 @@ public final class ReliableAmqpHealth implements HealthIndicator {
         List<String> problems = new ArrayList<>();
         List<String> undeclared = new ArrayList<>();
         monitor.brokers().forEach((name, broker) -> {
-            String problem = broker.vitals().problem();
+            String problem = broker.health().problem();
             if (problem != null) {
                 problems.add("Sending through '" + name + "': " + problem);
             }

@@ -39,10 +39,10 @@ record Views(Monitor monitor, EndpointProperties settings) {
                                         .with("name", each.getKey())
                                         .with(
                                                 "problem",
-                                                each.getValue().vitals().problem())
+                                                each.getValue().health().problem())
                                         .with(
                                                 "unconfirmed",
-                                                each.getValue().vitals().unconfirmed()))
+                                                each.getValue().health().unconfirmed()))
                                 .toList())
                 .with("listeners", monitor.listeners().stream().map(this::of).toList())
                 .with(

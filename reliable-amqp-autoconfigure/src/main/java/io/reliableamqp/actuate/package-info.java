@@ -1,4 +1,4 @@
-/** What the person on call sees: health, meters, traces and the endpoint. */
+/** Internal. What the person on call sees: health, meters, traces and the endpoint. */
 @NullMarked
 package io.reliableamqp.actuate;
 

@@ -1,9 +1,9 @@
 package io.reliableamqp.autoconfigure;
 
-import io.reliableamqp.publish.Broker;
+import io.reliableamqp.broker.Declaration;
+import io.reliableamqp.publish.BrokerClient;
 import io.reliableamqp.support.Mocks;
 import io.reliableamqp.support.SetupException;
-import io.reliableamqp.topology.Declaration;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collection;
@@ -18,13 +18,13 @@ import org.springframework.amqp.rabbit.connection.AbstractConnectionFactory;
 import org.springframework.amqp.rabbit.connection.ConnectionFactory;
 import org.springframework.beans.factory.config.ConfigurableListableBeanFactory;
 
-/** A {@link Broker} for each connection factory, made when it is first needed. */
+/** A {@link BrokerClient} for each connection factory, made when it is first needed. */
 public final class Brokers {
     private final ReliableAmqpProperties properties;
     private final ConfigurableListableBeanFactory beans;
-    private final Map<ConnectionFactory, Broker> brokers = new ConcurrentHashMap<>();
+    private final Map<ConnectionFactory, BrokerClient> brokers = new ConcurrentHashMap<>();
     private volatile Consumer<Declaration> created = declaration -> {};
-    private volatile BiConsumer<String, Broker> brokerMeters = (name, broker) -> {};
+    private volatile BiConsumer<String, BrokerClient> brokerMeters = (name, broker) -> {};
 
     Brokers(ReliableAmqpProperties properties, ConfigurableListableBeanFactory beans) {
         this.properties = properties;
@@ -32,7 +32,7 @@ public final class Brokers {
     }
 
     /** The broker of the factory with this bean name, or of the primary one if the name is empty. */
-    public Broker named(String factoryName) {
+    public BrokerClient named(String factoryName) {
         ConnectionFactory factory = factory(factoryName);
         if (factory == null) {
             throw new SetupException(
@@ -53,21 +53,21 @@ public final class Brokers {
         return beans.containsBean(name) && beans.getBean(name) instanceof ConnectionFactory factory ? factory : null;
     }
 
-    Broker of(ConnectionFactory factory) {
-        Broker known = brokers.get(factory);
+    BrokerClient of(ConnectionFactory factory) {
+        BrokerClient known = brokers.get(factory);
         if (known != null) {
             return known;
         }
         // A bean may send while it is being created, long before the listeners start, and needs their topology then.
         List<Declaration> topology = topologyOn(factory);
-        Broker made = brokers.computeIfAbsent(factory, key -> {
-            Broker broker = new Broker(
+        BrokerClient made = brokers.computeIfAbsent(factory, key -> {
+            BrokerClient broker = new BrokerClient(
                     factory,
                     properties.publisher().timeout(),
                     properties.topology().mode() == TopologyProperties.Mode.VERIFY,
                     declaration -> created.accept(declaration));
             brokerMeters.accept(nameOf(factory), broker);
-            broker.upkeep().want(topology);
+            broker.reconciler().want(topology);
             return broker;
         });
         new OwnDeclarations(beans).connectIfPending(made);
@@ -88,16 +88,16 @@ public final class Brokers {
         created = action;
     }
 
-    public Collection<Broker> all() {
+    public Collection<BrokerClient> all() {
         return List.copyOf(brokers.values());
     }
 
     /** With the primary one even if nothing has been sent yet, so that health covers it from the start. */
-    Map<String, Broker> byName() {
+    Map<String, BrokerClient> byName() {
         if (factory("") instanceof AbstractConnectionFactory primary && !Mocks.isMock(primary)) {
             of(primary);
         }
-        Map<String, Broker> named = new TreeMap<>();
+        Map<String, BrokerClient> named = new TreeMap<>();
         brokers.forEach((factory, broker) -> named.put(nameOf(factory), broker));
         return named;
     }
@@ -110,7 +110,7 @@ public final class Brokers {
     }
 
     /** For the brokers there are and those to come. It may be told of one twice. */
-    void onEveryBroker(BiConsumer<String, Broker> meters) {
+    void onEveryBroker(BiConsumer<String, BrokerClient> meters) {
         brokerMeters = meters;
         byName().forEach(meters);
     }

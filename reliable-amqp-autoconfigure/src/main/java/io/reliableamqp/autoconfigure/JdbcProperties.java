@@ -15,7 +15,7 @@ record JdbcProperties(
         @DefaultValue("7d") Duration inboxRetention) {
 
     JdbcProperties {
-        Checks.require(
+        SettingValidation.require(
                 inboxRetention.toSeconds() >= 60,
                 "reliable-amqp.jdbc.inbox-retention",
                 inboxRetention,

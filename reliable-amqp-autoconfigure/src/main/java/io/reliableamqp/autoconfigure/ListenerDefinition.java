@@ -3,10 +3,10 @@ package io.reliableamqp.autoconfigure;
 import static java.util.Objects.requireNonNullElse;
 
 import io.reliableamqp.ReliableListener;
+import io.reliableamqp.broker.Queues;
 import io.reliableamqp.listen.ListenerSettings;
 import io.reliableamqp.listen.RetryPolicy;
 import io.reliableamqp.support.SetupException;
-import io.reliableamqp.topology.Queues;
 import java.time.Duration;
 import java.util.Arrays;
 import java.util.List;
@@ -26,7 +26,7 @@ import org.springframework.util.StringValueResolver;
  * @param connectionFactory a bean name, or empty for the primary bean; so is the converter
  */
 record ListenerDefinition(
-        Annotated source,
+        AnnotatedListener source,
         ListenerSettings settings,
         String exchange,
         String exchangeType,
@@ -35,7 +35,7 @@ record ListenerDefinition(
         String converter) {
 
     static List<ListenerDefinition> findAll(ConfigurableListableBeanFactory beans, ReliableAmqpProperties properties) {
-        return Annotated.findAll(beans).stream()
+        return AnnotatedListener.findAll(beans).stream()
                 .map(source -> new Reader(source, beans, properties).read())
                 .toList();
     }
@@ -47,14 +47,14 @@ record ListenerDefinition(
 
     private static final class Reader {
 
-        private final Annotated source;
+        private final AnnotatedListener source;
         private final ReliableListener annotation;
         private final StringValueResolver placeholders;
         private final ReliableAmqpProperties.ListenerDefaults defaults;
         private final ReliableAmqpProperties.ListenerOverrides own;
         private final String id;
 
-        Reader(Annotated source, ConfigurableListableBeanFactory beans, ReliableAmqpProperties properties) {
+        Reader(AnnotatedListener source, ConfigurableListableBeanFactory beans, ReliableAmqpProperties properties) {
             this.source = source;
             this.annotation = source.annotation();
             this.placeholders = new EmbeddedValueResolver(beans);
@@ -71,13 +71,14 @@ record ListenerDefinition(
 
         ListenerDefinition read() {
             Queues queues = new Queues(text(own.queue(), annotation.queue()));
-            Checks.name(where("queue"), queues.work());
-            Checks.name(where("id"), id);
+            SettingValidation.name(where("queue"), queues.work());
+            SettingValidation.name(where("id"), id);
             RetryPolicy retries = retries();
             queues.companions(retries.delays())
-                    .forEach(queue -> Checks.name("a queue named after the " + where("queue"), queue.getName()));
+                    .forEach(queue ->
+                            SettingValidation.name("a queue named after the " + where("queue"), queue.getName()));
             Duration ackTimeout = requireNonNullElse(own.ackTimeout(), defaults.ackTimeout());
-            Checks.timeout(where("ack-timeout"), ackTimeout);
+            SettingValidation.timeout(where("ack-timeout"), ackTimeout);
             String idempotentBy = requireNonNullElse(own.idempotentBy(), annotation.idempotentBy());
             ListenerSettings settings = new ListenerSettings(
                     id,
@@ -101,19 +102,19 @@ record ListenerDefinition(
             List<String> keys = requireNonNullElse(
                     own.routingKeys(),
                     Arrays.stream(annotation.routingKeys()).map(this::resolve).toList());
-            Checks.require(
+            SettingValidation.require(
                     !exchange.isEmpty() || keys.isEmpty(),
                     where("routing-keys"),
                     keys,
                     "Name the exchange to bind to.");
             Stream.concat(Stream.of(exchange), keys.stream())
                     .filter(name -> !name.isEmpty())
-                    .forEach(name -> Checks.name(where("exchange or routing key"), name));
+                    .forEach(name -> SettingValidation.name(where("exchange or routing key"), name));
             return new ListenerDefinition(
                     source,
                     settings,
                     exchange,
-                    type.isEmpty() ? "topic" : Checks.exchangeType(where("exchange-type"), type),
+                    type.isEmpty() ? "topic" : SettingValidation.exchangeType(where("exchange-type"), type),
                     keys,
                     text(own.connectionFactory(), annotation.connectionFactory()),
                     text(own.converter(), annotation.converter()));
@@ -123,13 +124,13 @@ record ListenerDefinition(
             List<Duration> delays = requireNonNullElse(
                     own.retryDelays(),
                     annotation.retryDelays().length == 0 ? defaults.retryDelays() : annotatedDelays());
-            delays.forEach(delay -> Checks.delay(where("retry-delays"), delay));
+            delays.forEach(delay -> SettingValidation.delay(where("retry-delays"), delay));
             int attempts = number(
                     "max-attempts",
                     own.maxAttempts(),
                     annotation.maxAttempts(),
                     requireNonNullElse(defaults.maxAttempts(), delays.size() + 1));
-            Checks.require(
+            SettingValidation.require(
                     attempts == 1 || !delays.isEmpty(),
                     where("max-attempts"),
                     attempts,
@@ -138,7 +139,7 @@ record ListenerDefinition(
                     own.noRetryFor(),
                     annotation.noRetryFor().length == 0 ? defaults.noRetryFor() : List.of(annotation.noRetryFor()));
             for (Class<?> type : noRetryFor) {
-                Checks.require(
+                SettingValidation.require(
                         Throwable.class.isAssignableFrom(type),
                         where("no-retry-for"),
                         type.getName(),
@@ -168,7 +169,7 @@ record ListenerDefinition(
         /** Zero in the annotation means that it was left out. */
         private int number(String attribute, @Nullable Integer override, int annotated, int otherwise) {
             Integer given = override != null ? override : annotated != 0 ? Integer.valueOf(annotated) : null;
-            Checks.positive(where(attribute), given);
+            SettingValidation.positive(where(attribute), given);
             return requireNonNullElse(given, otherwise);
         }
 
@@ -178,7 +179,7 @@ record ListenerDefinition(
 
         private String resolve(String text) {
             String resolved = requireNonNullElse(placeholders.resolveStringValue(text), "");
-            Checks.require(
+            SettingValidation.require(
                     !resolved.contains("${"), source.place(), text, "Define the property that the placeholder names.");
             return resolved;
         }

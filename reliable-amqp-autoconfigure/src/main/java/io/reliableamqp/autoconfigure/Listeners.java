@@ -1,5 +1,6 @@
 package io.reliableamqp.autoconfigure;
 
+import io.reliableamqp.broker.Declaration;
 import io.reliableamqp.listen.Listener;
 import io.reliableamqp.listen.ListenerMethod;
 import io.reliableamqp.listen.ListenerSettings;
@@ -8,7 +9,6 @@ import io.reliableamqp.support.Mocks;
 import io.reliableamqp.support.SetupException;
 import io.reliableamqp.support.Text;
 import io.reliableamqp.support.Wait;
-import io.reliableamqp.topology.Declaration;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Collection;
@@ -38,9 +38,9 @@ public final class Listeners implements SmartInitializingSingleton, SmartLifecyc
 
     private final ReliableAmqpProperties properties;
     private final ConfigurableListableBeanFactory beans;
-    private final Infrastructure infrastructure;
+    private final SharedResources resources;
     private final Brokers brokers;
-    private final BeanAdapter adapter;
+    private final RabbitBeanPostProcessor adapter;
     private final Map<String, Listener> byId = new ConcurrentSkipListMap<>();
     private final List<ListenerContainer> containers = new ArrayList<>();
     private final List<String> summary = new ArrayList<>();
@@ -49,12 +49,12 @@ public final class Listeners implements SmartInitializingSingleton, SmartLifecyc
     Listeners(
             ReliableAmqpProperties properties,
             ConfigurableListableBeanFactory beans,
-            Infrastructure infrastructure,
-            BeanAdapter adapter) {
+            SharedResources resources,
+            RabbitBeanPostProcessor adapter) {
         this.properties = properties;
         this.beans = beans;
-        this.infrastructure = infrastructure;
-        this.brokers = infrastructure.brokers();
+        this.resources = resources;
+        this.brokers = resources.brokers();
         this.adapter = adapter;
     }
 
@@ -96,7 +96,7 @@ public final class Listeners implements SmartInitializingSingleton, SmartLifecyc
         Topology topology = new Topology(properties.topology(), beans, definitions);
         brokers.onCreated(new OwnDeclarations(beans)::restoreBindings);
         if (!topology.configured().isEmpty()) {
-            brokers.named("").upkeep().want(topology.configured());
+            brokers.named("").reconciler().want(topology.configured());
         }
         definitions.forEach(definition -> create(definition, topology.of(definition)));
     }
@@ -110,10 +110,10 @@ public final class Listeners implements SmartInitializingSingleton, SmartLifecyc
                     "Give one of them another id.");
         }
         Object bean = beans.getBean(definition.source().beanName());
-        Tools tools = infrastructure.toolsFor(definition);
+        Tools tools = resources.toolsFor(definition);
         Listener listener = new Listener(
                 settings, new ListenerMethod(settings, bean, definition.source().method(), tools), topology, tools);
-        tools.broker().upkeep().want(topology);
+        tools.broker().reconciler().want(topology);
         if (settings.ordered()
                 && topology.get(0) instanceof Declaration.OfQueue queue
                 && !queue.hasSingleActiveConsumer()) {
@@ -154,7 +154,7 @@ public final class Listeners implements SmartInitializingSingleton, SmartLifecyc
         Stream<CompletableFuture<Void>> subscribed =
                 all().stream().filter(Listener::isStarted).map(Listener::start);
         Stream<CompletableFuture<Void>> declared =
-                brokers.all().stream().map(broker -> broker.upkeep().start());
+                brokers.all().stream().map(broker -> broker.reconciler().start());
         Wait.finished(Wait.forAll(Stream.concat(subscribed, declared)), START_WAIT);
     }
 

@@ -35,7 +35,7 @@ import org.springframework.context.annotation.Configuration;
 @AutoConfiguration(
         after = {ReliableAmqpAutoConfiguration.class, StorageAutoConfiguration.class},
         afterName = "org.springframework.boot.micrometer.metrics.autoconfigure.CompositeMeterRegistryAutoConfiguration")
-@Conditional(Switch.Enabled.class)
+@Conditional(BooleanSettingCondition.Enabled.class)
 public final class OperationsAutoConfiguration {
 
     @Bean
@@ -49,9 +49,8 @@ public final class OperationsAutoConfiguration {
     }
 
     @Bean
-    static Monitor reliableAmqpMonitor(
-            Listeners listeners, Infrastructure infrastructure, ObjectProvider<Outbox> outbox) {
-        return new Monitor(listeners::all, infrastructure.brokers()::byName, outbox.getIfUnique());
+    static Monitor reliableAmqpMonitor(Listeners listeners, SharedResources resources, ObjectProvider<Outbox> outbox) {
+        return new Monitor(listeners::all, resources.brokers()::byName, outbox.getIfUnique());
     }
 
     @Configuration(proxyBeanMethods = false)
@@ -78,9 +77,9 @@ public final class OperationsAutoConfiguration {
 
         /** Runs after the listeners' own initialization, which is registered earlier. */
         @Bean
-        SmartInitializingSingleton reliableAmqpMeterRegistration(Meters meters, Infrastructure infrastructure) {
+        SmartInitializingSingleton reliableAmqpMeterRegistration(Meters meters, SharedResources resources) {
             return () -> {
-                infrastructure.brokers().onEveryBroker(meters::measure);
+                resources.brokers().onEveryBroker(meters::measure);
                 meters.register();
             };
         }

@@ -1,8 +1,8 @@
 package io.reliableamqp.autoconfigure;
 
-import io.reliableamqp.publish.Broker;
+import io.reliableamqp.broker.Declaration;
+import io.reliableamqp.publish.BrokerClient;
 import io.reliableamqp.support.Text;
-import io.reliableamqp.topology.Declaration;
 import java.io.IOException;
 import java.util.Collection;
 import java.util.LinkedHashMap;
@@ -42,7 +42,7 @@ record OwnDeclarations(ConfigurableListableBeanFactory beans) {
      * Spring's admin asks for every declaration when a connection opens. On another thread it would wait for the bean
      * that is being created, while that bean waits for its send.
      */
-    void connectIfPending(Broker broker) {
+    void connectIfPending(BrokerClient broker) {
         List<String> pending = pending(Declarable.class, Declarables.class);
         if (!pending.isEmpty()) {
             log.warn(

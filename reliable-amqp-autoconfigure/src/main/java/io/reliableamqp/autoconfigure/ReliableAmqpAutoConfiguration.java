@@ -2,7 +2,7 @@ package io.reliableamqp.autoconfigure;
 
 import io.reliableamqp.ReliablePublisher;
 import io.reliableamqp.send.ProtectedTemplate;
-import io.reliableamqp.support.Aside;
+import io.reliableamqp.support.DaemonThread;
 import io.reliableamqp.support.SetupException;
 import java.util.List;
 import org.springframework.beans.factory.SmartInitializingSingleton;
@@ -24,7 +24,9 @@ public final class ReliableAmqpAutoConfiguration {
     static SmartInitializingSingleton reliableAmqpDisabledCheck(
             ConfigurableListableBeanFactory beans, Environment environment) {
         return () -> {
-            List<Annotated> ignored = new Switch.Enabled().isOn(environment) ? List.of() : Annotated.findAll(beans);
+            List<AnnotatedListener> ignored = new BooleanSettingCondition.Enabled().isOn(environment)
+                    ? List.of()
+                    : AnnotatedListener.findAll(beans);
             if (!ignored.isEmpty()) {
                 throw new SetupException(
                         "reliable-amqp.enabled is false, so " + ignored.get(0).place() + " would never run.",
@@ -34,42 +36,42 @@ public final class ReliableAmqpAutoConfiguration {
     }
 
     @Configuration(proxyBeanMethods = false)
-    @Conditional(Switch.Enabled.class)
+    @Conditional(BooleanSettingCondition.Enabled.class)
     @EnableConfigurationProperties(ReliableAmqpProperties.class)
     static class Enabled {
 
         @Bean
-        static BeanAdapter reliableAmqpBeanAdapter(
+        static RabbitBeanPostProcessor reliableAmqpBeanPostProcessor(
                 ConfigurableListableBeanFactory beans, ConfigurableEnvironment environment) {
             EnvironmentVariables.respell(environment);
             UnknownKeys.refuse(environment);
             // It would otherwise hold up the start when the first template is created.
-            Aside.run("start", ProtectedTemplate::prepare);
-            return new BeanAdapter(beans, environment);
+            DaemonThread.run("start", ProtectedTemplate::prepare);
+            return new RabbitBeanPostProcessor(beans, environment);
         }
 
-        @Bean(Infrastructure.BEAN_NAME)
-        Infrastructure reliableAmqpInfrastructure(
+        @Bean(SharedResources.BEAN_NAME)
+        SharedResources reliableAmqpResources(
                 ReliableAmqpProperties properties,
                 ConfigurableListableBeanFactory beans,
                 Environment environment,
-                BeanAdapter adapter) {
-            return new Infrastructure(properties, beans, environment, adapter.held(), adapter.json());
+                RabbitBeanPostProcessor adapter) {
+            return new SharedResources(properties, beans, environment, adapter.held(), adapter.json());
         }
 
         @Bean
         @ConditionalOnMissingBean
-        ReliablePublisher reliablePublisher(Infrastructure infrastructure) {
-            return infrastructure.sender("", "");
+        ReliablePublisher reliablePublisher(SharedResources resources) {
+            return resources.sender("", "");
         }
 
         @Bean(Listeners.BEAN_NAME)
         Listeners reliableAmqpListeners(
                 ReliableAmqpProperties properties,
                 ConfigurableListableBeanFactory beans,
-                Infrastructure infrastructure,
-                BeanAdapter adapter) {
-            return new Listeners(properties, beans, infrastructure, adapter);
+                SharedResources resources,
+                RabbitBeanPostProcessor adapter) {
+            return new Listeners(properties, beans, resources, adapter);
         }
 
         @Bean

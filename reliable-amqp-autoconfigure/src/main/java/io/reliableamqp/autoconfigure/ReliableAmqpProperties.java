@@ -60,7 +60,7 @@ record ReliableAmqpProperties(
         }
 
         Publishing {
-            Checks.timeout("reliable-amqp.publisher.timeout", timeout);
+            SettingValidation.timeout("reliable-amqp.publisher.timeout", timeout);
         }
     }
 
@@ -87,14 +87,14 @@ record ReliableAmqpProperties(
             @DefaultValue("true") boolean autoStartup) {
 
         ListenerDefaults {
-            Checks.positive("reliable-amqp.listener.concurrency", concurrency);
-            Checks.positive("reliable-amqp.listener.prefetch", prefetch);
-            Checks.positive("reliable-amqp.listener.max-attempts", maxAttempts);
-            retryDelays.forEach(delay -> Checks.delay("reliable-amqp.listener.retry-delays", delay));
+            SettingValidation.positive("reliable-amqp.listener.concurrency", concurrency);
+            SettingValidation.positive("reliable-amqp.listener.prefetch", prefetch);
+            SettingValidation.positive("reliable-amqp.listener.max-attempts", maxAttempts);
+            retryDelays.forEach(delay -> SettingValidation.delay("reliable-amqp.listener.retry-delays", delay));
             if (maxRetryDelay != null) {
-                Checks.delay("reliable-amqp.listener.max-retry-delay", maxRetryDelay);
+                SettingValidation.delay("reliable-amqp.listener.max-retry-delay", maxRetryDelay);
             }
-            Checks.timeout("reliable-amqp.listener.ack-timeout", ackTimeout);
+            SettingValidation.timeout("reliable-amqp.listener.ack-timeout", ackTimeout);
         }
     }
 

@@ -5,7 +5,7 @@ import io.reliableamqp.jdbc.JdbcInbox;
 import io.reliableamqp.jdbc.JdbcOutbox;
 import io.reliableamqp.jdbc.LeftoverRows;
 import io.reliableamqp.listen.Inbox;
-import io.reliableamqp.support.Aside;
+import io.reliableamqp.support.DaemonThread;
 import io.reliableamqp.support.SetupException;
 import javax.sql.DataSource;
 import org.jspecify.annotations.Nullable;
@@ -24,26 +24,29 @@ import org.springframework.util.function.SingletonSupplier;
 
 /** Wires the outbox and the inbox. Their tables are checked after Flyway, Liquibase and {@code schema.sql} have run. */
 @AutoConfiguration(after = ReliableAmqpAutoConfiguration.class)
-@Conditional(Switch.Enabled.class)
+@Conditional(BooleanSettingCondition.Enabled.class)
 public final class StorageAutoConfiguration {
 
     /** A post-processor only to be early: a bean may commit a send while it is being created. */
     @Bean
-    @Conditional(Switch.OutboxEnabled.class)
-    static BeanPostProcessor reliableAmqpOutboxHook(BeanAdapter adapter, BeanFactory beans) {
+    @Conditional(BooleanSettingCondition.OutboxEnabled.class)
+    static BeanPostProcessor reliableAmqpOutboxHook(RabbitBeanPostProcessor adapter, BeanFactory beans) {
         adapter.held().keepIn(SingletonSupplier.of(() -> beans.getBean(JdbcOutbox.class)));
         return new BeanPostProcessor() {};
     }
 
     @Bean
-    @Conditional(Switch.OutboxEnabled.class)
+    @Conditional(BooleanSettingCondition.OutboxEnabled.class)
     @DependsOnDatabaseInitialization
     JdbcOutbox reliableAmqpOutbox(
-            ReliableAmqpProperties properties, Infrastructure infrastructure, BeanAdapter adapter, BeanFactory beans) {
+            ReliableAmqpProperties properties,
+            SharedResources resources,
+            RabbitBeanPostProcessor adapter,
+            BeanFactory beans) {
         return new JdbcOutbox(
                 database("reliable-amqp.outbox.enabled is true", properties, beans),
                 adapter.held(),
-                infrastructure.brokers().named(""),
+                resources.brokers().named(""),
                 properties.publisher().timeout());
     }
 
@@ -68,7 +71,7 @@ public final class StorageAutoConfiguration {
             if (!properties.outbox().enabled()) {
                 // On the side, because an application that never had an outbox must not wait for its database.
                 beans.getBeanProvider(DataSource.class)
-                        .ifUnique(source -> Aside.run("leftover-rows", () -> LeftoverRows.report(source)));
+                        .ifUnique(source -> DaemonThread.run("leftover-rows", () -> LeftoverRows.report(source)));
             }
         };
     }

@@ -1,9 +1,9 @@
 package io.reliableamqp.autoconfigure;
 
+import io.reliableamqp.broker.Declaration;
+import io.reliableamqp.broker.Queues;
 import io.reliableamqp.listen.ListenerSettings;
 import io.reliableamqp.support.SetupException;
-import io.reliableamqp.topology.Declaration;
-import io.reliableamqp.topology.Queues;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;

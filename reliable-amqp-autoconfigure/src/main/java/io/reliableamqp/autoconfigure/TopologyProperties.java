@@ -66,8 +66,9 @@ record TopologyProperties(
             @DefaultValue Map<String, Object> arguments) {
 
         Exchange {
-            Checks.name("reliable-amqp.topology.exchanges[].name", name);
-            type = Checks.exchangeType("the type of exchange '" + name + "' in reliable-amqp.topology", type);
+            SettingValidation.name("reliable-amqp.topology.exchanges[].name", name);
+            type = SettingValidation.exchangeType(
+                    "the type of exchange '" + name + "' in reliable-amqp.topology", type);
             arguments = typed(arguments, EXCHANGE_ARGUMENTS);
         }
     }
@@ -78,7 +79,7 @@ record TopologyProperties(
             @DefaultValue List<Binding> bindings) {
 
         Queue {
-            Checks.name("reliable-amqp.topology.queues[].name", name);
+            SettingValidation.name("reliable-amqp.topology.queues[].name", name);
             arguments = typed(arguments, QUEUE_ARGUMENTS);
         }
     }
@@ -89,9 +90,9 @@ record TopologyProperties(
             @DefaultValue Map<String, Object> arguments) {
 
         Binding {
-            Checks.name("reliable-amqp.topology.queues[].bindings[].exchange", exchange);
+            SettingValidation.name("reliable-amqp.topology.queues[].bindings[].exchange", exchange);
             if (StringUtils.hasLength(routingKey)) {
-                Checks.name("reliable-amqp.topology.queues[].bindings[].routing-key", routingKey);
+                SettingValidation.name("reliable-amqp.topology.queues[].bindings[].routing-key", routingKey);
             }
         }
     }
@@ -102,7 +103,7 @@ record TopologyProperties(
         arguments.forEach((given, value) -> {
             // The broker ignores an argument that it does not know.
             String name = Spelling.resembled(given, known).orElse(given);
-            Checks.require(
+            SettingValidation.require(
                     Spelling.uniform(name).equals(Spelling.uniform(given)),
                     "an argument's name in reliable-amqp.topology",
                     given,

@@ -1,4 +1,4 @@
-/** The wiring: settings, discovery of listeners and templates, and the checks at start-up. */
+/** Internal. The wiring: settings, discovery of listeners and templates, and the checks at start-up. */
 @NullMarked
 package io.reliableamqp.autoconfigure;
 

@@ -2,12 +2,12 @@ package io.reliableamqp.deadletter;
 
 import io.reliableamqp.DeadLetter;
 import io.reliableamqp.DeadLetters;
-import io.reliableamqp.connection.Outage;
-import io.reliableamqp.connection.Refusal;
-import io.reliableamqp.publish.Broker;
-import io.reliableamqp.publish.Outgoing;
+import io.reliableamqp.broker.Outage;
+import io.reliableamqp.broker.Queues;
+import io.reliableamqp.broker.Refusal;
+import io.reliableamqp.publish.BrokerClient;
+import io.reliableamqp.publish.OutboundMessage;
 import io.reliableamqp.publish.Publisher;
-import io.reliableamqp.topology.Queues;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
@@ -24,11 +24,11 @@ import org.springframework.expression.spel.ast.Selection;
 public final class DeadLetterQueues implements DeadLetters {
 
     /** Where a listener's messages are. */
-    public record Place(Broker broker, Queues queues) {}
+    public record Place(BrokerClient broker, Queues queues) {}
 
     private final Function<String, Place> places;
     private final Map<Place, Lock> locks = new ConcurrentHashMap<>();
-    private final Map<Place, Outgoing> unrenewed = new ConcurrentHashMap<>();
+    private final Map<Place, OutboundMessage> unrenewed = new ConcurrentHashMap<>();
 
     /** @param places by listener id */
     public DeadLetterQueues(Function<String, Place> places) {
@@ -40,7 +40,7 @@ public final class DeadLetterQueues implements DeadLetters {
         Place place = places.apply(listenerId);
         // While worn messages cannot be renewed, each further look would use up their deliveries.
         // This copy is at worst a duplicate.
-        Outgoing copy = unrenewed.get(place);
+        OutboundMessage copy = unrenewed.get(place);
         if (copy != null) {
             Publisher.await(place.broker().publisher().publish(copy));
             unrenewed.remove(place);

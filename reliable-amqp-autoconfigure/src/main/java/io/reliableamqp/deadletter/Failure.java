@@ -19,7 +19,7 @@ public record Failure(
 
     private static final int MAX_CAUSES = 5;
     private static final Pattern LIBRARY = Pattern.compile(
-            "(java|javax|jakarta|jdk|sun|kotlin|reactor|tools\\.jackson|org\\.(springframework|apache|hibernate|postgresql)|com\\.(fasterxml|zaxxer)|io\\.reliableamqp\\.(listen|send|publish|jdbc))\\..*");
+            "(java|javax|jakarta|jdk|sun|kotlin|reactor|tools\\.jackson|org\\.(springframework|apache|hibernate|postgresql)|com\\.(fasterxml|zaxxer)|io\\.reliableamqp\\.(listen|handler|convert|send|publish|jdbc))\\..*");
 
     public static Failure of(@Nullable Reason reason, Throwable exception) {
         return new Failure(reason, messageOf(exception), exception);

@@ -3,7 +3,7 @@ package io.reliableamqp.deadletter;
 import com.rabbitmq.client.AMQP.BasicProperties;
 import com.rabbitmq.client.Envelope;
 import com.rabbitmq.client.LongString;
-import io.reliableamqp.publish.Outgoing;
+import io.reliableamqp.publish.OutboundMessage;
 import io.reliableamqp.support.Headers;
 import java.util.Map;
 import java.util.Set;
@@ -45,7 +45,9 @@ public record History(String queue, int attempts, String exchange, String routin
 
     private static String name(@Nullable Object value, String otherwise) {
         boolean text = value instanceof LongString || value instanceof String;
-        return text && String.valueOf(value).length() <= Outgoing.MAX_NAME_BYTES ? String.valueOf(value) : otherwise;
+        return text && String.valueOf(value).length() <= OutboundMessage.MAX_NAME_BYTES
+                ? String.valueOf(value)
+                : otherwise;
     }
 
     public History withAttempts(int count) {

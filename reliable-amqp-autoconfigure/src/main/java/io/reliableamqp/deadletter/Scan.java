@@ -3,11 +3,11 @@ package io.reliableamqp.deadletter;
 import com.rabbitmq.client.Channel;
 import com.rabbitmq.client.Delivery;
 import io.reliableamqp.DeadLetters.Selection;
-import io.reliableamqp.connection.Link;
-import io.reliableamqp.publish.Broker;
-import io.reliableamqp.publish.Outgoing;
+import io.reliableamqp.broker.ManagedConnection;
+import io.reliableamqp.broker.Queues;
+import io.reliableamqp.publish.BrokerClient;
+import io.reliableamqp.publish.OutboundMessage;
 import io.reliableamqp.publish.Publisher;
-import io.reliableamqp.topology.Queues;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
@@ -30,20 +30,20 @@ final class Scan {
     interface Action {
         /** Returns null to keep it, or else a future that completes when it may be removed. */
         @Nullable
-        CompletableFuture<?> on(Parked letter);
+        CompletableFuture<?> on(ParkedMessage letter);
     }
 
     private record Removal(
             long tag,
             CompletableFuture<?> allowed,
-            @Nullable Outgoing renewal) {}
+            @Nullable OutboundMessage renewal) {}
 
-    private final Broker broker;
+    private final BrokerClient broker;
     private final Queues queues;
     private final String queue;
     private final Selection selection;
     private final Action action;
-    private final Rounds rounds;
+    private final BatchFetcher rounds;
 
     private int wanted;
 
@@ -53,19 +53,19 @@ final class Scan {
     /** How many at the head were examined and kept, by this pass or an earlier one. */
     private int examinedAndKept;
 
-    private @Nullable Outgoing unrenewed;
+    private @Nullable OutboundMessage unrenewed;
     private long keptBytes;
     private int kept;
     private int removed;
     private boolean rotating;
 
-    Scan(Broker broker, Queues queues, Selection selection, Action action) {
+    Scan(BrokerClient broker, Queues queues, Selection selection, Action action) {
         this.broker = broker;
         this.queues = queues;
         this.queue = queues.deadLetters();
         this.selection = selection;
         this.action = action;
-        this.rounds = new Rounds(broker, queue);
+        this.rounds = new BatchFetcher(broker, queue);
         this.wanted = selection.limit();
     }
 
@@ -76,7 +76,7 @@ final class Scan {
 
     /** The copy of a worn message that could not be stored, or null. */
     @Nullable
-    Outgoing unrenewed() {
+    OutboundMessage unrenewed() {
         return unrenewed;
     }
 
@@ -86,7 +86,7 @@ final class Scan {
             try {
                 again = !pass(channel);
             } finally {
-                Link.closeQuietly(channel);
+                ManagedConnection.closeQuietly(channel);
                 rounds.awaitReturn(kept);
             }
         }
@@ -117,12 +117,12 @@ final class Scan {
             unseen = deliveries.size() < count ? deliveries.size() : unseen;
             List<Removal> current = new ArrayList<>();
             for (Delivery delivery : deliveries) {
-                fitted &= delivery.getBody() != Rounds.LEFT_OUT;
+                fitted &= delivery.getBody() != BatchFetcher.LEFT_OUT;
                 if (fitted) {
                     unseen--;
                 }
                 if (fitted && toSkip-- <= 0) {
-                    decide(new Parked(queues.work(), delivery), small, current);
+                    decide(new ParkedMessage(queues.work(), delivery), small, current);
                 } else {
                     kept++;
                 }
@@ -148,12 +148,12 @@ final class Scan {
         return fitted || (wanted == 0 && !rotating);
     }
 
-    private void decide(Parked letter, boolean mayRotate, List<Removal> removals) {
+    private void decide(ParkedMessage letter, boolean mayRotate, List<Removal> removals) {
 
         if (wanted > 0 && letter.isIn(selection)) {
             CompletableFuture<?> allowed = action.on(letter);
             keptBytes += allowed == null ? letter.size() : 0;
-            wanted = keptBytes > Rounds.MAX_BYTES ? 0 : wanted - 1;
+            wanted = keptBytes > BatchFetcher.MAX_BYTES ? 0 : wanted - 1;
             if (allowed != null) {
                 removals.add(new Removal(letter.tag(), allowed, null));
                 return;
@@ -161,7 +161,7 @@ final class Scan {
         }
         if (rotating || letter.isWorn()) {
             rotating = mayRotate;
-            Outgoing renewal = letter.renewal(queue);
+            OutboundMessage renewal = letter.renewal(queue);
             removals.add(new Removal(letter.tag(), broker.publisher().publish(renewal), renewal));
         } else {
             kept++;

@@ -4,9 +4,9 @@ import static java.util.stream.Collectors.partitioningBy;
 import static java.util.stream.Collectors.toSet;
 
 import io.reliableamqp.Outbox;
-import io.reliableamqp.publish.Broker;
+import io.reliableamqp.publish.BrokerClient;
 import io.reliableamqp.send.HeldSends;
-import io.reliableamqp.send.Parcel;
+import io.reliableamqp.send.PreparedSend;
 import io.reliableamqp.support.SetupException;
 import java.time.Duration;
 import java.time.Instant;
@@ -22,12 +22,12 @@ import org.springframework.context.SmartLifecycle;
 public final class JdbcOutbox implements Outbox, HeldSends.Store, SmartLifecycle {
 
     private final Database database;
-    private final Broker broker;
+    private final BrokerClient broker;
     private final Duration publisherTimeout;
     private final OutboxTable inApplicationTransaction;
     private volatile @Nullable Relay relay;
 
-    public JdbcOutbox(Database database, HeldSends held, Broker broker, Duration publisherTimeout) {
+    public JdbcOutbox(Database database, HeldSends held, BrokerClient broker, Duration publisherTimeout) {
         this.database = database;
         this.broker = broker;
         this.publisherTimeout = publisherTimeout;
@@ -85,14 +85,15 @@ public final class JdbcOutbox implements Outbox, HeldSends.Store, SmartLifecycle
     }
 
     @Override
-    public List<Parcel> keep(Object transactionManager, List<Parcel> parcels) {
+    public List<PreparedSend> keep(Object transactionManager, List<PreparedSend> parcels) {
         if (!database.isManagedBy(transactionManager)) {
             return parcels;
         }
-        Map<Boolean, List<Parcel>> ours = parcels.stream()
+        Map<Boolean, List<PreparedSend>> ours = parcels.stream()
                 .collect(partitioningBy(parcel -> parcel.broker().equals(broker)));
-        inApplicationTransaction.insert(
-                ours.getOrDefault(true, List.of()).stream().map(Parcel::message).toList());
+        inApplicationTransaction.insert(ours.getOrDefault(true, List.of()).stream()
+                .map(PreparedSend::message)
+                .toList());
         return ours.getOrDefault(false, List.of());
     }
 

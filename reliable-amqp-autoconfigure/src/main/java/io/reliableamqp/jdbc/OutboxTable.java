@@ -6,7 +6,7 @@ import static java.util.Objects.requireNonNullElse;
 import static java.util.stream.Collectors.joining;
 
 import io.reliableamqp.Outbox;
-import io.reliableamqp.publish.Outgoing;
+import io.reliableamqp.publish.OutboundMessage;
 import io.reliableamqp.support.Text;
 import java.sql.ResultSet;
 import java.sql.SQLException;
@@ -31,9 +31,13 @@ final class OutboxTable {
     /** Read into a message only when it is sent, so that a damaged row fails alone. */
     @SuppressWarnings("ArrayRecordComponent")
     record Stored(String exchange, String routingKey, String routing, byte[] properties, byte[] body) {
-        Outgoing read() {
-            return new Outgoing(
-                    exchange, routingKey, StoredForm.decode(properties), body, Outgoing.Routing.valueOf(routing));
+        OutboundMessage read() {
+            return new OutboundMessage(
+                    exchange,
+                    routingKey,
+                    StoredForm.decode(properties),
+                    body,
+                    OutboundMessage.Routing.valueOf(routing));
         }
     }
 
@@ -56,7 +60,7 @@ final class OutboxTable {
         return database.apart(sql -> work.apply(new OutboxTable(sql, database.dialect)));
     }
 
-    void insert(List<Outgoing> messages) {
+    void insert(List<OutboundMessage> messages) {
         long now = System.currentTimeMillis();
         sql.batchUpdate(
                 "insert into reliable_outbox (key_hash, created_at, message_id, exchange, routing_key, routing,"

@@ -2,7 +2,7 @@ package io.reliableamqp.jdbc;
 
 import static java.util.concurrent.TimeUnit.NANOSECONDS;
 
-import io.reliableamqp.publish.Broker;
+import io.reliableamqp.publish.BrokerClient;
 import io.reliableamqp.support.Text;
 import io.reliableamqp.support.Wait;
 import java.time.Duration;
@@ -30,7 +30,7 @@ final class Relay {
     private static final Duration STOP_TIME = Duration.ofSeconds(5);
 
     private final Database database;
-    private final Broker broker;
+    private final BrokerClient broker;
     private final RowSender sender;
     private final Thread thread = new Thread(this::work, "reliable-amqp-outbox");
 
@@ -48,7 +48,7 @@ final class Relay {
     private boolean sentInPass;
     private boolean gathering;
 
-    Relay(Database database, Broker broker, Duration publisherTimeout) {
+    Relay(Database database, BrokerClient broker, Duration publisherTimeout) {
         this.database = database;
         this.broker = broker;
         this.sender = new RowSender(broker.publisher(), publisherTimeout);

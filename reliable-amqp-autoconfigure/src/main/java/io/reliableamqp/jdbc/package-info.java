@@ -1,4 +1,4 @@
-/** The outbox and the inbox, in the application's database. */
+/** Internal. The outbox and the inbox, in the application's database. */
 @NullMarked
 package io.reliableamqp.jdbc;
 

@@ -1,7 +1,7 @@
 package io.reliableamqp.listen;
 
 import com.rabbitmq.client.Channel;
-import io.reliableamqp.connection.Refusal;
+import io.reliableamqp.broker.Refusal;
 import java.io.IOException;
 import java.util.Map;
 

@@ -4,8 +4,8 @@ import static java.util.Objects.requireNonNullElse;
 
 import com.rabbitmq.client.AMQP.BasicProperties;
 import com.rabbitmq.client.Envelope;
-import io.reliableamqp.deadletter.Copy;
 import io.reliableamqp.deadletter.History;
+import io.reliableamqp.deadletter.MessageCopy;
 import io.reliableamqp.support.Text;
 import java.util.concurrent.CompletableFuture;
 import org.jspecify.annotations.Nullable;
@@ -66,8 +66,8 @@ final class Delivery {
         ended.complete(null);
     }
 
-    Copy copy() {
-        return new Copy(properties, body, history);
+    MessageCopy copy() {
+        return new MessageCopy(properties, body, history);
     }
 
     String id() {

@@ -3,13 +3,13 @@ package io.reliableamqp.listen;
 import static java.util.concurrent.TimeUnit.NANOSECONDS;
 
 import com.rabbitmq.client.Channel;
-import io.reliableamqp.connection.Link;
-import io.reliableamqp.connection.Refusal;
-import io.reliableamqp.publish.Broker;
+import io.reliableamqp.broker.Declaration;
+import io.reliableamqp.broker.Declarer;
+import io.reliableamqp.broker.ManagedConnection;
+import io.reliableamqp.broker.Refusal;
+import io.reliableamqp.publish.BrokerClient;
 import io.reliableamqp.support.Ticker;
 import io.reliableamqp.support.Wait;
-import io.reliableamqp.topology.Declaration;
-import io.reliableamqp.topology.Declarer;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.ArrayList;
@@ -131,7 +131,7 @@ public final class Listener {
                 opening.open(fixed == 0 ? prefetch.size() : fixed);
                 subscribed(opening);
             } else {
-                Link.closeQuietly(channel);
+                ManagedConnection.closeQuietly(channel);
             }
         } catch (IOException | RuntimeException e) {
             boolean outage = Refusal.in(e) == null && broker().consuming().outage() != null;
@@ -215,7 +215,7 @@ public final class Listener {
         return settings;
     }
 
-    public Broker broker() {
+    public BrokerClient broker() {
         return tools.broker();
     }
 

@@ -1,8 +1,8 @@
 package io.reliableamqp.listen;
 
+import io.reliableamqp.broker.Queues;
 import io.reliableamqp.support.SetupException;
 import io.reliableamqp.support.Text;
-import io.reliableamqp.topology.Queues;
 import java.time.Duration;
 import java.util.List;
 

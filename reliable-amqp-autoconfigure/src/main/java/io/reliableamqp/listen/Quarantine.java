@@ -1,7 +1,7 @@
 package io.reliableamqp.listen;
 
 import com.rabbitmq.client.AMQP.BasicProperties;
-import io.reliableamqp.publish.Outgoing;
+import io.reliableamqp.publish.OutboundMessage;
 import io.reliableamqp.support.Headers;
 import java.io.IOException;
 import java.time.Duration;
@@ -110,7 +110,7 @@ final class Quarantine {
         listener.threads()
                 .execute(() -> listener.broker()
                         .publisher()
-                        .publish(new Outgoing("", queue, wake, new byte[0], Outgoing.Routing.REQUIRED)));
+                        .publish(new OutboundMessage("", queue, wake, new byte[0], OutboundMessage.Routing.REQUIRED)));
     }
 
     private boolean isWake(Delivery delivery) {

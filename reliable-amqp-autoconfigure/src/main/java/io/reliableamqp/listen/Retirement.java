@@ -1,6 +1,6 @@
 package io.reliableamqp.listen;
 
-import io.reliableamqp.connection.Link;
+import io.reliableamqp.broker.ManagedConnection;
 import io.reliableamqp.support.Wait;
 import java.time.Duration;
 import java.util.concurrent.CompletableFuture;
@@ -72,6 +72,6 @@ final class Retirement {
         if (settings.ordered() || settings.concurrency() == 1 || !subscription.cancel()) {
             Wait.until(this::isGone, ACKS_PASSED_ON);
         }
-        Link.closeQuietly(subscription.getChannel());
+        ManagedConnection.closeQuietly(subscription.getChannel());
     }
 }

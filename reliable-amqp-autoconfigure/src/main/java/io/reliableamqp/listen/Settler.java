@@ -2,11 +2,11 @@ package io.reliableamqp.listen;
 
 import static java.util.Objects.requireNonNull;
 
-import io.reliableamqp.deadletter.Copy;
 import io.reliableamqp.deadletter.Failure;
+import io.reliableamqp.deadletter.MessageCopy;
 import io.reliableamqp.deadletter.Reason;
-import io.reliableamqp.publish.Broker;
-import io.reliableamqp.publish.Outgoing;
+import io.reliableamqp.publish.BrokerClient;
+import io.reliableamqp.publish.OutboundMessage;
 import io.reliableamqp.support.SerialExecutor;
 import io.reliableamqp.support.Text;
 import io.reliableamqp.support.Tracing;
@@ -29,7 +29,7 @@ final class Settler {
 
     private final ListenerSettings settings;
     private final Tools tools;
-    private final Broker broker;
+    private final BrokerClient broker;
     private final Dispatcher dispatcher;
     private final Executor retries;
     private final Set<Delivery> stuck = ConcurrentHashMap.newKeySet();
@@ -71,7 +71,7 @@ final class Settler {
                     : settings.retries().verdict(failure.exception(), attempts);
             log.trace("Listener '{}' failed on message {}", settings.id(), delivery.id(), failure.exception());
             // A message that came without a trace keeps the one that its first attempt began.
-            Copy copy = delivery.copy().with(trace.headers());
+            MessageCopy copy = delivery.copy().with(trace.headers());
             return reason == null
                     ? retry(delivery, copy, failure, settings.retries().delayAfter(attempts))
                     : park(delivery, copy, failure.because(reason));
@@ -83,8 +83,8 @@ final class Settler {
         }
     }
 
-    private Outcome retry(Delivery delivery, Copy draft, Failure failure, Duration delay) {
-        Outgoing copy = settings.ordered()
+    private Outcome retry(Delivery delivery, MessageCopy draft, Failure failure, Duration delay) {
+        OutboundMessage copy = settings.ordered()
                 ? null
                 : draft.after(failure).whole(settings.queues().retry(delay));
         if (copy == null && !settings.ordered()) {
@@ -106,7 +106,7 @@ final class Settler {
         return Outcome.RETRIED;
     }
 
-    private Outcome park(Delivery delivery, Copy copy, Failure failure) {
+    private Outcome park(Delivery delivery, MessageCopy copy, Failure failure) {
         String queue = settings.queues().deadLetters();
         log.error(
                 "Listener '{}' parks message {} in '{}' as {}, with the error's text in its headers: {}",
@@ -120,7 +120,7 @@ final class Settler {
     }
 
     @SuppressWarnings("FutureReturnValueIgnored")
-    private void replace(Delivery delivery, Outgoing copy) {
+    private void replace(Delivery delivery, OutboundMessage copy) {
         broker.publisher()
                 .publish(copy)
                 .whenCompleteAsync(

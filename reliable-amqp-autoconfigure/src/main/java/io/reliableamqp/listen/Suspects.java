@@ -1,12 +1,12 @@
 package io.reliableamqp.listen;
 
 import com.rabbitmq.client.AMQP;
+import io.reliableamqp.broker.Declaration;
 import io.reliableamqp.deadletter.Failure;
 import io.reliableamqp.deadletter.Reason;
-import io.reliableamqp.publish.Outgoing;
+import io.reliableamqp.publish.OutboundMessage;
 import io.reliableamqp.support.Headers;
 import io.reliableamqp.support.Wait;
-import io.reliableamqp.topology.Declaration;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.ArrayList;
@@ -69,7 +69,7 @@ final class Suspects {
         for (int i = 0; i < deliveries.size(); i += step) {
             Map<Delivery, CompletableFuture<?>> copies = new LinkedHashMap<>();
             for (Delivery delivery : deliveries.subList(i, i + step)) {
-                Outgoing copy = delivery.copy().whole(queue);
+                OutboundMessage copy = delivery.copy().whole(queue);
                 if (!unmoved.isEmpty() || subscription.isRetiring() || cannotSend()) {
                     unmoved.add(delivery);
                 } else if (copy == null) {

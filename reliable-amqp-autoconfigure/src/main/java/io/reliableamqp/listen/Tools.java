@@ -1,9 +1,9 @@
 package io.reliableamqp.listen;
 
-import io.reliableamqp.publish.Broker;
-import io.reliableamqp.send.Conversion;
+import io.reliableamqp.convert.Conversion;
+import io.reliableamqp.publish.BrokerClient;
+import io.reliableamqp.send.DefaultReliablePublisher;
 import io.reliableamqp.send.HeldSends;
-import io.reliableamqp.send.Sender;
 import io.reliableamqp.support.Tracing;
 import java.time.Duration;
 import java.util.List;
@@ -23,9 +23,9 @@ import org.springframework.validation.Validator;
  * @param stopTimeout how long a stop waits for running handlers
  */
 public record Tools(
-        Broker broker,
+        BrokerClient broker,
         Conversion conversion,
-        Sender sender,
+        DefaultReliablePublisher sender,
         HeldSends held,
         @Nullable Inbox inbox,
         Supplier<@Nullable Validator> validator,

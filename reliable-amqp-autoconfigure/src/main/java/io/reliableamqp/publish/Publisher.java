@@ -4,12 +4,12 @@ import static java.util.concurrent.TimeUnit.NANOSECONDS;
 
 import io.reliableamqp.PublishException;
 import io.reliableamqp.UnconfirmedException;
-import io.reliableamqp.connection.Link;
-import io.reliableamqp.connection.Outage;
+import io.reliableamqp.broker.ManagedConnection;
+import io.reliableamqp.broker.Outage;
+import io.reliableamqp.broker.TopologyReconciler;
 import io.reliableamqp.support.Scheduler;
 import io.reliableamqp.support.Text;
 import io.reliableamqp.support.Ticker;
-import io.reliableamqp.topology.Upkeep;
 import java.time.Duration;
 import java.util.List;
 import java.util.Set;
@@ -35,31 +35,31 @@ public final class Publisher {
 
     private static final Duration SWEEP = Duration.ofMillis(100);
 
-    private final Link link;
+    private final ManagedConnection link;
     private final Duration timeout;
     private final Ticker sweeper;
     private final Writer writer;
 
     private final Semaphore room = new Semaphore(ROOM, true);
-    private final Set<Send> open = ConcurrentHashMap.newKeySet();
+    private final Set<PendingSend> open = ConcurrentHashMap.newKeySet();
 
     private volatile boolean closed;
     private volatile @Nullable ObjLongConsumer<@Nullable Throwable> meter;
 
-    Publisher(Link link, Duration timeout, Upkeep upkeep, Scheduler timer) {
+    Publisher(ManagedConnection link, Duration timeout, TopologyReconciler reconciler, Scheduler timer) {
         this.link = link;
         this.timeout = timeout;
         this.sweeper = new Ticker(timer, SWEEP, SWEEP, this::sweep);
-        this.writer = new Writer(link, timeout, upkeep, timer);
+        this.writer = new Writer(link, timeout, reconciler, timer);
     }
 
     /** Sends on a confirm channel. Blocks only while too much is unconfirmed. */
-    public CompletableFuture<List<Outgoing>> publish(Outgoing message) {
+    public CompletableFuture<List<OutboundMessage>> publish(OutboundMessage message) {
         return measured(List.of(message), false);
     }
 
     /** Sends in one transaction of the broker. Blocks only while too much is unconfirmed. */
-    public CompletableFuture<List<Outgoing>> commit(List<Outgoing> messages) {
+    public CompletableFuture<List<OutboundMessage>> commit(List<OutboundMessage> messages) {
         return measured(messages, true);
     }
 
@@ -69,9 +69,9 @@ public final class Publisher {
     }
 
     @SuppressWarnings("FutureReturnValueIgnored")
-    private CompletableFuture<List<Outgoing>> measured(List<Outgoing> messages, boolean transactional) {
+    private CompletableFuture<List<OutboundMessage>> measured(List<OutboundMessage> messages, boolean transactional) {
         long began = System.nanoTime();
-        CompletableFuture<List<Outgoing>> outcome = submit(messages, transactional, began);
+        CompletableFuture<List<OutboundMessage>> outcome = submit(messages, transactional, began);
         ObjLongConsumer<@Nullable Throwable> told = meter;
         if (told != null) {
             int count = messages.size();
@@ -86,7 +86,7 @@ public final class Publisher {
     }
 
     /** Unseen by the meter. */
-    CompletableFuture<List<Outgoing>> submit(List<Outgoing> messages, boolean transactional, long began) {
+    CompletableFuture<List<OutboundMessage>> submit(List<OutboundMessage> messages, boolean transactional, long began) {
         Outage outage = link.outage();
         int weight = weigh(messages);
         try {
@@ -98,7 +98,7 @@ public final class Publisher {
             Thread.currentThread().interrupt();
             return CompletableFuture.failedFuture(messages.get(0).unconfirmed("the thread was interrupted.", e));
         }
-        Send send = new Send(messages, transactional, began, ended -> {
+        PendingSend send = new PendingSend(messages, transactional, began, ended -> {
             open.remove(ended);
             room.release(weight);
         });
@@ -117,9 +117,9 @@ public final class Publisher {
         return Math.max(bytes, ROOM / MAX_UNCONFIRMED);
     }
 
-    private static int weigh(List<Outgoing> messages) {
+    private static int weigh(List<OutboundMessage> messages) {
         long bytes = 0;
-        for (Outgoing message : messages) {
+        for (OutboundMessage message : messages) {
             bytes += weight(message.size());
         }
         return (int) Math.min(bytes, ROOM);
@@ -127,8 +127,8 @@ public final class Publisher {
 
     /** The timer keeps the deadlines, because the writer may be stuck in the socket. */
     private boolean sweep() {
-        Answers answers = writer.answers();
-        for (Send send : open) {
+        ConfirmHandler answers = writer.answers();
+        for (PendingSend send : open) {
             if (answers.hasExpired(send.began)) {
                 // Nothing has been heard since its channel was opened: the connection is dead, though it looks open.
                 if (link.outage() == null && answers.lastHeard() - send.began < SWEEP.toNanos()) {
@@ -140,7 +140,7 @@ public final class Publisher {
         return !open.isEmpty();
     }
 
-    private UnconfirmedException timedOut(Outgoing message) {
+    private UnconfirmedException timedOut(OutboundMessage message) {
         Outage outage = link.outage();
         return message.unconfirmed(
                 "reliable-amqp.publisher.timeout (" + Text.of(timeout) + ") ran out"
@@ -148,12 +148,12 @@ public final class Publisher {
                 outage == null ? null : outage.cause());
     }
 
-    private static UnconfirmedException shutDown(Outgoing message) {
+    private static UnconfirmedException shutDown(OutboundMessage message) {
         return message.unconfirmed("the application has shut down.", null);
     }
 
     /** The sends that have no outcome yet. */
-    Set<Send> open() {
+    Set<PendingSend> open() {
         return open;
     }
 

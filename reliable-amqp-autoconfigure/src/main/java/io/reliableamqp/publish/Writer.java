@@ -4,10 +4,10 @@ import static java.util.concurrent.TimeUnit.NANOSECONDS;
 
 import com.rabbitmq.client.Connection;
 import com.rabbitmq.client.ShutdownSignalException;
-import io.reliableamqp.connection.Link;
+import io.reliableamqp.broker.ManagedConnection;
+import io.reliableamqp.broker.TopologyReconciler;
 import io.reliableamqp.support.Scheduler;
 import io.reliableamqp.support.Wait;
-import io.reliableamqp.topology.Upkeep;
 import java.io.IOException;
 import java.net.Socket;
 import java.time.Duration;
@@ -35,13 +35,13 @@ final class Writer {
     /** Well under the broker's default of 2,047 channels a connection. */
     private static final int MANY_ROUTES = 1000;
 
-    private final Link link;
-    private final Answers answers;
+    private final ManagedConnection link;
+    private final ConfirmHandler answers;
     private final Runnable onNewConnection;
     private final BlockingQueue<Runnable> tasks = new LinkedBlockingQueue<>();
-    private final Map<String, Route> routes = new HashMap<>();
-    private final Route transactions;
-    private final Set<Route> ready = new LinkedHashSet<>();
+    private final Map<String, PublishChannel> routes = new HashMap<>();
+    private final PublishChannel transactions;
+    private final Set<PublishChannel> ready = new LinkedHashSet<>();
     private final Thread thread = new Thread(this::work, "reliable-amqp-writer");
     private final AtomicBoolean started = new AtomicBoolean();
     private volatile boolean closed;
@@ -49,20 +49,20 @@ final class Writer {
     private @Nullable Socket socket;
     private long lastTidied = System.nanoTime();
 
-    Writer(Link link, Duration timeout, Upkeep upkeep, Scheduler timer) {
+    Writer(ManagedConnection link, Duration timeout, TopologyReconciler reconciler, Scheduler timer) {
         this.link = link;
-        this.answers = new Answers(timeout, upkeep, timer, this::submit);
+        this.answers = new ConfirmHandler(timeout, reconciler, timer, this::submit);
         // After a start without the broker, a message must not overtake the bindings that it needs.
-        this.onNewConnection = () -> Wait.finished(upkeep.catchUp(), timeout.dividedBy(2));
-        this.transactions = new Route(true, this, answers);
+        this.onNewConnection = () -> Wait.finished(reconciler.catchUp(), timeout.dividedBy(2));
+        this.transactions = new PublishChannel(true, this, answers);
         thread.setDaemon(true);
     }
 
-    Answers answers() {
+    ConfirmHandler answers() {
         return answers;
     }
 
-    void submit(Send send) {
+    void submit(PendingSend send) {
         tasks.add(() -> enqueue(send));
         if (!started.get() && started.compareAndSet(false, true)) {
             thread.start();
@@ -70,19 +70,20 @@ final class Writer {
     }
 
     /** Runs the task on the writer thread, and then writes what the route has waiting. */
-    void run(Route route, Runnable task) {
+    void run(PublishChannel route, Runnable task) {
         tasks.add(() -> {
             task.run();
             ready.add(route);
         });
     }
 
-    private void enqueue(Send send) {
-        List<Outgoing> messages = send.remaining();
+    private void enqueue(PendingSend send) {
+        List<OutboundMessage> messages = send.remaining();
         if (!messages.isEmpty()) {
-            Route route = send.transactional
+            PublishChannel route = send.transactional
                     ? transactions
-                    : routes.computeIfAbsent(messages.get(0).exchange(), exchange -> new Route(false, this, answers));
+                    : routes.computeIfAbsent(
+                            messages.get(0).exchange(), exchange -> new PublishChannel(false, this, answers));
             route.add(send);
             ready.add(route);
         }
@@ -127,9 +128,9 @@ final class Writer {
             onNewConnection.run();
         }
         IOException failure = null;
-        try (Burst burst =
-                new Burst(socket, ready.stream().mapToInt(Route::writable).sum())) {
-            for (Iterator<Route> each = ready.iterator(); each.hasNext(); ) {
+        try (TcpBatching burst = new TcpBatching(
+                socket, ready.stream().mapToInt(PublishChannel::writable).sum())) {
+            for (Iterator<PublishChannel> each = ready.iterator(); each.hasNext(); ) {
                 try {
                     each.next().write(link, burst);
                     each.remove();

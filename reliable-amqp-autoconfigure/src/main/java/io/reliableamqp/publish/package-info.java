@@ -1,4 +1,4 @@
-/** The one path that every message takes to a broker: pipelined, confirmed, and within one deadline. */
+/** Internal. The one path that every message takes to a broker: pipelined, confirmed, and within one deadline. */
 @NullMarked
 package io.reliableamqp.publish;
 

@@ -28,7 +28,7 @@ public final class HeldSends {
     private final ThreadLocal<@Nullable Transaction> transaction = new ThreadLocal<>();
 
     @SuppressWarnings("ThreadLocalUsage")
-    private final ThreadLocal<@Nullable List<Parcel>> listener = new ThreadLocal<>();
+    private final ThreadLocal<@Nullable List<PreparedSend>> listener = new ThreadLocal<>();
 
     private volatile Supplier<Store> store = () -> NO_STORE;
 
@@ -36,7 +36,7 @@ public final class HeldSends {
     public interface Store {
 
         /** Returns the parcels that it did not take. */
-        List<Parcel> keep(Object transactionManager, List<Parcel> parcels);
+        List<PreparedSend> keep(Object transactionManager, List<PreparedSend> parcels);
 
         /** A transaction in which it took some has ended. */
         default void released() {}
@@ -58,16 +58,16 @@ public final class HeldSends {
     }
 
     /** Returns false if nothing on this thread holds sends, and the caller must send it now. */
-    boolean hold(Parcel parcel) {
+    boolean hold(PreparedSend parcel) {
         Transaction current = transaction.get();
-        List<Parcel> ofListener = listener.get();
-        List<Parcel> held = current != null ? current.parcels : ofListener;
+        List<PreparedSend> ofListener = listener.get();
+        List<PreparedSend> held = current != null ? current.parcels : ofListener;
         return held != null && held.add(ofListener != null ? parcel.onTransactionalChannel() : parcel);
     }
 
     /** Runs a transactional listener's method, and commits its sends if it returns normally. */
     public <T extends @Nullable Object> T committingSendsOf(Callable<T> method) throws Exception {
-        List<Parcel> held = new ArrayList<>();
+        List<PreparedSend> held = new ArrayList<>();
         listener.set(held);
         T result;
         try {
@@ -75,7 +75,7 @@ public final class HeldSends {
         } finally {
             listener.remove();
         }
-        Parcel.sendAll(held);
+        PreparedSend.sendAll(held);
         return result;
     }
 
@@ -107,7 +107,7 @@ public final class HeldSends {
 
         private final Object manager;
         private final TransactionExecution execution;
-        private final List<Parcel> parcels = new ArrayList<>();
+        private final List<PreparedSend> parcels = new ArrayList<>();
         private final IdentityHashMap<Object, Integer> savepoints = new IdentityHashMap<>();
         private boolean doomed;
         private boolean committing;
@@ -139,13 +139,13 @@ public final class HeldSends {
                 throw new IllegalStateException(
                         "The transaction was marked rollback-only during its commit, so it and its sends are undone");
             }
-            List<Parcel> rest = store.get().keep(manager, parcels);
+            List<PreparedSend> rest = store.get().keep(manager, parcels);
             stored = rest.size() < parcels.size();
-            List<Parcel> ofListener = listener.get();
+            List<PreparedSend> ofListener = listener.get();
             if (ofListener != null) {
                 ofListener.addAll(rest);
             } else {
-                Parcel.sendAll(rest);
+                PreparedSend.sendAll(rest);
             }
         }
 

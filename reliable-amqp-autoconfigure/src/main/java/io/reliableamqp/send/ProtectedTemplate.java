@@ -4,7 +4,8 @@ import static java.util.Objects.requireNonNull;
 
 import com.rabbitmq.client.AMQP.BasicProperties;
 import com.rabbitmq.client.Channel;
-import io.reliableamqp.publish.Broker;
+import io.reliableamqp.convert.Conversion;
+import io.reliableamqp.publish.BrokerClient;
 import io.reliableamqp.support.Mocks;
 import java.lang.reflect.Modifier;
 import java.lang.reflect.Proxy;
@@ -40,16 +41,18 @@ public final class ProtectedTemplate implements MethodInterceptor {
     private static final TemplateField INVOKE_CHANNEL = TemplateField.named("dedicatedChannels");
 
     private final RabbitTemplate template;
-    private final Function<ConnectionFactory, Broker> brokers;
+    private final Function<ConnectionFactory, BrokerClient> brokers;
     private final SendPath path;
 
-    private ProtectedTemplate(RabbitTemplate template, Function<ConnectionFactory, Broker> brokers, SendPath path) {
+    private ProtectedTemplate(
+            RabbitTemplate template, Function<ConnectionFactory, BrokerClient> brokers, SendPath path) {
         this.template = template;
         this.brokers = brokers;
         this.path = path;
     }
 
-    public static Object wrap(RabbitTemplate template, Function<ConnectionFactory, Broker> brokers, SendPath path) {
+    public static Object wrap(
+            RabbitTemplate template, Function<ConnectionFactory, BrokerClient> brokers, SendPath path) {
         ProxyFactory proxy = new ProxyFactory(template);
         proxy.setProxyTargetClass(true);
         // Skips Spring's warning about the final setConnectionFactory, which passOnFactory makes work.
@@ -136,10 +139,10 @@ public final class ProtectedTemplate implements MethodInterceptor {
         }
         TemplateCallbacks callbacks = TemplateCallbacks.of(template, message, correlation);
         // A caller with correlation data may wait for its future before the transaction ends.
-        Draft.Kind kind = correlation == null ? Draft.Kind.USUAL : Draft.Kind.IMMEDIATE;
+        SendRequest.Kind kind = correlation == null ? SendRequest.Kind.USUAL : SendRequest.Kind.IMMEDIATE;
         Channel ours = publishingTo((properties, body) -> path.send(
                 brokers.apply(template.getConnectionFactory()),
-                new Draft(exchange, routingKey, properties, body, kind),
+                new SendRequest(exchange, routingKey, properties, body, kind),
                 template.isChannelTransacted(),
                 callbacks));
         template.doSend(ours, exchange, routingKey, message, false, correlation);

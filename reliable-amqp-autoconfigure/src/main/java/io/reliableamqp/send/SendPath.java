@@ -1,7 +1,9 @@
 package io.reliableamqp.send;
 
+import io.reliableamqp.PublishException;
 import io.reliableamqp.RefusedException;
-import io.reliableamqp.publish.Broker;
+import io.reliableamqp.publish.BrokerClient;
+import io.reliableamqp.publish.Publisher;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
@@ -23,25 +25,25 @@ public final class SendPath {
     }
 
     /** Returns once it is held or confirmed, and otherwise throws a {@link PublishException}. */
-    void send(Broker broker, Draft draft, boolean transactional, TemplateCallbacks template) {
-        Parcel parcel;
+    void send(BrokerClient broker, SendRequest draft, boolean transactional, TemplateCallbacks template) {
+        PreparedSend parcel;
         try {
-            parcel = new Parcel(broker, rules.apply(draft), transactional || rules.transactional(), template);
+            parcel = new PreparedSend(broker, rules.apply(draft), transactional || rules.transactional(), template);
         } catch (RefusedException e) {
             template.confirm(e);
             throw e;
         }
         if (!draft.isHoldable() || !held.hold(parcel)) {
-            Parcel.sendAll(List.of(parcel));
+            PreparedSend.sendAll(List.of(parcel));
         }
     }
 
     /** The future completes once it is held or confirmed, and never on a thread of the connection. */
     @SuppressWarnings("FutureReturnValueIgnored") // Both outcomes are passed on.
-    CompletableFuture<Void> sendWithoutWaiting(Broker broker, Draft draft) {
-        Parcel parcel;
+    CompletableFuture<Void> sendWithoutWaiting(BrokerClient broker, SendRequest draft) {
+        PreparedSend parcel;
         try {
-            parcel = new Parcel(broker, rules.apply(draft), rules.transactional(), null);
+            parcel = new PreparedSend(broker, rules.apply(draft), rules.transactional(), null);
         } catch (RefusedException e) {
             // Nobody looks at the future of a held send, and its transaction must not commit without it.
             if (draft.isHoldable() && held.isHolding()) {

@@ -1,8 +1,8 @@
 package io.reliableamqp.send;
 
 import com.rabbitmq.client.AMQP.BasicProperties;
-import io.reliableamqp.publish.Outgoing;
-import io.reliableamqp.publish.Outgoing.Routing;
+import io.reliableamqp.publish.OutboundMessage;
+import io.reliableamqp.publish.OutboundMessage.Routing;
 import io.reliableamqp.support.Headers;
 import java.util.List;
 import java.util.Map;
@@ -43,17 +43,17 @@ public final class SendRules {
         return transactional;
     }
 
-    Outgoing apply(Draft draft) {
+    OutboundMessage apply(SendRequest draft) {
         BasicProperties properties = traced.apply(draft.properties())
                 .builder()
-                .deliveryMode(Outgoing.PERSISTENT)
+                .deliveryMode(OutboundMessage.PERSISTENT)
                 .messageId(orNewId(draft.properties().getMessageId()))
                 .build();
-        Routing routing = draft.kind() == Draft.Kind.ANSWER
+        Routing routing = draft.kind() == SendRequest.Kind.ANSWER
                 ? Routing.UNCHECKED
                 : routing(draft.exchange(), draft.routingKey(), Headers.of(properties));
         // The body is written later, and the caller may use its array again.
-        return new Outgoing(
+        return new OutboundMessage(
                 draft.exchange(), draft.routingKey(), properties, draft.body().clone(), routing);
     }
 

@@ -2,7 +2,7 @@ package io.reliableamqp.send;
 
 import com.rabbitmq.client.ReturnListener;
 import io.reliableamqp.UnroutableException;
-import io.reliableamqp.publish.Outgoing;
+import io.reliableamqp.publish.OutboundMessage;
 import io.reliableamqp.support.Text;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
@@ -62,8 +62,9 @@ final class SpringsOwnSends {
         }
         MessageProperties properties = message.getMessageProperties();
         SendRules.identify(properties);
-        Outgoing.checkNames(exchange, routingKey, properties.getMessageId());
-        if (!bound || rules.routing(exchange, routingKey, properties.getHeaders()) != Outgoing.Routing.REQUIRED) {
+        OutboundMessage.checkNames(exchange, routingKey, properties.getMessageId());
+        if (!bound
+                || rules.routing(exchange, routingKey, properties.getHeaders()) != OutboundMessage.Routing.REQUIRED) {
             template.send(exchange, routingKey, message, correlation);
             return true;
         }

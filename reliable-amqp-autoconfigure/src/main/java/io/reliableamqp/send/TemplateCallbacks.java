@@ -4,7 +4,7 @@ import com.rabbitmq.client.AMQP;
 import com.rabbitmq.client.AMQP.BasicProperties;
 import io.reliableamqp.PublishException;
 import io.reliableamqp.UnroutableException;
-import io.reliableamqp.publish.Outgoing;
+import io.reliableamqp.publish.OutboundMessage;
 import io.reliableamqp.support.Headers;
 import java.util.HashMap;
 import java.util.Map;
@@ -36,7 +36,7 @@ record TemplateCallbacks(RabbitTemplate template, @Nullable CorrelationData corr
                         : given);
     }
 
-    void ended(Outgoing message, boolean returned, @Nullable PublishException failure) {
+    void ended(OutboundMessage message, boolean returned, @Nullable PublishException failure) {
         if (returned) {
             guarded(() -> returned(message));
         }
@@ -44,7 +44,7 @@ record TemplateCallbacks(RabbitTemplate template, @Nullable CorrelationData corr
         confirm(failure instanceof UnroutableException ? null : failure);
     }
 
-    private void returned(Outgoing message) {
+    private void returned(OutboundMessage message) {
         Map<String, Object> headers = new HashMap<>(Headers.of(message.properties()));
         if (correlation != null) {
             headers.put(PublisherCallbackChannel.RETURNED_MESSAGE_CORRELATION_KEY, correlation.getId());

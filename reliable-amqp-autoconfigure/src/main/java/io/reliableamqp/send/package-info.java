@@ -1,4 +1,4 @@
-/** How the application's sends reach the publisher: conversion, the template wrapper, and transactions. */
+/** Internal. How the application's sends reach the publisher: conversion, the template wrapper, and transactions. */
 @NullMarked
 package io.reliableamqp.send;
 

@@ -1,4 +1,4 @@
-/** Small tools that every feature uses. */
+/** Internal. Small tools that every feature uses. */
 @NullMarked
 package io.reliableamqp.support;
 

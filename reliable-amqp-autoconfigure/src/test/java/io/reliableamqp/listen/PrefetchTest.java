@@ -3,7 +3,7 @@ package io.reliableamqp.listen;
 import static java.util.concurrent.TimeUnit.MILLISECONDS;
 import static org.assertj.core.api.Assertions.assertThat;
 
-import io.reliableamqp.topology.Queues;
+import io.reliableamqp.broker.Queues;
 import java.time.Duration;
 import java.util.List;
 import org.junit.jupiter.api.Test;

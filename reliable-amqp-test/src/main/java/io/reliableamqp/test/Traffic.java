@@ -8,15 +8,15 @@ import com.rabbitmq.client.Envelope;
 import io.reliableamqp.DeadLetter;
 import io.reliableamqp.DeadLetters;
 import io.reliableamqp.Outbox;
-import io.reliableamqp.autoconfigure.Infrastructure;
 import io.reliableamqp.autoconfigure.Listeners;
+import io.reliableamqp.autoconfigure.SharedResources;
+import io.reliableamqp.broker.Queues;
 import io.reliableamqp.deadletter.History;
 import io.reliableamqp.listen.Listener;
 import io.reliableamqp.listen.ListenerSettings;
 import io.reliableamqp.listen.Outcome;
 import io.reliableamqp.listen.OutcomeObserver;
 import io.reliableamqp.support.Wait;
-import io.reliableamqp.topology.Queues;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.ArrayList;
@@ -112,8 +112,8 @@ public final class Traffic implements OutcomeObserver {
         if (outbox != null && outbox.backlog().rows() > 0) {
             return "the outbox has rows";
         }
-        if (beans.getBean(Infrastructure.class).brokers().all().stream()
-                .anyMatch(broker -> broker.vitals().unconfirmed() > 0)) {
+        if (beans.getBean(SharedResources.class).brokers().all().stream()
+                .anyMatch(broker -> broker.health().unconfirmed() > 0)) {
             return "a send is unconfirmed";
         }
         for (Listener listener : beans.getBean(Listeners.class).all()) {

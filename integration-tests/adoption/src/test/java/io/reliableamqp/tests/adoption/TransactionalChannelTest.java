@@ -1,0 +1,216 @@
+package io.reliableamqp.tests.adoption;
+
+import static io.reliableamqp.tests.support.Conditions.eventually;
+import static io.reliableamqp.tests.support.Wire.unique;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+
+import io.reliableamqp.Acknowledgment;
+import io.reliableamqp.PublishException;
+import io.reliableamqp.RefusedException;
+import io.reliableamqp.ReliableListener;
+import io.reliableamqp.ReliablePublisher;
+import io.reliableamqp.UnroutableException;
+import io.reliableamqp.tests.support.App;
+import io.reliableamqp.tests.support.Wire;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.stream.IntStream;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
+import org.springframework.amqp.rabbit.connection.ConnectionFactory;
+import org.springframework.amqp.rabbit.core.RabbitTemplate;
+import org.springframework.amqp.rabbit.transaction.RabbitTransactionManager;
+import org.springframework.beans.factory.annotation.Autowired;
+import org.springframework.beans.factory.annotation.Value;
+import org.springframework.context.annotation.Bean;
+import org.springframework.transaction.support.TransactionTemplate;
+
+class TransactionalChannelTest extends Fixture {
+
+    private static final String CONFIRMS = "spring.rabbitmq.publisher-confirm-type=correlated";
+
+    static class Transacted {
+        @Bean
+        RabbitTemplate transacted(ConnectionFactory factory) {
+            RabbitTemplate template = new RabbitTemplate(factory);
+            template.setChannelTransacted(true);
+            return template;
+        }
+    }
+
+    private String full(String name) {
+        return classic(name, Map.of("x-max-length", 0, "x-overflow", "reject-publish"));
+    }
+
+    /** Only a transactional channel gets this answer; a confirm channel gets a nack. */
+    private static final String FAILED_COMMIT = "partial tx completion";
+
+    private void assertTransactional(RabbitTemplate template) {
+        wire.queue(queue);
+        String full = full(unique("full"));
+
+        IntStream.range(0, 40).parallel().forEach(i -> template.convertAndSend(queue, "" + i));
+
+        assertThatThrownBy(() -> template.convertAndSend(unique("nowhere"), "x"))
+                .isInstanceOf(UnroutableException.class);
+        assertThatThrownBy(() -> template.convertAndSend(exchange, "key", "x"))
+                .isInstanceOf(RefusedException.class)
+                .hasMessageContaining(exchange);
+        assertThatThrownBy(() -> template.convertAndSend(full, "x"))
+                .isInstanceOf(RefusedException.class)
+                .hasMessageContaining(FAILED_COMMIT);
+        template.convertAndSend(queue, "40");
+        assertThat(bodies(queue)).containsExactlyInAnyOrderElementsOf(Wire.ids(41));
+    }
+
+    @Test
+    void transactionModeCommitsEachSendAndReportsReturnsAndFailedCommits() {
+        App app = closing(
+                app("reliable-amqp.publisher.mode=transaction", CONFIRMS).start());
+
+        assertTransactional(app.template());
+        assertThatThrownBy(app.publisher().publish("", full(unique("full")), "x")::join)
+                .hasMessageContaining(FAILED_COMMIT);
+    }
+
+    @Test
+    void aTransactedTemplateCommitsEachSendAndReportsReturnsAndFailedCommits() {
+        assertTransactional(closing(app(CONFIRMS).start(Transacted.class)).template());
+    }
+
+    @Test
+    void theBrokerCommitsWhatAFullQuorumQueueDropsWhereConfirmsReportIt() {
+        wire.queue(queue, "x-max-length", 5, "x-overflow", "reject-publish");
+        RabbitTemplate template =
+                closing(app("reliable-amqp.publisher.timeout=1s").start()).template();
+
+        wire.call(channel -> {
+            channel.txSelect();
+            for (int i = 0; i < 50; i++) {
+                channel.basicPublish("", queue, true, Wire.withId("m" + i).build(), new byte[0]);
+                channel.txCommit();
+            }
+            return true;
+        });
+
+        assertThat(wire.depth(queue)).isBetween(5, 25);
+        assertThatThrownBy(() -> {
+                    for (int i = 0; i < 25; i++) {
+                        template.convertAndSend(queue, "x");
+                    }
+                })
+                .isInstanceOf(PublishException.class);
+    }
+
+    static class Forwarder {
+        final Map<String, Integer> runs = new ConcurrentHashMap<>();
+
+        @Autowired
+        RabbitTemplate template;
+
+        @Autowired
+        ReliablePublisher publisher;
+
+        @Value("${q}.out")
+        String out;
+
+        @ReliableListener(queue = "${q}", transactional = true)
+        void on(String id, Acknowledgment acknowledgment) {
+            int run = runs.merge(id, 1, Integer::sum);
+            template.convertAndSend(out, id + " first of run " + run);
+            publisher.publish("", out, id + " second of run " + run).join();
+            acknowledgment.ack();
+            if (run == 1 && id.endsWith("1")) {
+                throw new IllegalStateException("after the ack");
+            }
+        }
+    }
+
+    @ParameterizedTest
+    @ValueSource(ints = {1, 4})
+    void aListenerThatSendsTwiceAcksAndThrowsHasSentNothingAndGetsItsMessageAgain(int concurrency) {
+        String out = wire.queue(queue + ".out");
+        App app = closing(app("reliable-amqp.listener.concurrency=" + concurrency, CONFIRMS)
+                .start(new Forwarder()));
+
+        declared(app);
+        wire.sendAll(queue, Wire.ids(30));
+
+        assertThat(wire.take(out, 60))
+                .extracting(Wire::text)
+                .containsExactlyInAnyOrderElementsOf(Wire.ids(30).stream()
+                        .flatMap(id -> Stream.of(" first", " second")
+                                .map(which -> id + which + " of run " + (id.endsWith("1") ? 2 : 1)))
+                        .toList());
+        assertAllSettled(app);
+        assertThat(wire.depth(out)).isZero();
+    }
+
+    @Test
+    void aListenersReturnedMessageOrFailedCommitFailsItsAttempt() {
+        start(new Forwarder());
+
+        wire.sendAll(queue, List.of("returned"));
+        assertThat(Wire.header(wire.take(dlq), "reliable-exception")).contains("UnroutableException");
+
+        full(queue + ".out");
+        wire.sendAll(queue, List.of("refused"));
+        assertThat(Wire.header(wire.take(dlq), "reliable-error")).contains(FAILED_COMMIT);
+    }
+
+    static class RabbitTransactions extends Transacted {
+        @Bean
+        RabbitTransactionManager transactionManager(ConnectionFactory factory) {
+            return new RabbitTransactionManager(factory);
+        }
+    }
+
+    @Test
+    void rabbitTransactionManagerStillCommitsAndRollsBackReceivesWithSends() {
+        App app = start(RabbitTransactions.class);
+        TransactionTemplate transaction = new TransactionTemplate(app.bean(RabbitTransactionManager.class));
+        String out = classic(queue + ".out", Map.of());
+        wire.sendAll(classic(queue, Map.of()), List.of("in"));
+
+        for (boolean commits : List.of(false, true)) {
+            eventually(() -> assertThat(wire.depth(queue)).isOne());
+            transaction.executeWithoutResult(status -> {
+                app.template().convertAndSend(out, app.template().receiveAndConvert(queue) + " " + commits);
+                assertThat(wire.depth(out)).isZero();
+                if (!commits) {
+                    status.setRollbackOnly();
+                }
+            });
+        }
+
+        assertThat(bodies(out)).containsExactly("in true");
+        assertAllSettled(app);
+    }
+
+    @Test
+    void aMessageThatRabbitTransactionManagerCommitsToNoQueueIsLoggedAsAnError() {
+        App app = start(RabbitTransactions.class);
+        TransactionTemplate transaction = new TransactionTemplate(app.bean(RabbitTransactionManager.class));
+
+        for (int i = 0; i < 2; i++) {
+            transaction.executeWithoutResult(status -> app.template().convertAndSend(queue, "lost"));
+        }
+
+        assertThat(log.with("ERROR", "has lost a message", queue)).hasSize(2);
+    }
+
+    @Test
+    void anOverlongKeyIsRefusedUnderRabbitTransactionManagerToo() {
+        App app = start(RabbitTransactions.class);
+        TransactionTemplate transaction = new TransactionTemplate(app.bean(RabbitTransactionManager.class));
+
+        assertThatThrownBy(() -> transaction.executeWithoutResult(
+                        status -> app.template().convertAndSend("k".repeat(256), "text")))
+                .isInstanceOf(RefusedException.class)
+                .hasMessageContaining("at most 255 bytes");
+    }
+}

@@ -1,0 +1,95 @@
+package io.reliableamqp.tests.messaging;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import com.rabbitmq.client.Delivery;
+import io.reliableamqp.ReliableListener;
+import io.reliableamqp.tests.support.Wire;
+import java.util.Map;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.Test;
+
+/** Users' brokers hold these names and arguments. A change here needs a migration. */
+class StoredFormatsTest extends OnSharedBroker {
+
+    static class Failing {
+        @ReliableListener(
+                queue = "${q}",
+                retryDelays = {"1500ms", "90s", "5m", "120m", "2d"},
+                noRetryFor = IllegalStateException.class)
+        @ReliableListener(queue = "${q}.ordered", orderBy = "payload")
+        void on(String body) {
+            throw new IllegalStateException();
+        }
+    }
+
+    @Test
+    void queueNamesAndArgumentsAreAsDocumented() {
+        start(Failing.class);
+
+        Stream.of("", ".dlq", ".suspect", ".ordered.dlq", ".ordered.suspect")
+                .forEach(suffix -> assertDeclared(queue + suffix));
+        assertDeclared(queue + ".ordered", "x-single-active-consumer", true);
+        Map.of("1500ms", 1500, "90s", 90_000, "5m", 300_000, "2h", 7_200_000, "48h", 172_800_000)
+                .forEach((name, millis) -> assertDeclared(
+                        queue + ".retry." + name,
+                        "x-message-ttl",
+                        millis,
+                        "x-dead-letter-exchange",
+                        "",
+                        "x-dead-letter-routing-key",
+                        queue,
+                        "x-dead-letter-strategy",
+                        "at-least-once",
+                        "x-overflow",
+                        "reject-publish"));
+    }
+
+    /** The broker refuses to declare an existing queue with other arguments. */
+    private void assertDeclared(String name, Object... arguments) {
+        assertThat(wire.depth(name)).isZero();
+        wire.queue(
+                name,
+                Stream.concat(Stream.of("x-delivery-limit", 2147483647), Stream.of(arguments))
+                        .toArray());
+    }
+
+    @Test
+    void headersAreWrittenAndReadAsDocumented() {
+        start(Failing.class);
+
+        wire.send(
+                "",
+                queue,
+                Wire.withId("m")
+                        .headers(Map.of(
+                                "reliable-queue",
+                                queue,
+                                "reliable-attempts",
+                                2,
+                                "reliable-exchange",
+                                "shop",
+                                "reliable-routing-key",
+                                "key")),
+                "");
+
+        Delivery parked = wire.take(dlq);
+        Map<String, Object> headers = parked.getProperties().getHeaders();
+        assertThat(headers.keySet())
+                .filteredOn(name -> !name.startsWith("x-"))
+                .containsExactlyInAnyOrder(
+                        "reliable-queue",
+                        "reliable-attempts",
+                        "reliable-exchange",
+                        "reliable-routing-key",
+                        "reliable-reason",
+                        "reliable-exception",
+                        "reliable-error",
+                        "reliable-stack",
+                        "reliable-failed-at");
+        assertThat(headers).containsEntry("reliable-attempts", 3);
+        assertThat(Stream.of("exchange", "routing-key", "reason").map(name -> Wire.header(parked, "reliable-" + name)))
+                .containsExactly("shop", "key", "not-retryable");
+        assertThat(Wire.header(parked, "reliable-failed-at")).matches("\\d{4}-\\d\\d-\\d\\dT[\\d:.]+Z");
+    }
+}

@@ -1,0 +1,130 @@
+package io.reliableamqp.tests.operating;
+
+import static io.reliableamqp.tests.support.Conditions.eventually;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.reliableamqp.ReliableListener;
+import io.reliableamqp.test.AmqpEndpoint;
+import io.reliableamqp.test.RabbitNode;
+import io.reliableamqp.tests.support.App;
+import io.reliableamqp.tests.support.Wire;
+import java.util.ArrayDeque;
+import java.util.Deque;
+import java.util.List;
+import java.util.Queue;
+import java.util.concurrent.ConcurrentLinkedQueue;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.BeforeEach;
+import org.springframework.amqp.core.Message;
+
+/** A test with a queue of its own, and an application that has only the optional parts that the test asks for. */
+abstract class Scenario {
+
+    enum Part {
+        SECURITY(
+                "security.autoconfigure.SecurityAutoConfiguration",
+                "security.autoconfigure.UserDetailsServiceAutoConfiguration",
+                "security.autoconfigure.web.servlet.ServletWebSecurityAutoConfiguration",
+                "security.autoconfigure.web.servlet.SecurityFilterAutoConfiguration",
+                "security.autoconfigure.actuate.web.servlet.ManagementWebSecurityAutoConfiguration"),
+        DATABASE("jdbc.autoconfigure.DataSourceAutoConfiguration"),
+        TRACING("micrometer.tracing.brave.autoconfigure.BraveAutoConfiguration");
+
+        @SuppressWarnings("ImmutableEnumChecker")
+        private final List<String> configurations;
+
+        Part(String... configurations) {
+            this.configurations = List.of(configurations);
+        }
+
+        static String only(Part... wanted) {
+            return "spring.autoconfigure.exclude="
+                    + String.join(
+                            ",",
+                            Stream.of(values())
+                                    .filter(part -> !List.of(wanted).contains(part))
+                                    .flatMap(part -> part.configurations.stream())
+                                    .map(name -> "org.springframework.boot." + name)
+                                    .toList());
+        }
+    }
+
+    static final String[] WEB = {
+        "spring.main.web-application-type=servlet",
+        "server.address=127.0.0.1",
+        "server.port=0",
+        "server.shutdown=immediate",
+        "management.endpoints.web.exposure.include=*"
+    };
+
+    /** Fails a body that starts with "state" or "argument", until it is repaired. */
+    static class Worker {
+        final Queue<Message> handled = new ConcurrentLinkedQueue<>();
+        volatile boolean repaired;
+
+        @ReliableListener(id = "work", queue = "${q}")
+        void on(String body, Message message) {
+            if (!repaired && body.startsWith("state")) {
+                throw new IllegalStateException("cannot do " + body);
+            }
+            if (!repaired && body.startsWith("argument")) {
+                throw new IllegalArgumentException("cannot do " + body);
+            }
+            handled.add(message);
+        }
+
+        List<String> ids() {
+            return handled.stream()
+                    .map(each -> each.getMessageProperties().getMessageId())
+                    .toList();
+        }
+    }
+
+    final String queue = Wire.unique("q");
+    final String dlq = queue + ".dlq";
+    final Worker worker = new Worker();
+    Wire wire;
+
+    private final Deque<AutoCloseable> opened = new ArrayDeque<>();
+
+    RabbitNode node() {
+        return RabbitNode.shared();
+    }
+
+    @BeforeEach
+    void connect() throws Exception {
+        wire = closing(new Wire(node()));
+    }
+
+    @AfterEach
+    void closeAll() throws Exception {
+        for (AutoCloseable each : opened) {
+            each.close();
+        }
+    }
+
+    <T extends AutoCloseable> T closing(T resource) {
+        opened.push(resource);
+        return resource;
+    }
+
+    App.Builder app(Part... parts) {
+        return app(node(), parts);
+    }
+
+    App.Builder app(AmqpEndpoint broker, Part... parts) {
+        return App.on(broker)
+                .with(
+                        "q=" + queue,
+                        // The sample's settings are on the class path.
+                        "spring.config.name=none",
+                        "spring.main.web-application-type=none",
+                        "reliable-amqp.listener.retry-delays=100ms",
+                        Part.only(parts));
+    }
+
+    void awaitDepth(String name, int depth) {
+        eventually(() -> assertThat(wire.depth(name)).isEqualTo(depth));
+    }
+}

@@ -1,0 +1,178 @@
+package io.reliableamqp.tests.operating;
+
+import static io.reliableamqp.tests.support.Conditions.eventually;
+import static io.reliableamqp.tests.support.Wire.withId;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+
+import io.micrometer.tracing.Span;
+import io.micrometer.tracing.Tracer;
+import io.reliableamqp.DeadLetters;
+import io.reliableamqp.ReliableListener;
+import io.reliableamqp.UnroutableException;
+import io.reliableamqp.test.Fault;
+import io.reliableamqp.test.TcpProxy;
+import io.reliableamqp.tests.support.App;
+import io.reliableamqp.tests.support.Conditions;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.List;
+import java.util.Map;
+import java.util.Queue;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ConcurrentLinkedQueue;
+import java.util.regex.MatchResult;
+import java.util.regex.Pattern;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.parallel.Isolated;
+import org.slf4j.MDC;
+import org.springframework.transaction.support.TransactionTemplate;
+
+@Isolated("An application that starts resets the logging of the whole JVM")
+class TelemetryTest extends Scenario {
+
+    static class Others {
+        @ReliableListener(id = "once", queue = "${q}.once", idempotent = true)
+        void once(String body) {}
+
+        final CompletableFuture<Void> slow = new CompletableFuture<>();
+
+        @ReliableListener(id = "slow", queue = "${q}.slow")
+        CompletableFuture<Void> slow(String body) {
+            return slow;
+        }
+    }
+
+    private static double value(String scrape, String series) {
+        String start = "reliable_amqp_" + series;
+        return scrape.lines()
+                .filter(line -> line.startsWith(start))
+                .mapToDouble(line -> Double.parseDouble(line.substring(line.lastIndexOf(' '))))
+                .findFirst()
+                .orElseThrow(() -> new AssertionError("No " + start + " in\n" + scrape));
+    }
+
+    @Test
+    void aScrapeShowsEveryOutcomeAndDepthAndNeverWaitsForTheBroker() throws Exception {
+        Others others = new Others();
+        TcpProxy proxy = closing(node().proxy());
+        App app = closing(app(proxy, Part.DATABASE)
+                .with(WEB)
+                .with("reliable-amqp.outbox.enabled=true", "reliable-amqp.listeners.slow.retry-delays=1h")
+                .start(worker, others));
+        Http http = Http.of(app);
+        String sends = "sends_seconds_count{broker=\"rabbitConnectionFactory\",outcome=";
+        app.template().convertAndSend(queue, "fine");
+        app.template().convertAndSend(queue, "state");
+        assertThatThrownBy(() -> app.template().convertAndSend("nowhere", "lost"))
+                .isInstanceOf(UnroutableException.class);
+        wire.sendAll(queue + ".once", List.of("a", "a"));
+        wire.sendAll(queue + ".slow", List.of("a"));
+        wire.sendAll(queue + ".slow.retry.1h", List.of("b", "c"));
+        eventually(() -> {
+            String scrape = http.get("/prometheus").text();
+            // Two sends, a retry's copy and a parked one; no probe.
+            assertThat(value(scrape, sends + "\"confirmed\"")).isEqualTo(4);
+            assertThat(value(scrape, sends + "\"unroutable\"")).isEqualTo(1);
+        });
+        app.bean(TransactionTemplate.class)
+                .executeWithoutResult(status -> app.template().convertAndSend("nowhere", "stuck"));
+
+        eventually(() -> {
+            String scrape = http.get("/prometheus").text();
+            for (String outcome : List.of("handled", "retried", "parked")) {
+                assertThat(value(scrape, "handlings_seconds_count{listener=\"work\",outcome=\"" + outcome))
+                        .isEqualTo(1);
+            }
+            assertThat(value(scrape, "handlings_seconds_sum{listener=\"work\",outcome=\"handled"))
+                    .isPositive();
+            assertThat(value(scrape, "handlings_seconds_count{listener=\"once\",outcome=\"duplicate"))
+                    .isEqualTo(1);
+            assertThat(value(scrape, "depth{listener=\"work\",queue=\"" + dlq + "\",stage=\"parked"))
+                    .isEqualTo(1);
+            assertThat(value(scrape, "depth{listener=\"slow\",queue=\"" + queue + ".slow.retry.1h"))
+                    .isEqualTo(2);
+            assertThat(value(scrape, "listener_oldest_seconds{listener=\"slow")).isPositive();
+            assertThat(value(scrape, "outbox_rows")).isEqualTo(1);
+            assertThat(value(scrape, "outbox_oldest_seconds")).isPositive();
+            assertThat(scrape).doesNotContain("nowhere");
+        });
+        List<String> inTheManual = Pattern.compile("reliable_amqp_\\w+")
+                .matcher(Files.readString(Path.of("../../docs/operating.md")))
+                .results()
+                .map(MatchResult::group)
+                .toList();
+        assertThat(inTheManual)
+                .isNotEmpty()
+                .allSatisfy(name -> assertThat(http.get("/prometheus").text()).containsPattern("\n" + name + "[{ ]"));
+
+        others.slow.complete(null);
+        try (Fault stall = proxy.stall()) {
+            CompletableFuture<Void> sent = app.publisher().publish("", queue, "waits");
+            assertThat(value(http.get("/prometheus").text(), "unconfirmed")).isPositive();
+            assertThat(sent).isNotDone();
+        }
+    }
+
+    static class Traced {
+        final Queue<String> traces = new ConcurrentLinkedQueue<>();
+        volatile boolean repaired;
+
+        /** Fails on another thread, where no trace is current. */
+        @ReliableListener(id = "traced", queue = "${q}")
+        CompletableFuture<Void> on(String body) {
+            traces.add(String.valueOf(MDC.get("traceId")));
+            boolean fails = !repaired;
+            return CompletableFuture.runAsync(() -> {
+                Conditions.work(20);
+                if (fails) {
+                    throw new IllegalStateException(body, new ArithmeticException(body));
+                }
+            });
+        }
+    }
+
+    @Test
+    void oneTraceRunsThroughSendOutboxEveryAttemptAndReplay() {
+        Traced traced = new Traced();
+        App app = closing(app(Part.DATABASE, Part.TRACING)
+                .with("reliable-amqp.outbox.enabled=true")
+                .start(traced));
+        LogLines log = closing(new LogLines());
+        Tracer tracer = app.bean(Tracer.class);
+        Span request = tracer.nextSpan().start();
+        String trace = request.context().traceId();
+
+        try (Tracer.SpanInScope scope = tracer.withSpan(request)) {
+            app.bean(TransactionTemplate.class)
+                    .executeWithoutResult(status -> app.template().convertAndSend(queue, (Object) "secret", message -> {
+                        message.getMessageProperties().setMessageId("m-1");
+                        return message;
+                    }));
+        }
+        awaitDepth(dlq, 1);
+        traced.repaired = true;
+        app.bean(DeadLetters.class).replay("traced");
+        try (Tracer.SpanInScope scope = tracer.withSpan(request)) {
+            app.publisher().publish("", queue, "directly").join();
+        }
+
+        eventually(() -> assertThat(traced.traces).containsExactly(trace, trace, trace, trace));
+        assertThat(log.with("m-1"))
+                .hasSize(2)
+                .allSatisfy(line -> assertThat(line)
+                        .startsWith(trace)
+                        .contains(
+                                "'traced'",
+                                "IllegalStateException at",
+                                "TelemetryTest",
+                                "caused by java.lang.ArithmeticException")
+                        .doesNotContain("secret"));
+
+        traced.traces.clear();
+        traced.repaired = false;
+        wire.send("", queue, withId("untraced").headers(Map.of("b3", 7)), "from a sender without tracing");
+        awaitDepth(dlq, 1);
+        assertThat(traced.traces).hasSize(2).containsOnly(traced.traces.peek()).doesNotContain(trace, "null");
+    }
+}

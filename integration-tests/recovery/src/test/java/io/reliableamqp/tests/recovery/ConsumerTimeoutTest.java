@@ -1,0 +1,40 @@
+package io.reliableamqp.tests.recovery;
+
+import static io.reliableamqp.tests.support.Conditions.eventually;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import com.rabbitmq.client.Delivery;
+import io.reliableamqp.test.RabbitNode;
+import io.reliableamqp.tests.support.App;
+import io.reliableamqp.tests.support.Conditions;
+import io.reliableamqp.tests.support.Wire;
+import java.util.List;
+import org.junit.jupiter.api.Test;
+
+class ConsumerTimeoutTest {
+
+    @Test
+    void aMessageThatAlwaysOutlastsTheBrokersTimeoutIsParkedAndTheOthersAreHandled() throws Exception {
+        Recorder listener = new Recorder();
+        try (RabbitNode node = RabbitNode.start("consumer_timeout = 1500", "{channel_tick_interval, 200}");
+                Wire wire = new Wire(node);
+                App app = listener.start(App.on(node).with("reliable-amqp.listener.concurrency=4"))) {
+            listener.work = message -> {
+                if (message.getMessageProperties().getMessageId().equals("3")) {
+                    Conditions.work(2000);
+                    // After one timeout RabbitMQ 4.3 may forget the next, until something else happens on the queue.
+                    wire.sendAll(listener.queue, List.of("traffic"));
+                    Conditions.work(1000);
+                }
+            };
+            eventually(() -> assertThat(wire.consumers(listener.queue)).isOne());
+            wire.sendAll(listener.queue, Wire.ids(50));
+
+            Delivery parked = wire.take(listener.queue + ".dlq");
+
+            assertThat(Wire.text(parked)).isEqualTo("3");
+            assertThat(Wire.header(parked, "reliable-reason")).isEqualTo("redelivered");
+            eventually(() -> assertThat(listener.handled).containsAll(Wire.ids(50)));
+        }
+    }
+}

@@ -1,5 +1,0 @@
-/** What the integration tests share. */
-@NullMarked
-package io.reliableamqp.tests;
-
-import org.jspecify.annotations.NullMarked;

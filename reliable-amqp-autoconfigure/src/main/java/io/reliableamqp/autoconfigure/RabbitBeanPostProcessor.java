@@ -1,0 +1,115 @@
+package io.reliableamqp.autoconfigure;
+
+import io.reliableamqp.convert.JsonConverter;
+import io.reliableamqp.convert.JsonFallbackConverter;
+import io.reliableamqp.send.HeldSends;
+import io.reliableamqp.send.ProtectedTemplate;
+import io.reliableamqp.support.Mocks;
+import java.util.Map;
+import java.util.concurrent.ConcurrentSkipListMap;
+import java.util.function.Supplier;
+import org.springframework.amqp.rabbit.config.AbstractRabbitListenerContainerFactory;
+import org.springframework.amqp.rabbit.connection.AbstractConnectionFactory;
+import org.springframework.amqp.rabbit.core.RabbitTemplate;
+import org.springframework.amqp.rabbit.transaction.RabbitTransactionManager;
+import org.springframework.amqp.support.converter.MessageConverter;
+import org.springframework.amqp.support.converter.SimpleMessageConverter;
+import org.springframework.beans.DirectFieldAccessor;
+import org.springframework.beans.factory.config.BeanPostProcessor;
+import org.springframework.beans.factory.config.ConfigurableListableBeanFactory;
+import org.springframework.boot.context.properties.bind.Binder;
+import org.springframework.core.env.Environment;
+import org.springframework.transaction.ConfigurableTransactionManager;
+import org.springframework.transaction.PlatformTransactionManager;
+import org.springframework.util.function.SingletonSupplier;
+import tools.jackson.databind.json.JsonMapper;
+
+/** Fits the application's templates, transaction managers and Rabbit factories as they are created. */
+final class RabbitBeanPostProcessor implements BeanPostProcessor {
+    /** The most that any broker can be set to accept. The client's default, 64 MiB, is below that of RabbitMQ 3. */
+    private static final int LARGEST_BODY = 512 * 1024 * 1024 + 1;
+
+    private final ConfigurableListableBeanFactory beans;
+    private final Environment environment;
+    private final Supplier<ReliableAmqpProperties> properties;
+    private final Supplier<SharedResources> resources;
+    private final HeldSends held = new HeldSends();
+    private final JsonConverter json;
+    private final Map<String, String> templates = new ConcurrentSkipListMap<>();
+
+    RabbitBeanPostProcessor(ConfigurableListableBeanFactory beans, Environment environment) {
+        this.beans = beans;
+        this.environment = environment;
+        this.properties = SingletonSupplier.of(() -> beans.getBean(ReliableAmqpProperties.class));
+        this.resources = SingletonSupplier.of(() -> beans.getBean(SharedResources.class));
+        this.json =
+                new JsonConverter(() -> beans.getBeanProvider(JsonMapper.class).getIfUnique(JsonMapper::new));
+    }
+
+    @Override
+    public Object postProcessAfterInitialization(Object bean, String name) {
+        if (bean instanceof RabbitTemplate template) {
+            return protect(template, name);
+        }
+        if (bean instanceof ConfigurableTransactionManager manager
+                && bean instanceof PlatformTransactionManager
+                && !(bean instanceof RabbitTransactionManager)) {
+            held.attachTo(manager);
+        } else if (bean instanceof AbstractRabbitListenerContainerFactory<?> factory
+                && hasNoConverterBean()
+                && !Mocks.isMock(bean)
+                && new DirectFieldAccessor(factory).getPropertyValue("messageConverter") == null) {
+            factory.setMessageConverter(withJson(new SimpleMessageConverter()));
+        } else if (bean instanceof AbstractConnectionFactory factory && !Mocks.isMock(bean)) {
+            acceptLargestBodies(factory);
+        }
+        return bean;
+    }
+
+    private Object protect(RabbitTemplate template, String name) {
+        String obstacle = properties.get().publisher().excludeTemplates().contains(name)
+                ? "excluded"
+                : ProtectedTemplate.obstacle(template);
+        templates.put(name, obstacle == null ? "protected" : "left alone (" + obstacle + ")");
+        if (obstacle != null) {
+            return template;
+        }
+        if (template.getMessageConverter().getClass() == SimpleMessageConverter.class && hasNoConverterBean()) {
+            template.setMessageConverter(withJson((SimpleMessageConverter) template.getMessageConverter()));
+        }
+        // Whoever has the template may send until it is destroyed itself.
+        beans.registerDependentBean(SharedResources.BEAN_NAME, name);
+        SharedResources shared = resources.get();
+        return ProtectedTemplate.wrap(template, shared.brokers()::of, shared.sendPath());
+    }
+
+    /** A message too large for the client would close the connection at every delivery, for ever. */
+    private void acceptLargestBodies(AbstractConnectionFactory factory) {
+        if (!Binder.get(environment)
+                .bind("spring.rabbitmq.max-inbound-message-body-size", String.class)
+                .isBound()) {
+            factory.getRabbitConnectionFactory().setMaxInboundMessageBodySize(LARGEST_BODY);
+        }
+    }
+
+    private boolean hasNoConverterBean() {
+        return beans.getBeanProvider(MessageConverter.class).getIfUnique() == null;
+    }
+
+    private MessageConverter withJson(SimpleMessageConverter original) {
+        return new JsonFallbackConverter(original, json, properties.get().json());
+    }
+
+    HeldSends held() {
+        return held;
+    }
+
+    JsonConverter json() {
+        return json;
+    }
+
+    /** What was done about each template, by bean name. */
+    Map<String, String> templates() {
+        return templates;
+    }
+}

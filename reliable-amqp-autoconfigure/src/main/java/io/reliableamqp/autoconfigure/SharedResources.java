@@ -1,0 +1,160 @@
+package io.reliableamqp.autoconfigure;
+
+import io.reliableamqp.convert.Conversion;
+import io.reliableamqp.convert.JsonConverter;
+import io.reliableamqp.listen.Inbox;
+import io.reliableamqp.listen.OutcomeObserver;
+import io.reliableamqp.listen.Tools;
+import io.reliableamqp.publish.BrokerClient;
+import io.reliableamqp.send.DefaultReliablePublisher;
+import io.reliableamqp.send.HeldSends;
+import io.reliableamqp.send.SendPath;
+import io.reliableamqp.send.SendRules;
+import io.reliableamqp.support.SetupException;
+import io.reliableamqp.support.Tracing;
+import java.time.Duration;
+import java.util.Arrays;
+import java.util.Collections;
+import java.util.List;
+import java.util.Objects;
+import java.util.function.Supplier;
+import org.springframework.amqp.rabbit.connection.ConnectionFactory;
+import org.springframework.amqp.support.converter.MessageConverter;
+import org.springframework.beans.factory.DisposableBean;
+import org.springframework.beans.factory.SmartInitializingSingleton;
+import org.springframework.beans.factory.config.ConfigurableListableBeanFactory;
+import org.springframework.boot.context.properties.bind.Binder;
+import org.springframework.boot.thread.Threading;
+import org.springframework.context.SmartLifecycle;
+import org.springframework.core.env.Environment;
+import org.springframework.util.function.SingletonSupplier;
+import org.springframework.validation.Validator;
+
+/**
+ * What the application's sends and listeners share: brokers, conversion and threads.
+ * It works before the context has started and until its beans are destroyed.
+ */
+public final class SharedResources implements SmartInitializingSingleton, SmartLifecycle, DisposableBean {
+
+    static final String BEAN_NAME = "reliableAmqpResources";
+
+    private final ReliableAmqpProperties properties;
+    private final ConfigurableListableBeanFactory beans;
+    private final Environment environment;
+    private final HeldSends held;
+    private final SendPath sendPath;
+    private final Brokers brokers;
+    private final JsonConverter json;
+    private final Threads threads;
+    private final Supplier<Tracing> tracing;
+    private volatile boolean running;
+
+    SharedResources(
+            ReliableAmqpProperties properties,
+            ConfigurableListableBeanFactory beans,
+            Environment environment,
+            HeldSends held,
+            JsonConverter json) {
+        this.properties = properties;
+        this.beans = beans;
+        this.environment = environment;
+        this.held = held;
+        this.json = json;
+        this.tracing =
+                SingletonSupplier.of(() -> beans.getBeanProvider(Tracing.class).getIfUnique(() -> Tracing.OFF));
+        SendRules rules = new SendRules(
+                properties.publisher().allowUnroutable(),
+                properties.publisher().mode() == ReliableAmqpProperties.Publishing.Mode.TRANSACTION,
+                sent -> tracing.get().send(sent));
+        this.threads = new Threads(Threading.VIRTUAL.isActive(environment), beans.getBeanClassLoader());
+        this.sendPath = new SendPath(rules, held, threads.callbacks());
+        this.brokers = new Brokers(properties, beans);
+        for (String factory : beans.getBeanNamesForType(ConnectionFactory.class, false, false)) {
+            beans.registerDependentBean(factory, BEAN_NAME);
+        }
+    }
+
+    /** The first send may come when beans are being destroyed, too late to look one up. */
+    @Override
+    public void afterSingletonsInstantiated() {
+        Objects.requireNonNull(tracing.get());
+    }
+
+    public Brokers brokers() {
+        return brokers;
+    }
+
+    SendPath sendPath() {
+        return sendPath;
+    }
+
+    DefaultReliablePublisher sender(String factoryName, String converterName) {
+        return new DefaultReliablePublisher(
+                () -> brokers.named(factoryName), () -> conversion(converterName), sendPath);
+    }
+
+    private Conversion conversion(String converterName) {
+        if (converterName.isEmpty()) {
+            return new Conversion(beans.getBeanProvider(MessageConverter.class).getIfUnique(), json, properties.json());
+        }
+        if (beans.containsBean(converterName) && beans.getBean(converterName) instanceof MessageConverter converter) {
+            return new Conversion(converter, json, properties.json());
+        }
+        throw new SetupException(
+                "There is no MessageConverter bean named '" + converterName + "'.",
+                "Name one of " + Arrays.toString(beans.getBeanNamesForType(MessageConverter.class)) + " in converter.");
+    }
+
+    Tools toolsFor(ListenerDefinition listener) {
+        return new Tools(
+                brokers.named(listener.connectionFactory()),
+                conversion(listener.converter()),
+                sender(listener.connectionFactory(), listener.converter()),
+                held,
+                listener.settings().idempotent() ? beans.getBean(Inbox.class) : null,
+                () -> beans.getBeanProvider(Validator.class).getIfUnique(),
+                beans,
+                threads.handlers(),
+                stopTimeout(),
+                tracing.get(),
+                beans.getBeanProvider(OutcomeObserver.class).orderedStream().toList());
+    }
+
+    /** Most of what Spring allows a phase of the shutdown, leaving time to close the channels. */
+    private Duration stopTimeout() {
+        Duration phase = Binder.get(environment)
+                .bind("spring.lifecycle.timeout-per-shutdown-phase", Duration.class)
+                .orElseGet(() -> Duration.ofSeconds(30));
+        return Collections.max(List.of(phase.minusSeconds(3), phase.dividedBy(2)));
+    }
+
+    @Override
+    public void start() {
+        running = true;
+    }
+
+    @Override
+    public void stop() {
+        running = false;
+        brokers.all().forEach(broker -> broker.quiesce(stopTimeout()));
+    }
+
+    @Override
+    public boolean isRunning() {
+        return running;
+    }
+
+    /** Stops last but for the connection factory, after everything that may send. */
+    @Override
+    public int getPhase() {
+        return Integer.MIN_VALUE + 1;
+    }
+
+    @Override
+    public void destroy() {
+        // Beans may have sent while they were destroyed.
+        stop();
+        brokers.all().forEach(BrokerClient::close);
+        threads.close();
+    }
+}

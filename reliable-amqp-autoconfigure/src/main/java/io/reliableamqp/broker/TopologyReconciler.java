@@ -1,0 +1,133 @@
+package io.reliableamqp.broker;
+
+import static java.util.Objects.requireNonNull;
+
+import io.reliableamqp.support.Scheduler;
+import java.io.IOException;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.Collection;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CopyOnWriteArraySet;
+import java.util.stream.Collectors;
+import java.util.stream.Stream;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/** Remembers what the application wants on one broker, and has it declared: at the start, after an outage, and when a send finds it gone. */
+public final class TopologyReconciler {
+    private static final Logger log = LoggerFactory.getLogger(TopologyReconciler.class);
+    private static final Duration PAUSE = Duration.ofSeconds(2);
+    private static final Duration CONNECT_PAUSE = Duration.ofMillis(100);
+    private static final int CONNECT_TRIES = 50;
+
+    private final Declarer declarer;
+    private final Scheduler control;
+    private final Set<Declaration> wanted = new CopyOnWriteArraySet<>();
+    private final Map<List<Declaration>, List<Runnable>> repairs = new HashMap<>();
+    private boolean retryScheduled;
+
+    public TopologyReconciler(Declarer declarer, Scheduler control) {
+        this.declarer = declarer;
+        this.control = control;
+    }
+
+    public void want(Collection<Declaration> declarations) {
+        wanted.addAll(declarations);
+    }
+
+    /** Declares all that was never declared, and goes on trying. The future completes after one attempt. */
+    public CompletableFuture<Void> start() {
+        return unseen().isEmpty()
+                ? CompletableFuture.completedFuture(null)
+                : CompletableFuture.runAsync(this::declareUnseen, control);
+    }
+
+    /** For when the broker is known to be up: the future waits for an attempt that reaches it. */
+    public CompletableFuture<Void> catchUp() {
+        if (unseen().isEmpty()) {
+            return CompletableFuture.completedFuture(null);
+        }
+        CompletableFuture<Void> done = new CompletableFuture<>();
+        control.execute(() -> declareOnceConnected(unseen(), CONNECT_TRIES, () -> done.complete(null)));
+        return done;
+    }
+
+    private List<Declaration> unseen() {
+        return wanted.stream().filter(each -> !declarer.hasSeen(each)).toList();
+    }
+
+    /** After an outage the sending connection may be back while ours still waits for its next attempt. */
+    private void declareOnceConnected(List<Declaration> declarations, int tries, Runnable then) {
+        if (declareQuietly(declarations) || tries == 1) {
+            then.run();
+        } else {
+            control.after(CONNECT_PAUSE, () -> declareOnceConnected(declarations, tries - 1, then));
+        }
+    }
+
+    private void declareUnseen() {
+        declareQuietly(unseen());
+        if (!unseen().isEmpty() && !retryScheduled) {
+            retryScheduled = true;
+            control.after(PAUSE, () -> {
+                retryScheduled = false;
+                declareUnseen();
+            });
+        }
+    }
+
+    /**
+     * Declares again what a message sent this way needs, and then runs the action. Actions run in the order given.
+     *
+     * @return false, having done nothing, if none of it is ours
+     */
+    public boolean repair(String exchange, String routingKey, Runnable then) {
+        List<Declaration> needed = neededFor(exchange, routingKey);
+        if (needed.isEmpty() || declarer.onlyVerifies()) {
+            return false;
+        }
+        synchronized (repairs) {
+            if (!repairs.containsKey(needed)) {
+                control.execute(() -> runRepair(needed));
+            }
+            repairs.computeIfAbsent(needed, key -> new ArrayList<>()).add(then);
+        }
+        return true;
+    }
+
+    private List<Declaration> neededFor(String exchange, String routingKey) {
+        Set<String> boundQueues = wanted.stream()
+                .flatMap(each -> each instanceof Declaration.OfBinding binding && each.serves(exchange, routingKey)
+                        ? Stream.of(binding.queue())
+                        : Stream.empty())
+                .collect(Collectors.toSet());
+        return wanted.stream()
+                .filter(each -> each.serves(exchange, routingKey)
+                        || (each instanceof Declaration.OfQueue queue && boundQueues.contains(queue.name())))
+                .toList();
+    }
+
+    private void runRepair(List<Declaration> needed) {
+        List<Runnable> actions;
+        synchronized (repairs) {
+            actions = requireNonNull(repairs.remove(needed));
+        }
+        declareOnceConnected(needed, CONNECT_TRIES, () -> actions.forEach(Runnable::run));
+    }
+
+    /** Returns whether it reached the broker. */
+    private boolean declareQuietly(List<Declaration> declarations) {
+        try {
+            declarer.declare(declarations);
+            return true;
+        } catch (IOException | RuntimeException e) {
+            log.debug("Could not reach the broker to declare", e);
+            return false;
+        }
+    }
+}

@@ -1,0 +1,111 @@
+package io.reliableamqp.convert;
+
+import java.util.HashMap;
+import java.util.Locale;
+import java.util.Map;
+import org.jspecify.annotations.Nullable;
+import org.springframework.amqp.support.converter.MessageConversionException;
+import org.springframework.util.ConcurrentLruCache;
+import tools.jackson.core.JsonParser;
+import tools.jackson.core.JsonToken;
+import tools.jackson.core.util.JsonParserDelegate;
+import tools.jackson.databind.DeserializationContext;
+import tools.jackson.databind.DeserializationFeature;
+import tools.jackson.databind.JsonNode;
+import tools.jackson.databind.ObjectReader;
+import tools.jackson.databind.ValueDeserializer;
+import tools.jackson.databind.deser.DeserializationProblemHandler;
+
+/** Refuses what Jackson would misread in silence: 3.7 for an integer, and {@code OrderId} for {@code orderId}. */
+final class ExactJson {
+
+    private final ConcurrentLruCache<ValueDeserializer<?>, Map<String, String>> namesByLetters =
+            new ConcurrentLruCache<>(256, ExactJson::namesByLetters);
+
+    @Nullable
+    Object read(ObjectReader reader, byte[] body) {
+        NearMisses nearMisses = new NearMisses();
+        ObjectReader exact =
+                reader.without(DeserializationFeature.ACCEPT_FLOAT_AS_INT).withHandler(nearMisses);
+        Object value;
+        try (JsonParser parser = new WholeNumbers(exact.createParser(body))) {
+            value = exact.readValue(parser);
+        }
+        if (!nearMisses.expected.isEmpty()) {
+            nearMisses.excuseIn(reader.withoutRootName().readTree(body));
+            nearMisses.refuseUnexcused();
+        }
+        return value;
+    }
+
+    private static Map<String, String> namesByLetters(ValueDeserializer<?> type) {
+        Map<String, String> names = new HashMap<>();
+        if (type.getKnownPropertyNames() != null) {
+            type.getKnownPropertyNames().forEach(name -> names.put(letters(name.toString()), name.toString()));
+        }
+        return names;
+    }
+
+    /** A leading underscore marks another field, such as MongoDB's {@code _id}. */
+    private static String letters(String name) {
+        return name.startsWith("_")
+                ? name
+                : name.replace("_", "").replace("-", "").toLowerCase(Locale.ROOT);
+    }
+
+    /** The unknown fields of one body that are known ones in another spelling. */
+    private final class NearMisses extends DeserializationProblemHandler {
+        final Map<String, String> expected = new HashMap<>();
+        private final Map<String, Integer> unexcused = new HashMap<>();
+
+        @Override
+        public boolean handleUnknownProperty(
+                DeserializationContext context,
+                JsonParser parser,
+                @Nullable ValueDeserializer<?> type,
+                Object bean,
+                String name) {
+            String known = type == null ? null : namesByLetters.get(type).get(letters(name));
+            if (known != null) {
+                expected.put(name, known);
+                unexcused.merge(name, 1, Integer::sum);
+            }
+            return false;
+        }
+
+        /** Nothing is lost where an object has both spellings. */
+        void excuseIn(JsonNode node) {
+            for (String name : node.propertyNames()) {
+                String known = expected.get(name);
+                if (known != null && node.has(known)) {
+                    unexcused.computeIfPresent(name, (same, count) -> count == 1 ? null : count - 1);
+                }
+            }
+            node.forEach(this::excuseIn);
+        }
+
+        void refuseUnexcused() {
+            if (!unexcused.isEmpty()) {
+                String name = unexcused.keySet().iterator().next();
+                throw new MessageConversionException("The body has '" + name + "' where '" + expected.get(name)
+                        + "' is expected. Give the field a @JsonAlias, or set spring.jackson.property-naming-strategy"
+                        + " or spring.jackson.mapper.accept-case-insensitive-properties. If it is another field, name"
+                        + " it in @JsonIgnoreProperties.");
+            }
+        }
+    }
+
+    /** Some languages write the integer 3 as 3.0. */
+    private static final class WholeNumbers extends JsonParserDelegate {
+        WholeNumbers(JsonParser parser) {
+            super(parser);
+        }
+
+        @Override
+        public boolean isExpectedNumberIntToken() {
+            return super.isExpectedNumberIntToken()
+                    || (hasToken(JsonToken.VALUE_NUMBER_FLOAT)
+                            && getDecimalValue().stripTrailingZeros().scale() <= 0);
+        }
+    }
+}

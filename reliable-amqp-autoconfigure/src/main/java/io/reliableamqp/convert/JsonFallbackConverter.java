@@ -1,0 +1,75 @@
+package io.reliableamqp.convert;
+
+import java.io.Serializable;
+import java.lang.reflect.Type;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+import org.springframework.amqp.core.Message;
+import org.springframework.amqp.core.MessageProperties;
+import org.springframework.amqp.support.converter.MessageConversionException;
+import org.springframework.amqp.support.converter.SimpleMessageConverter;
+import org.springframework.amqp.support.converter.SmartMessageConverter;
+import org.springframework.core.ParameterizedTypeReference;
+import org.springframework.core.ResolvableType;
+
+/**
+ * Spring's default converter, with JSON wherever that would fail: for objects that are not serializable, and for
+ * readers that name a type. It stays a {@code SimpleMessageConverter} because applications cast to it.
+ */
+public final class JsonFallbackConverter extends SimpleMessageConverter implements SmartMessageConverter {
+
+    private final SimpleMessageConverter original;
+    private final JsonConverter json;
+    private final boolean alwaysJson;
+
+    public JsonFallbackConverter(SimpleMessageConverter original, JsonConverter json, boolean alwaysJson) {
+        this.original = original;
+        this.json = json;
+        this.alwaysJson = alwaysJson;
+    }
+
+    @Override
+    protected Message createMessage(Object payload, MessageProperties properties) {
+        return JsonConverter.isObject(payload) && (alwaysJson || !(payload instanceof Serializable))
+                ? json.write(payload, properties)
+                : original.toMessage(payload, properties);
+    }
+
+    @Override
+    public Object fromMessage(Message message) {
+        return read(message, message.getMessageProperties().getInferredArgumentType());
+    }
+
+    @Override
+    public Object fromMessage(Message message, @Nullable Object hint) {
+        return hint instanceof ParameterizedTypeReference<?> type
+                ? read(message, type.getType())
+                : fromMessage(message);
+    }
+
+    private Object read(Message message, @Nullable Type type) {
+        if (type == null || !JsonConverter.isJson(message.getMessageProperties()) || tookBytesBefore(type)) {
+            return original.fromMessage(message);
+        }
+        Object payload = json.readLeniently(message, type);
+        if (payload == null) {
+            throw new MessageConversionException("The body is JSON's null");
+        }
+        return payload;
+    }
+
+    private static boolean tookBytesBefore(Type type) {
+        Class<?> target = ResolvableType.forType(type).toClass();
+        return target.isAssignableFrom(byte[].class) || target == String.class || target == Message.class;
+    }
+
+    @Override
+    public void setAllowedListPatterns(List<String> patterns) {
+        original.setAllowedListPatterns(patterns);
+    }
+
+    @Override
+    public void addAllowedListPatterns(String... patterns) {
+        original.addAllowedListPatterns(patterns);
+    }
+}

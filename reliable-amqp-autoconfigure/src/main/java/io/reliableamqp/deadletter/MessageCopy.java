@@ -1,0 +1,165 @@
+package io.reliableamqp.deadletter;
+
+import com.rabbitmq.client.AMQP.BasicProperties;
+import io.reliableamqp.RefusedException;
+import io.reliableamqp.publish.OutboundMessage;
+import io.reliableamqp.support.Headers;
+import io.reliableamqp.support.Text;
+import java.io.IOException;
+import java.io.PrintWriter;
+import java.io.StringWriter;
+import java.time.Instant;
+import java.time.temporal.ChronoUnit;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.regex.Pattern;
+import org.jspecify.annotations.Nullable;
+
+/** The copy of a received message that goes to one of our queues. */
+public final class MessageCopy {
+
+    private static final int ERROR_BYTES = 1024;
+    private static final int STACK_BYTES = 8 * 1024;
+
+    /**
+     * CC would route the copy to other queues as well. With x-death the broker may take it for a cycle and drop it. The
+     * counts belong to the queue that it came from.
+     */
+    private static final Pattern LEFT_BEHIND =
+            Pattern.compile("B?CC|x-death|x-(first|last)-death-.*|x-(delivery|acquired)-count");
+
+    private final BasicProperties original;
+    private final byte[] body;
+    private final Map<String, Object> headers;
+
+    public MessageCopy(BasicProperties original, byte[] body, History history) {
+        this.original = original;
+        this.body = body;
+        this.headers = sendersHeaders(original);
+        headers.put(History.QUEUE, history.queue());
+        headers.put(History.ATTEMPTS, history.attempts());
+        headers.put(History.EXCHANGE, history.exchange());
+        headers.put(History.ROUTING_KEY, history.routingKey());
+    }
+
+    static Map<String, Object> sendersHeaders(BasicProperties properties) {
+        Map<String, Object> own = new HashMap<>(Headers.of(properties));
+        own.keySet()
+                .removeIf(name -> History.HEADERS.contains(name)
+                        || LEFT_BEHIND.matcher(name).matches());
+        return own;
+    }
+
+    /** Adds those of the headers that it does not have. */
+    public MessageCopy with(Map<String, String> more) {
+        more.forEach(headers::putIfAbsent);
+        return this;
+    }
+
+    public MessageCopy after(Failure failure) {
+        if (failure.reason() != null) {
+            headers.put(History.REASON, failure.reason().label());
+        }
+        headers.put(History.ERROR, Text.cut(failure.error(), ERROR_BYTES));
+        headers.put(
+                History.FAILED_AT, Instant.now().truncatedTo(ChronoUnit.MILLIS).toString());
+        Throwable exception = failure.exception();
+        if (exception != null) {
+            StringWriter stack = new StringWriter();
+            exception.printStackTrace(new PrintWriter(stack));
+            headers.put(History.EXCEPTION, exception.getClass().getName());
+            headers.put(History.STACK, Text.cut(stack.toString(), STACK_BYTES));
+        }
+        return this;
+    }
+
+    /** The copy with all of the sender's headers, or null if they leave no room in a frame for ours. */
+    public @Nullable OutboundMessage whole(String queue) {
+        OutboundMessage copy = encode(queue, properties());
+        if (copy == null) {
+            headers.remove(History.STACK);
+            copy = encode(queue, properties());
+        }
+        return copy;
+    }
+
+    /** The whole copy if it fits a frame, and otherwise a trimmed one. */
+    public OutboundMessage fitted(String queue) {
+        OutboundMessage whole = whole(queue);
+        return whole != null ? whole : trimmed(queue);
+    }
+
+    /** The copy without the sender's largest headers, as many as must go. Its error says which. */
+    OutboundMessage trimmed(String queue) {
+        List<String> dropped = new ArrayList<>();
+        Map<String, Integer> sizes = new HashMap<>();
+        headers.keySet().stream()
+                .filter(name -> !History.HEADERS.contains(name))
+                .forEach(name -> sizes.put(name, size(name)));
+        // Ours and the other properties take under 8 KiB.
+        long excess = sizes.values().stream().mapToLong(size -> size).sum()
+                - (OutboundMessage.MAX_PROPERTIES_BYTES - 8 * 1024);
+        for (var header : sizes.entrySet().stream()
+                .sorted(Map.Entry.<String, Integer>comparingByValue().reversed())
+                .toList()) {
+            if (excess > 0) {
+                excess -= header.getValue();
+                headers.remove(header.getKey());
+                dropped.add(header.getKey());
+            }
+        }
+        headers.remove(History.STACK);
+        headers.put(
+                History.ERROR,
+                Text.cut(
+                        "Headers dropped to fit a frame: " + Text.cut(dropped.toString(), 256) + ". "
+                                + headers.getOrDefault(History.ERROR, ""),
+                        ERROR_BYTES));
+        return new OutboundMessage("", queue, properties(), body, OutboundMessage.Routing.REQUIRED);
+    }
+
+    private int size(String header) {
+        try {
+            return OutboundMessage.encodedSize(new BasicProperties.Builder()
+                    .headers(Collections.singletonMap(header, headers.get(header)))
+                    .build());
+        } catch (IOException | RuntimeException e) {
+            return Integer.MAX_VALUE;
+        }
+    }
+
+    /** An expiration would drop the copy, and the broker refuses another user's id. */
+    private BasicProperties properties() {
+        return new BasicProperties(
+                cut(original.getContentType()),
+                cut(original.getContentEncoding()),
+                headers,
+                OutboundMessage.PERSISTENT,
+                original.getPriority(),
+                cut(original.getCorrelationId()),
+                cut(original.getReplyTo()),
+                null,
+                cut(original.getMessageId()),
+                original.getTimestamp(),
+                cut(original.getType()),
+                null,
+                cut(original.getAppId()),
+                cut(original.getClusterId()));
+    }
+
+    /** The client reads binary as text with replacement characters, which can outgrow the field. */
+    private static @Nullable String cut(@Nullable String value) {
+        return value == null ? null : Text.cut(value, OutboundMessage.MAX_NAME_BYTES);
+    }
+
+    private @Nullable OutboundMessage encode(String queue, BasicProperties properties) {
+        try {
+            return new OutboundMessage("", queue, properties, body, OutboundMessage.Routing.REQUIRED);
+        } catch (RefusedException e) {
+            return null;
+        }
+    }
+}

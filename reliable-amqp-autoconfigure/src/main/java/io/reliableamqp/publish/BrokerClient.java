@@ -1,0 +1,111 @@
+package io.reliableamqp.publish;
+
+import static java.util.Objects.requireNonNullElse;
+
+import io.reliableamqp.broker.Declaration;
+import io.reliableamqp.broker.Declarer;
+import io.reliableamqp.broker.ManagedConnection;
+import io.reliableamqp.broker.Sockets;
+import io.reliableamqp.broker.TopologyReconciler;
+import io.reliableamqp.support.DaemonThread;
+import io.reliableamqp.support.Scheduler;
+import io.reliableamqp.support.Wait;
+import java.time.Duration;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.function.Consumer;
+import org.springframework.amqp.rabbit.connection.ConnectionFactory;
+
+/** All that is kept per connection factory: its two connections, its topology, its publisher and their threads. */
+public final class BrokerClient implements AutoCloseable {
+
+    private static final Duration ANSWER_TIME = Duration.ofSeconds(2);
+
+    private final Scheduler timer = Scheduler.daemon("timer");
+    private final Scheduler acks = Scheduler.daemon("acks");
+
+    /** While the broker is down no connection thread exists, and an application that only listens would exit. */
+    private final Scheduler control = Scheduler.keepingAlive("control");
+
+    private final Sockets sockets;
+    private final ManagedConnection consuming;
+    private final ManagedConnection publishing;
+    private final Declarer declarer;
+    private final TopologyReconciler reconciler;
+    private final Publisher publisher;
+    private final PublisherHealth health;
+
+    public BrokerClient(
+            ConnectionFactory factory, Duration timeout, boolean verifyOnly, Consumer<Declaration> created) {
+        // An alarm stops the broker from reading a connection that publishes, its acks included.
+        ConnectionFactory forPublishing = requireNonNullElse(factory.getPublisherConnectionFactory(), factory);
+        sockets = new Sockets(factory, forPublishing);
+        consuming = new ManagedConnection("Receiving", factory, sockets);
+        publishing = new ManagedConnection("Sending", forPublishing, sockets);
+        declarer = new Declarer(consuming, control, verifyOnly, created);
+        reconciler = new TopologyReconciler(declarer, control);
+        publisher = new Publisher(publishing, timeout, reconciler, timer);
+        health = new PublisherHealth(publisher, publishing, timeout);
+    }
+
+    public ManagedConnection consuming() {
+        return consuming;
+    }
+
+    public ManagedConnection publishing() {
+        return publishing;
+    }
+
+    public Declarer declarer() {
+        return declarer;
+    }
+
+    public TopologyReconciler reconciler() {
+        return reconciler;
+    }
+
+    public Publisher publisher() {
+        return publisher;
+    }
+
+    public PublisherHealth health() {
+        return health;
+    }
+
+    /** For tasks that never block. */
+    public Scheduler timer() {
+        return timer;
+    }
+
+    /** For tasks that write acks to the consuming connection. */
+    public Scheduler acks() {
+        return acks;
+    }
+
+    /** For tasks that wait for the broker's answer on the consuming connection. */
+    public Scheduler control() {
+        return control;
+    }
+
+    /**
+     * Lets unconfirmed sends finish. Then, if the broker does not answer, cuts the sockets, so that the connection
+     * factory does not hang when it closes them. It can be used again afterwards.
+     */
+    public void quiesce(Duration limit) {
+        Wait.until(() -> health.unconfirmed() == 0, limit);
+        CompletableFuture<Boolean> answered = CompletableFuture.supplyAsync(
+                () -> publishing.canClose() && consuming.canClose(), task -> DaemonThread.run("close", task));
+        if (!Wait.finished(answered, ANSWER_TIME) || !answered.join()) {
+            // Nothing may start to connect again in the moment before the factory closes.
+            publishing.rest(ANSWER_TIME);
+            consuming.rest(ANSWER_TIME);
+            sockets.severAll();
+        }
+    }
+
+    @Override
+    public void close() {
+        publisher.close();
+        List.of(timer, acks, control).forEach(Scheduler::close);
+    }
+}

@@ -1,0 +1,81 @@
+package io.reliableamqp.publish;
+
+import static java.util.Objects.requireNonNull;
+
+import io.reliableamqp.PublishException;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.atomic.AtomicReference;
+import java.util.function.Consumer;
+import java.util.function.Function;
+import java.util.function.Predicate;
+import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One message, or the messages of one transaction, on the way to a single outcome. Any thread may end it; the other
+ * fields belong to whichever of the writer, the reader and a timer has it at the time.
+ */
+final class PendingSend {
+
+    final boolean transactional;
+    final long began;
+    final CompletableFuture<List<OutboundMessage>> outcome = new CompletableFuture<>();
+
+    /** Those that came back in the current attempt. */
+    List<OutboundMessage> returned = List.of();
+
+    /** Those that no queue took and none had to. */
+    List<OutboundMessage> tolerated = List.of();
+
+    /** Those whose route has been declared again already. */
+    List<OutboundMessage> repaired = List.of();
+
+    int nacks;
+
+    private final Consumer<PendingSend> ended;
+    private final AtomicReference<List<OutboundMessage>> remaining;
+
+    PendingSend(List<OutboundMessage> messages, boolean transactional, long began, Consumer<PendingSend> ended) {
+        this.remaining = new AtomicReference<>(messages);
+        this.transactional = transactional;
+        this.began = began;
+        this.ended = ended;
+    }
+
+    /** Empty once it has ended, so that whatever still refers to it keeps no body in memory. */
+    List<OutboundMessage> remaining() {
+        return requireNonNull(remaining.get());
+    }
+
+    void keepOnly(Predicate<OutboundMessage> kept) {
+        remaining.updateAndGet(messages -> messages.stream().filter(kept).toList());
+    }
+
+    void succeed() {
+        if (end() != null) {
+            outcome.complete(tolerated);
+        }
+    }
+
+    void fail(Function<OutboundMessage, PublishException> failure) {
+        OutboundMessage first = end();
+        if (first != null) {
+            outcome.completeExceptionally(failure.apply(first));
+        }
+    }
+
+    private @Nullable OutboundMessage end() {
+        List<OutboundMessage> messages = remaining.getAndSet(List.of());
+        if (messages.isEmpty()) {
+            return null;
+        }
+        // Room comes first: whoever waits for the outcome may send again.
+        ended.accept(this);
+        return messages.get(0);
+    }
+
+    static List<OutboundMessage> plus(List<OutboundMessage> first, List<OutboundMessage> second) {
+        return Stream.concat(first.stream(), second.stream()).toList();
+    }
+}

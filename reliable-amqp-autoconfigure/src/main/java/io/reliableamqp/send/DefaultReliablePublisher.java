@@ -1,0 +1,57 @@
+package io.reliableamqp.send;
+
+import com.rabbitmq.client.AMQP.BasicProperties;
+import io.reliableamqp.ReliablePublisher;
+import io.reliableamqp.convert.Conversion;
+import io.reliableamqp.publish.BrokerClient;
+import io.reliableamqp.send.SendRequest.Kind;
+import java.util.concurrent.CompletableFuture;
+import java.util.function.Supplier;
+import org.springframework.amqp.core.Message;
+import org.springframework.amqp.core.MessagePostProcessor;
+import org.springframework.amqp.rabbit.support.DefaultMessagePropertiesConverter;
+import org.springframework.amqp.rabbit.support.MessagePropertiesConverter;
+import org.springframework.util.function.SingletonSupplier;
+
+/** {@link ReliablePublisher} for one broker and one converter. Listeners send their replies through it too. */
+public final class DefaultReliablePublisher implements ReliablePublisher {
+
+    private static final MessagePropertiesConverter PROPERTIES = new DefaultMessagePropertiesConverter();
+
+    private final Supplier<BrokerClient> broker;
+    private final Supplier<Conversion> conversion;
+    private final SendPath path;
+
+    public DefaultReliablePublisher(Supplier<BrokerClient> broker, Supplier<Conversion> conversion, SendPath path) {
+        this.broker = SingletonSupplier.of(broker);
+        this.conversion = SingletonSupplier.of(conversion);
+        this.path = path;
+    }
+
+    @Override
+    public CompletableFuture<Void> publish(
+            String exchange, String routingKey, Object payload, MessagePostProcessor postProcessor) {
+        return send(exchange, routingKey, convert(exchange, routingKey, payload, postProcessor), Kind.USUAL);
+    }
+
+    @Override
+    public CompletableFuture<Void> publishNow(
+            String exchange, String routingKey, Object payload, MessagePostProcessor postProcessor) {
+        return send(exchange, routingKey, convert(exchange, routingKey, payload, postProcessor), Kind.IMMEDIATE);
+    }
+
+    /** Sends a listener's reply, which a transaction may hold. */
+    public CompletableFuture<Void> reply(String exchange, String routingKey, Message reply, boolean requested) {
+        return send(exchange, routingKey, reply, requested ? Kind.ANSWER : Kind.USUAL);
+    }
+
+    private Message convert(String exchange, String routingKey, Object payload, MessagePostProcessor postProcessor) {
+        return postProcessor.postProcessMessage(conversion.get().write(payload), null, exchange, routingKey);
+    }
+
+    private CompletableFuture<Void> send(String exchange, String routingKey, Message message, Kind kind) {
+        BasicProperties properties = PROPERTIES.fromMessageProperties(message.getMessageProperties(), "UTF-8");
+        return path.sendWithoutWaiting(
+                broker.get(), new SendRequest(exchange, routingKey, properties, message.getBody(), kind));
+    }
+}

@@ -1,0 +1,20 @@
+package io.reliableamqp.send;
+
+import com.rabbitmq.client.AMQP.BasicProperties;
+
+/** A send as the application made it. */
+@SuppressWarnings("ArrayRecordComponent")
+record SendRequest(String exchange, String routingKey, BasicProperties properties, byte[] body, Kind kind) {
+    enum Kind {
+        /** A queue must take it, and an open transaction holds it for the commit. */
+        USUAL,
+        /** No transaction holds it. */
+        IMMEDIATE,
+        /** Its requester may have gone away, so no queue need take it. */
+        ANSWER
+    }
+
+    boolean isHoldable() {
+        return kind != Kind.IMMEDIATE;
+    }
+}

@@ -1,5 +1,0 @@
-/** What is declared on the broker, and when. */
-@NullMarked
-package io.reliableamqp.topology;
-
-import org.jspecify.annotations.NullMarked;
