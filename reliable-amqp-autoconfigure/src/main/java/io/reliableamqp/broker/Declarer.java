@@ -111,6 +111,14 @@ public final class Declarer {
         }
     }
 
+    /**
+     * The broker's refusal for an existing queue or exchange that differs from ours, which names only the first
+     * difference. Empty if it is known to be equal, and null if that is unknown.
+     */
+    public @Nullable String difference(Declaration declaration) {
+        return differences.of(declaration);
+    }
+
     /** Whether the broker said that the existing queue or exchange differs from ours in this, such as {@code type}. */
     public boolean differsIn(Declaration declaration, String property) {
         return differences.differsIn(declaration, property);

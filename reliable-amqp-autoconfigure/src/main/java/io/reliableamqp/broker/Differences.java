@@ -32,6 +32,11 @@ final class Differences {
         refusals.put(ours, "");
     }
 
+    @Nullable
+    String of(Declaration ours) {
+        return refusals.get(ours);
+    }
+
     boolean hasNone(Declaration ours) {
         return "".equals(refusals.get(ours));
     }

@@ -109,6 +109,12 @@ public final class ManagedConnection {
         return sockets.of(opened);
     }
 
+    /** The largest frame that the last connection negotiated; unlimited before the first. */
+    public int frameMax() {
+        Connection last = connection;
+        return last == null || last.getFrameMax() == 0 ? Integer.MAX_VALUE : last.getFrameMax();
+    }
+
     public @Nullable Outage outage() {
         return outage;
     }

@@ -56,7 +56,8 @@ public final class DeadLetterQueues implements DeadLetters {
     @Override
     public int replay(String listenerId, Selection selection) {
         Place place = places.apply(listenerId);
-        return scan(place, selection, letter -> place.broker().publisher().publish(letter.replay()));
+        BrokerClient broker = place.broker();
+        return scan(place, selection, letter -> broker.publisher().publish(letter.replay(broker.maxPropertiesBytes())));
     }
 
     @Override

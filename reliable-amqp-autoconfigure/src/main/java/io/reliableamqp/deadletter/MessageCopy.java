@@ -1,7 +1,6 @@
 package io.reliableamqp.deadletter;
 
 import com.rabbitmq.client.AMQP.BasicProperties;
-import io.reliableamqp.RefusedException;
 import io.reliableamqp.publish.OutboundMessage;
 import io.reliableamqp.support.Headers;
 import io.reliableamqp.support.Text;
@@ -12,6 +11,7 @@ import java.time.Instant;
 import java.time.temporal.ChronoUnit;
 import java.util.ArrayList;
 import java.util.Collections;
+import java.util.Comparator;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -23,19 +23,23 @@ public final class MessageCopy {
 
     private static final int ERROR_BYTES = 1024;
     private static final int STACK_BYTES = 8 * 1024;
+    private static final int DROPPED_NOTE_BYTES = 512;
 
     /**
      * CC would route the copy to other queues as well. With x-death the broker may take it for a cycle and drop it. The
      * counts belong to the queue that it came from.
      */
-    private static final Pattern LEFT_BEHIND =
+    private static final Pattern NOT_COPIED =
             Pattern.compile("B?CC|x-death|x-(first|last)-death-.*|x-(delivery|acquired)-count");
 
     private final BasicProperties original;
     private final byte[] body;
     private final Map<String, Object> headers;
+    private final int maxPropertiesBytes;
 
-    public MessageCopy(BasicProperties original, byte[] body, History history) {
+    /** @param maxPropertiesBytes the room for properties and headers in a frame of the connection that sends it */
+    public MessageCopy(BasicProperties original, byte[] body, History history, int maxPropertiesBytes) {
+        this.maxPropertiesBytes = maxPropertiesBytes;
         this.original = original;
         this.body = body;
         this.headers = sendersHeaders(original);
@@ -49,7 +53,7 @@ public final class MessageCopy {
         Map<String, Object> own = new HashMap<>(Headers.of(properties));
         own.keySet()
                 .removeIf(name -> History.HEADERS.contains(name)
-                        || LEFT_BEHIND.matcher(name).matches());
+                        || NOT_COPIED.matcher(name).matches());
         return own;
     }
 
@@ -78,12 +82,8 @@ public final class MessageCopy {
 
     /** The copy with all of the sender's headers, or null if they leave no room in a frame for ours. */
     public @Nullable OutboundMessage whole(String queue) {
-        OutboundMessage copy = encode(queue, properties());
-        if (copy == null) {
-            headers.remove(History.STACK);
-            copy = encode(queue, properties());
-        }
-        return copy;
+        shortenToFit(History.STACK);
+        return excessBytes() > 0 ? null : message(queue);
     }
 
     /** The whole copy if it fits a frame, and otherwise a trimmed one. */
@@ -94,38 +94,57 @@ public final class MessageCopy {
 
     /** The copy without the sender's largest headers, as many as must go. Its error says which. */
     OutboundMessage trimmed(String queue) {
-        List<String> dropped = new ArrayList<>();
-        Map<String, Integer> sizes = new HashMap<>();
+        headers.remove(History.STACK);
+        Map<String, Long> sizes = new HashMap<>();
         headers.keySet().stream()
                 .filter(name -> !History.HEADERS.contains(name))
-                .forEach(name -> sizes.put(name, size(name)));
-        // Ours and the other properties take under 8 KiB.
-        long excess = sizes.values().stream().mapToLong(size -> size).sum()
-                - (OutboundMessage.MAX_PROPERTIES_BYTES - 8 * 1024);
-        for (var header : sizes.entrySet().stream()
-                .sorted(Map.Entry.<String, Integer>comparingByValue().reversed())
-                .toList()) {
+                .forEach(
+                        name -> sizes.put(name, encodedSize(withOnlyHeader(name)) - encodedSize(withOnlyHeader(null))));
+        List<String> largestFirst = sizes.keySet().stream()
+                .sorted(Comparator.<String, Long>comparing(sizes::get).reversed())
+                .toList();
+        Map<String, Object> senders = new HashMap<>(headers);
+        headers.keySet().removeAll(sizes.keySet());
+        long excess = excessBytes()
+                + DROPPED_NOTE_BYTES
+                + sizes.values().stream().mapToLong(size -> size).sum();
+        List<String> dropped = new ArrayList<>();
+        for (String name : largestFirst) {
             if (excess > 0) {
-                excess -= header.getValue();
-                headers.remove(header.getKey());
-                dropped.add(header.getKey());
+                excess -= sizes.getOrDefault(name, 0L);
+                dropped.add(name);
+            } else {
+                headers.put(name, senders.get(name));
             }
         }
-        headers.remove(History.STACK);
-        headers.put(
-                History.ERROR,
-                Text.cut(
-                        "Headers dropped to fit a frame: " + Text.cut(dropped.toString(), 256) + ". "
-                                + headers.getOrDefault(History.ERROR, ""),
-                        ERROR_BYTES));
-        return new OutboundMessage("", queue, properties(), body, OutboundMessage.Routing.REQUIRED);
+        String note = Text.cut("Headers dropped to fit a frame: " + dropped, DROPPED_NOTE_BYTES / 2);
+        headers.put(History.ERROR, Text.cut(note + ". " + headers.getOrDefault(History.ERROR, ""), ERROR_BYTES));
+        shortenToFit(History.ERROR);
+        return message(queue);
     }
 
-    private int size(String header) {
+    /** Cuts the end off one of our text headers, and removes it if that is not enough. */
+    private void shortenToFit(String header) {
+        long excess = excessBytes();
+        if (excess > 0 && headers.remove(header) instanceof String text && Text.byteLength(text) > excess) {
+            headers.put(header, Text.cut(text, (int) (Text.byteLength(text) - excess)));
+        }
+    }
+
+    private long excessBytes() {
+        return encodedSize(properties()) - maxPropertiesBytes;
+    }
+
+    private BasicProperties withOnlyHeader(@Nullable String name) {
+        return new BasicProperties.Builder()
+                .headers(name == null ? Map.of() : Collections.singletonMap(name, headers.get(name)))
+                .build();
+    }
+
+    /** What cannot be encoded counts as too large for any frame. */
+    private static long encodedSize(BasicProperties properties) {
         try {
-            return OutboundMessage.encodedSize(new BasicProperties.Builder()
-                    .headers(Collections.singletonMap(header, headers.get(header)))
-                    .build());
+            return OutboundMessage.encodedSize(properties);
         } catch (IOException | RuntimeException e) {
             return Integer.MAX_VALUE;
         }
@@ -155,11 +174,7 @@ public final class MessageCopy {
         return value == null ? null : Text.cut(value, OutboundMessage.MAX_NAME_BYTES);
     }
 
-    private @Nullable OutboundMessage encode(String queue, BasicProperties properties) {
-        try {
-            return new OutboundMessage("", queue, properties, body, OutboundMessage.Routing.REQUIRED);
-        } catch (RefusedException e) {
-            return null;
-        }
+    private OutboundMessage message(String queue) {
+        return new OutboundMessage("", queue, properties(), body, OutboundMessage.Routing.REQUIRED);
     }
 }

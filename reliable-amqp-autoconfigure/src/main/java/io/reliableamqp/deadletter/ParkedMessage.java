@@ -101,13 +101,14 @@ final class ParkedMessage {
         return "sha256:" + HexFormat.of().formatHex(Sha256.of(sent.getBytes(UTF_8), delivery.getBody()), 0, 12);
     }
 
-    OutboundMessage replay() {
-        return new MessageCopy(properties, delivery.getBody(), history.withAttempts(0)).fitted(history.queue());
+    OutboundMessage replay(int maxPropertiesBytes) {
+        return new MessageCopy(properties, delivery.getBody(), history.withAttempts(0), maxPropertiesBytes)
+                .fitted(history.queue());
     }
 
     /** The same dead letter, never delivered yet. */
-    OutboundMessage renewal(String queue) {
-        return new MessageCopy(properties, delivery.getBody(), history)
+    OutboundMessage renewal(String queue, int maxPropertiesBytes) {
+        return new MessageCopy(properties, delivery.getBody(), history, maxPropertiesBytes)
                 .with(failure)
                 .fitted(queue);
     }

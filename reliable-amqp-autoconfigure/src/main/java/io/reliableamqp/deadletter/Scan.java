@@ -161,7 +161,7 @@ final class Scan {
         }
         if (rotating || letter.isWorn()) {
             rotating = mayRotate;
-            OutboundMessage renewal = letter.renewal(queue);
+            OutboundMessage renewal = letter.renewal(queue, broker.maxPropertiesBytes());
             removals.add(new Removal(letter.tag(), broker.publisher().publish(renewal), renewal));
         } else {
             kept++;

@@ -67,7 +67,8 @@ final class Delivery {
     }
 
     MessageCopy copy() {
-        return new MessageCopy(properties, body, history);
+        return new MessageCopy(
+                properties, body, history, source.listener.broker().maxPropertiesBytes());
     }
 
     String id() {

@@ -19,7 +19,7 @@ final class Subscription extends DefaultConsumer {
 
     private static final Duration SLOW = Duration.ofSeconds(1);
 
-    private final Listener listener;
+    final Listener listener;
     private final String queue;
     private final Acks acks;
     private final Quarantine quarantine;

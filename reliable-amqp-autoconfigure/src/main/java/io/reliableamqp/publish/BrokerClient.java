@@ -72,6 +72,12 @@ public final class BrokerClient implements AutoCloseable {
         return health;
     }
 
+    /** The room for one message's properties and headers in the frames that were negotiated. Never blocks. */
+    public int maxPropertiesBytes() {
+        int frameBytes = Math.min(publishing.frameMax(), consuming.frameMax());
+        return Math.min(frameBytes - OutboundMessage.BROKER_HEADERS_BYTES, OutboundMessage.MAX_PROPERTIES_BYTES);
+    }
+
     /** For tasks that never block. */
     public Scheduler timer() {
         return timer;

@@ -11,8 +11,11 @@ import org.jspecify.annotations.Nullable;
 /** A message that is known to be encodable. Creating any other throws {@link RefusedException}. */
 public final class OutboundMessage {
 
-    /** One frame, less room for the headers that the broker adds on the way. */
-    public static final int MAX_PROPERTIES_BYTES = 126 * 1024;
+    /** Kept free in a frame for the headers that the broker adds on the way, such as x-death. */
+    static final int BROKER_HEADERS_BYTES = 2 * 1024;
+
+    /** What fits in a frame of RabbitMQ's default size. */
+    public static final int MAX_PROPERTIES_BYTES = 128 * 1024 - BROKER_HEADERS_BYTES;
 
     public static final int MAX_NAME_BYTES = 255;
 

@@ -55,12 +55,17 @@ public final class Publisher {
 
     /** Sends on a confirm channel. Blocks only while too much is unconfirmed. */
     public CompletableFuture<List<OutboundMessage>> publish(OutboundMessage message) {
-        return measured(List.of(message), false);
+        return measured(List.of(message), false, timeout);
+    }
+
+    /** Like {@link #publish}, but never blocks: while too much is unconfirmed, it fails at once and sends nothing. */
+    public CompletableFuture<List<OutboundMessage>> tryPublish(OutboundMessage message) {
+        return measured(List.of(message), false, Duration.ZERO);
     }
 
     /** Sends in one transaction of the broker. Blocks only while too much is unconfirmed. */
     public CompletableFuture<List<OutboundMessage>> commit(List<OutboundMessage> messages) {
-        return measured(messages, true);
+        return measured(messages, true, timeout);
     }
 
     /** The meter is told of each message's failure, or null, and how many nanoseconds it took. It must not block. */
@@ -69,9 +74,10 @@ public final class Publisher {
     }
 
     @SuppressWarnings("FutureReturnValueIgnored")
-    private CompletableFuture<List<OutboundMessage>> measured(List<OutboundMessage> messages, boolean transactional) {
+    private CompletableFuture<List<OutboundMessage>> measured(
+            List<OutboundMessage> messages, boolean transactional, Duration wait) {
         long began = System.nanoTime();
-        CompletableFuture<List<OutboundMessage>> outcome = submit(messages, transactional, began);
+        CompletableFuture<List<OutboundMessage>> outcome = submit(messages, transactional, began, wait);
         ObjLongConsumer<@Nullable Throwable> told = meter;
         if (told != null) {
             int count = messages.size();
@@ -86,13 +92,18 @@ public final class Publisher {
     }
 
     /** Unseen by the meter. */
-    CompletableFuture<List<OutboundMessage>> submit(List<OutboundMessage> messages, boolean transactional, long began) {
+    CompletableFuture<List<OutboundMessage>> submit(
+            List<OutboundMessage> messages, boolean transactional, long began, Duration wait) {
         Outage outage = link.outage();
         int weight = weigh(messages);
         try {
-            if ((outage != null && outage.hasLasted(timeout))
-                    || !room.tryAcquire(weight, timeout.toNanos(), NANOSECONDS)) {
+            if (outage != null && outage.hasLasted(timeout)) {
                 return CompletableFuture.failedFuture(timedOut(messages.get(0)));
+            }
+            if (!(wait.isZero() ? room.tryAcquire(weight) : room.tryAcquire(weight, wait.toNanos(), NANOSECONDS))) {
+                OutboundMessage first = messages.get(0);
+                return CompletableFuture.failedFuture(
+                        wait.isZero() ? first.unconfirmed("too many sends are unconfirmed.", null) : timedOut(first));
             }
         } catch (InterruptedException e) {
             Thread.currentThread().interrupt();

@@ -37,7 +37,7 @@ public final class PublisherHealth {
         if (mayProbe && publisher.open().isEmpty()) {
             // A user without the right to the default exchange is refused, and the broker logs each refusal.
             probing = publisher
-                    .submit(List.of(PROBE), false, System.nanoTime())
+                    .submit(List.of(PROBE), false, System.nanoTime(), Duration.ZERO)
                     .handle((returned, failure) -> mayProbe = !(failure instanceof RefusedException));
         }
         return probing;

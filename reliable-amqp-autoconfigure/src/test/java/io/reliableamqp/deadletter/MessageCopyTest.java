@@ -18,13 +18,14 @@ class MessageCopyTest {
     static final Envelope FROM_RETRY_QUEUE = new Envelope(1, false, "", "orders");
 
     @Test
-    void anyCopyFitsAFrameAndReadsBackAsItsHistory() {
+    void anyCopyFitsAFrameAndReadsBackAsItsHistory() throws IOException {
         for (long seed = 0; seed < 200; seed++) {
             Random random = new Random(seed);
             Map<String, Object> headers =
                     new HashMap<>(Map.of("CC", List.of("other"), "x-death", List.of(), "x-last-death-queue", "q"));
+            int frame = List.of(4096, 8192, 131_072, 131_072).get(random.nextInt(4));
             int count = 1 + random.nextInt(300);
-            int each = random.nextInt(131_000) / count;
+            int each = random.nextInt(frame - 72) / count;
             IntStream.range(0, count).forEach(i -> headers.put("h" + i, "v".repeat(each)));
             BasicProperties original = new BasicProperties.Builder()
                     .headers(headers)
@@ -34,12 +35,13 @@ class MessageCopyTest {
                     .type("\uFFFD".repeat(255))
                     .build();
             History history = new History("orders", random.nextInt(100), "ä".repeat(random.nextInt(120)), "key" + seed);
-            MessageCopy copy = new MessageCopy(original, new byte[1], history)
+            MessageCopy copy = new MessageCopy(original, new byte[1], history, frame - 2048)
                     .after(Failure.of(Reason.EXHAUSTED, new IOException("𝄞".repeat(random.nextInt(50_000)))));
 
             OutboundMessage whole = copy.whole("orders.dlq");
             BasicProperties copied = (whole != null ? whole : copy.trimmed("orders.dlq")).properties();
 
+            assertThat(OutboundMessage.encodedSize(copied)).as("seed %d", seed).isLessThanOrEqualTo(frame - 2048);
             assertThat(History.of("orders", FROM_RETRY_QUEUE, copied))
                     .as("seed %d", seed)
                     .isEqualTo(history);
