@@ -75,20 +75,12 @@ public final class Listeners implements SmartInitializingSingleton, SmartLifecyc
     @Override
     public void afterSingletonsInstantiated() {
         List<ListenerDefinition> definitions = ListenerDefinition.findAll(beans, properties);
-        UnknownKeys.refuseNames(
-                "reliable-amqp.listeners",
-                "listener",
-                properties.listeners().keySet(),
+        NamesInSettings.check(
+                properties,
+                beans,
                 definitions.stream()
                         .map(definition -> definition.settings().id())
-                        .toList(),
-                ListenerDefinition::names);
-        UnknownKeys.refuseNames(
-                "reliable-amqp.publisher.exclude-templates",
-                "RabbitTemplate bean",
-                properties.publisher().excludeTemplates(),
-                List.of(beans.getBeanNamesForType(RabbitTemplate.class)),
-                String::equals);
+                        .toList());
         // The registry counts as running once one of ours runs, and Spring would then not start its plain listeners.
         for (String registry : beans.getBeanNamesForType(RabbitListenerEndpointRegistry.class)) {
             beans.registerDependentBean(registry, BEAN_NAME);

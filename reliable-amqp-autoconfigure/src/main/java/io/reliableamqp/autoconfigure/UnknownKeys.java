@@ -1,10 +1,8 @@
 package io.reliableamqp.autoconfigure;
 
 import io.reliableamqp.support.SetupException;
-import java.util.Collection;
 import java.util.List;
 import java.util.Map;
-import java.util.function.BiPredicate;
 import org.springframework.boot.context.properties.source.ConfigurationProperty;
 import org.springframework.boot.context.properties.source.ConfigurationPropertyName;
 import org.springframework.boot.context.properties.source.ConfigurationPropertySource;
@@ -60,17 +58,5 @@ final class UnknownKeys {
                 || SettingNames.inside(type).entrySet().stream()
                         .anyMatch(each -> Spelling.uniform(each.getKey()).equals(element)
                                 && isKnown(source, key, index + 1, each.getValue()));
-    }
-
-    /** For a setting whose keys or values name things of the application. */
-    static void refuseNames(
-            String key, String kind, Collection<String> given, List<String> known, BiPredicate<String, String> same) {
-        for (String name : given) {
-            if (known.stream().noneMatch(each -> same.test(name, each))) {
-                throw new SetupException(
-                        key + " names '" + name + "', and there is no such " + kind + ".",
-                        known.isEmpty() ? "Remove it." : "Did you mean '" + Spelling.nearest(name, known) + "'?");
-            }
-        }
     }
 }
