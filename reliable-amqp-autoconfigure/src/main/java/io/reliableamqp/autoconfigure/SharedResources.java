@@ -156,5 +156,6 @@ public final class SharedResources implements SmartInitializingSingleton, SmartL
         stop();
         brokers.all().forEach(BrokerClient::close);
         threads.close();
+        sendPath.close();
     }
 }

@@ -2,6 +2,7 @@ package io.reliableamqp.listen;
 
 import io.reliableamqp.deadletter.Failure;
 import io.reliableamqp.deadletter.Reason;
+import io.reliableamqp.send.HandlerSends;
 import io.reliableamqp.support.SerialExecutor;
 import io.reliableamqp.support.Tracing;
 import java.util.ArrayList;
@@ -82,11 +83,13 @@ final class Pipeline {
         // A batch belongs to no one sender's trace.
         Incoming first = messages.get(0);
         first.trace = tools.tracing().attempt(settings.id(), messages.size() == 1 ? first.delivery.properties : null);
-        Attempt attempt = new Attempt(provisional, (ended, verdict) -> settle(messages, ended, verdict));
+        HandlerSends sends = HandlerSends.begin();
+        Attempt attempt = new Attempt(provisional, (ended, verdict) -> settleAfter(sends, messages, ended, verdict));
         attempts.watch(attempt);
         CompletableFuture<?> result;
-        try (Tracing.Scope scope = first.trace.enter()) {
-            result = transactions.run(messages, attempt);
+        try (sends;
+                Tracing.Scope scope = first.trace.enter()) {
+            result = transactions.run(messages, attempt, sends);
         } catch (Throwable e) {
             result = CompletableFuture.failedFuture(e);
         }
@@ -128,6 +131,20 @@ final class Pipeline {
                     settings.id(),
                     cause.getClass().getName());
         }
+    }
+
+    /** An ack waits for the sends that the handler began, and becomes a failure if one that it ignored has failed. */
+    @SuppressWarnings("FutureReturnValueIgnored")
+    private void settleAfter(HandlerSends sends, List<Incoming> messages, Attempt attempt, Attempt.Verdict verdict) {
+        if (!verdict.equals(Attempt.Verdict.HANDLED)) {
+            settle(messages, attempt, verdict);
+            return;
+        }
+        sends.ended()
+                .whenComplete((ended, failure) -> settle(
+                        messages,
+                        attempt,
+                        failure == null ? verdict : Attempt.Verdict.failed(Failure.of(null, failure))));
     }
 
     private void settle(List<Incoming> messages, Attempt attempt, Attempt.Verdict verdict) {

@@ -1,6 +1,7 @@
 package io.reliableamqp.listen;
 
 import io.reliableamqp.publish.Publisher;
+import io.reliableamqp.send.HandlerSends;
 import io.reliableamqp.send.HeldSends;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
@@ -23,12 +24,14 @@ final class Transactions {
         this.inbox = tools.inbox();
     }
 
-    CompletableFuture<?> run(List<Incoming> messages, Attempt attempt) throws Exception {
+    CompletableFuture<?> run(List<Incoming> messages, Attempt attempt, HandlerSends sends) throws Exception {
         if (inbox == null) {
             return committingSends(messages, attempt);
         }
         boolean fresh = inbox.runOnce(settings.id(), messages.get(0).idempotencyKey(), () -> {
             Publisher.await(committingSends(messages, attempt));
+            // Once the inbox has its record, a retry for a failed send would be taken for a duplicate.
+            Publisher.await(sends.ended());
             if (method.acknowledges() && !attempt.hasVerdict()) {
                 throw new IllegalStateException("An idempotent listener must use its Acknowledgment before it returns");
             }

@@ -42,7 +42,7 @@ public final class DefaultReliablePublisher implements ReliablePublisher {
 
     /** Sends a listener's reply, which a transaction may hold. */
     public CompletableFuture<Void> reply(String exchange, String routingKey, Message reply, boolean requested) {
-        return send(exchange, routingKey, reply, requested ? Kind.ANSWER : Kind.USUAL);
+        return path.reply(broker.get(), request(exchange, routingKey, reply, requested ? Kind.ANSWER : Kind.USUAL));
     }
 
     private Message convert(String exchange, String routingKey, Object payload, MessagePostProcessor postProcessor) {
@@ -50,8 +50,11 @@ public final class DefaultReliablePublisher implements ReliablePublisher {
     }
 
     private CompletableFuture<Void> send(String exchange, String routingKey, Message message, Kind kind) {
+        return path.sendWithoutWaiting(broker.get(), request(exchange, routingKey, message, kind));
+    }
+
+    private static SendRequest request(String exchange, String routingKey, Message message, Kind kind) {
         BasicProperties properties = PROPERTIES.fromMessageProperties(message.getMessageProperties(), "UTF-8");
-        return path.sendWithoutWaiting(
-                broker.get(), new SendRequest(exchange, routingKey, properties, message.getBody(), kind));
+        return new SendRequest(exchange, routingKey, properties, message.getBody(), kind);
     }
 }

@@ -7,65 +7,102 @@ import io.reliableamqp.publish.Publisher;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
+import org.jspecify.annotations.Nullable;
 
 /**
  * The path of every send that the application makes. The rules make the message safe, a transaction holds it if one is
  * open, and otherwise it goes to its broker's {@link Publisher} at once.
  */
 public final class SendPath {
+    private static final CompletableFuture<?> HELD = CompletableFuture.completedFuture(null);
+
     private final SendRules rules;
     private final HeldSends held;
     private final Executor callbacks;
+    private final UnobservedFailures unobserved;
 
     /** @param callbacks completes the futures that the application holds */
     public SendPath(SendRules rules, HeldSends held, Executor callbacks) {
         this.rules = rules;
         this.held = held;
         this.callbacks = callbacks;
+        this.unobserved = new UnobservedFailures(callbacks);
     }
 
     /** Returns once it is held or confirmed, and otherwise throws a {@link PublishException}. */
-    void send(BrokerClient broker, SendRequest draft, boolean transactional, TemplateCallbacks template) {
-        PreparedSend parcel;
+    void send(BrokerClient broker, SendRequest request, boolean transactional, TemplateCallbacks template) {
+        PreparedSend send;
         try {
-            parcel = new PreparedSend(broker, rules.apply(draft), transactional || rules.transactional(), template);
+            send = new PreparedSend(broker, rules.apply(request), transactional || rules.transactional(), template);
         } catch (RefusedException e) {
             template.confirm(e);
             throw e;
         }
-        if (!draft.isHoldable() || !held.hold(parcel)) {
-            PreparedSend.sendAll(List.of(parcel));
+        if (!request.isHoldable() || !held.hold(send)) {
+            PreparedSend.sendAll(List.of(send));
         }
     }
 
-    /** The future completes once it is held or confirmed, and never on a thread of the connection. */
+    /**
+     * The future completes once the message is held or confirmed, and never on a thread of the connection. If the
+     * application ignores its failure, the running handler's attempt fails, or else the failure is logged.
+     */
     @SuppressWarnings("FutureReturnValueIgnored") // Both outcomes are passed on.
-    CompletableFuture<Void> sendWithoutWaiting(BrokerClient broker, SendRequest draft) {
-        PreparedSend parcel;
+    CompletableFuture<Void> sendWithoutWaiting(BrokerClient broker, SendRequest request) {
+        CompletableFuture<?> outcome = holdOrSubmit(broker, request);
+        if (outcome == HELD) {
+            return CompletableFuture.completedFuture(null);
+        }
+        SendFuture<Void> sent = new SendFuture<>();
+        HandlerSends handler = HandlerSends.enlist();
+        outcome.whenCompleteAsync(
+                (returned, failure) -> complete(sent, failure, handler), outcome.isDone() ? Runnable::run : callbacks);
+        return sent;
+    }
+
+    private void complete(SendFuture<Void> sent, @Nullable Throwable failure, @Nullable HandlerSends handler) {
+        if (handler != null && failure != null) {
+            handler.failed(sent, failure, unobserved, callbacks);
+        } else if (handler != null) {
+            handler.succeeded(sent);
+        } else if (failure != null) {
+            unobserved.watch(sent, failure);
+            sent.completeExceptionally(failure);
+        } else {
+            sent.complete(null);
+        }
+    }
+
+    /** As {@link #sendWithoutWaiting}, for a listener's reply, whose outcome the listener always takes. */
+    @SuppressWarnings("FutureReturnValueIgnored") // Both outcomes are passed on.
+    CompletableFuture<Void> reply(BrokerClient broker, SendRequest request) {
+        CompletableFuture<?> outcome = holdOrSubmit(broker, request);
+        CompletableFuture<Void> sent = new CompletableFuture<>();
+        outcome.whenCompleteAsync(
+                (returned, failure) -> {
+                    var unused = failure == null ? sent.complete(null) : sent.completeExceptionally(failure);
+                },
+                outcome.isDone() ? Runnable::run : callbacks);
+        return sent;
+    }
+
+    private CompletableFuture<?> holdOrSubmit(BrokerClient broker, SendRequest request) {
+        PreparedSend send;
         try {
-            parcel = new PreparedSend(broker, rules.apply(draft), rules.transactional(), null);
+            send = new PreparedSend(broker, rules.apply(request), rules.transactional(), null);
         } catch (RefusedException e) {
             // Nobody looks at the future of a held send, and its transaction must not commit without it.
-            if (draft.isHoldable() && held.isHolding()) {
+            if (request.isHoldable() && held.isHolding()) {
                 throw e;
             }
             return CompletableFuture.failedFuture(e);
         }
-        if (draft.isHoldable() && held.hold(parcel)) {
-            return CompletableFuture.completedFuture(null);
-        }
-        CompletableFuture<Void> sent = new CompletableFuture<>();
-        parcel.submit()
-                .whenCompleteAsync(
-                        (returned, failure) -> {
-                            if (failure == null) {
-                                sent.complete(null);
-                            } else {
-                                sent.completeExceptionally(failure);
-                            }
-                        },
-                        callbacks);
-        return sent;
+        return request.isHoldable() && held.hold(send) ? HELD : send.submit();
+    }
+
+    /** Logs the failures that are still waiting to be looked at. */
+    public void close() {
+        unobserved.close();
     }
 
     SendRules rules() {

@@ -1,0 +1,213 @@
+package io.reliableamqp.send;
+
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CompletionStage;
+import java.util.concurrent.ExecutionException;
+import java.util.concurrent.Executor;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.TimeoutException;
+import java.util.function.BiConsumer;
+import java.util.function.BiFunction;
+import java.util.function.Function;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The future of a send, or a stage derived from it, which knows whether the application has taken its outcome: by
+ * waiting for it, or with a callback that is given the failure. {@code thenRun} and its like only pass a failure on, so
+ * they count if their own stage is taken.
+ */
+@SuppressWarnings("FunctionalInterfaceClash") // The overloads are the JDK's.
+final class SendFuture<T> extends CompletableFuture<T> {
+    private final SendFuture<?> send;
+    private @Nullable List<SendFuture<?>> stages;
+    private volatile boolean taken;
+
+    /** Completes the send with a failure that {@link HandlerSends} is holding back. */
+    private volatile @Nullable Runnable heldFailure;
+
+    SendFuture() {
+        this.send = this;
+    }
+
+    private SendFuture(SendFuture<?> send) {
+        this.send = send;
+    }
+
+    boolean isTaken() {
+        return taken || stages().stream().anyMatch(SendFuture::isTaken);
+    }
+
+    /** Whether {@code allOf} or another future that is not derived from this one waits for it. */
+    boolean isCombined() {
+        List<SendFuture<?>> derived = stages();
+        return getNumberOfDependents() > derived.size() || derived.stream().anyMatch(SendFuture::isCombined);
+    }
+
+    void holdFailure(Runnable release) {
+        heldFailure = release;
+    }
+
+    void take() {
+        taken = true;
+        releaseFailure();
+    }
+
+    private void releaseFailure() {
+        Runnable release = send.heldFailure;
+        if (release != null) {
+            release.run();
+        }
+    }
+
+    private synchronized List<SendFuture<?>> stages() {
+        return stages == null ? List.of() : List.copyOf(stages);
+    }
+
+    private synchronized <U> SendFuture<U> passesFailureTo(SendFuture<U> stage) {
+        if (stages == null) {
+            stages = new ArrayList<>(2);
+        }
+        stages.add(stage);
+        return stage;
+    }
+
+    @Override
+    public <U> CompletableFuture<U> newIncompleteFuture() {
+        return passesFailureTo(new SendFuture<>(send));
+    }
+
+    /** Whoever takes the composed stage takes the outcome of the send that the function begins too. */
+    @Override
+    public <U> CompletableFuture<U> thenCompose(Function<? super T, ? extends CompletionStage<U>> next) {
+        SendFuture<U> link = new SendFuture<>();
+        return link.passesFailureTo((SendFuture<U>) super.<U>thenCompose(value -> {
+            CompletionStage<U> stage = next.apply(value);
+            if (stage instanceof SendFuture<U> inner) {
+                var unused = inner.passesFailureTo(link);
+            }
+            return stage;
+        }));
+    }
+
+    @Override
+    public boolean isDone() {
+        releaseFailure();
+        return super.isDone();
+    }
+
+    @Override
+    public boolean isCompletedExceptionally() {
+        if (isDone()) {
+            take();
+        }
+        return super.isCompletedExceptionally();
+    }
+
+    @Override
+    public T getNow(T valueIfAbsent) {
+        return isDone() ? join() : valueIfAbsent;
+    }
+
+    @Override
+    public T join() {
+        take();
+        return super.join();
+    }
+
+    @Override
+    public T get() throws InterruptedException, ExecutionException {
+        take();
+        return super.get();
+    }
+
+    @Override
+    public T get(long timeout, TimeUnit unit) throws InterruptedException, ExecutionException, TimeoutException {
+        boolean before = taken;
+        take();
+        try {
+            return super.get(timeout, unit);
+        } catch (InterruptedException | TimeoutException e) {
+            taken = before;
+            throw e;
+        }
+    }
+
+    @Override
+    public CompletableFuture<T> whenComplete(BiConsumer<? super T, ? super Throwable> action) {
+        // orTimeout and completeOnTimeout cancel their timer with a callback of the JDK's, which handles nothing.
+        if (action.getClass().getClassLoader() != null) {
+            take();
+        }
+        return super.whenComplete(action);
+    }
+
+    @Override
+    public CompletableFuture<T> whenCompleteAsync(BiConsumer<? super T, ? super Throwable> action) {
+        take();
+        return super.whenCompleteAsync(action);
+    }
+
+    @Override
+    public CompletableFuture<T> whenCompleteAsync(BiConsumer<? super T, ? super Throwable> action, Executor executor) {
+        take();
+        return super.whenCompleteAsync(action, executor);
+    }
+
+    @Override
+    public <U> CompletableFuture<U> handle(BiFunction<? super T, Throwable, ? extends U> action) {
+        take();
+        return super.handle(action);
+    }
+
+    @Override
+    public <U> CompletableFuture<U> handleAsync(BiFunction<? super T, Throwable, ? extends U> action) {
+        take();
+        return super.handleAsync(action);
+    }
+
+    @Override
+    public <U> CompletableFuture<U> handleAsync(
+            BiFunction<? super T, Throwable, ? extends U> action, Executor executor) {
+        take();
+        return super.handleAsync(action, executor);
+    }
+
+    @Override
+    public CompletableFuture<T> exceptionally(Function<Throwable, ? extends T> action) {
+        take();
+        return super.exceptionally(action);
+    }
+
+    @Override
+    public CompletableFuture<T> exceptionallyAsync(Function<Throwable, ? extends T> action) {
+        take();
+        return super.exceptionallyAsync(action);
+    }
+
+    @Override
+    public CompletableFuture<T> exceptionallyAsync(Function<Throwable, ? extends T> action, Executor executor) {
+        take();
+        return super.exceptionallyAsync(action, executor);
+    }
+
+    @Override
+    public CompletableFuture<T> exceptionallyCompose(Function<Throwable, ? extends CompletionStage<T>> action) {
+        take();
+        return super.exceptionallyCompose(action);
+    }
+
+    @Override
+    public CompletableFuture<T> exceptionallyComposeAsync(Function<Throwable, ? extends CompletionStage<T>> action) {
+        take();
+        return super.exceptionallyComposeAsync(action);
+    }
+
+    @Override
+    public CompletableFuture<T> exceptionallyComposeAsync(
+            Function<Throwable, ? extends CompletionStage<T>> action, Executor executor) {
+        take();
+        return super.exceptionallyComposeAsync(action, executor);
+    }
+}
