@@ -2,11 +2,9 @@ package io.reliableamqp.autoconfigure;
 
 import static java.util.concurrent.TimeUnit.SECONDS;
 
+import io.reliableamqp.send.CallbackPool;
 import java.util.concurrent.Executor;
 import java.util.concurrent.ExecutorService;
-import java.util.concurrent.ForkJoinPool;
-import java.util.concurrent.ForkJoinWorkerThread;
-import java.util.concurrent.RejectedExecutionException;
 import java.util.concurrent.SynchronousQueue;
 import java.util.concurrent.ThreadFactory;
 import java.util.concurrent.ThreadPoolExecutor;
@@ -18,16 +16,9 @@ import org.springframework.core.task.VirtualThreadTaskExecutor;
 final class Threads implements AutoCloseable {
 
     private final Executor handlers;
-    private final ForkJoinPool callbacks;
+    private final CallbackPool callbacks;
 
     Threads(boolean virtual, @Nullable ClassLoader classLoader) {
-        AtomicInteger count = new AtomicInteger();
-        ThreadFactory platform = task -> {
-            Thread thread = new Thread(task, "reliable-amqp-handler-" + count.incrementAndGet());
-            thread.setDaemon(true);
-            thread.setContextClassLoader(classLoader);
-            return thread;
-        };
         handlers = virtual
                 ? new VirtualThreadTaskExecutor("reliable-amqp-handler-")
                 : new ThreadPoolExecutor(
@@ -36,39 +27,33 @@ final class Threads implements AutoCloseable {
                         10,
                         SECONDS,
                         new SynchronousQueue<>(),
-                        platform,
+                        platformThreads("reliable-amqp-handler-", classLoader),
                         new ThreadPoolExecutor.DiscardPolicy());
-        // This kind of pool adds a thread while a callback waits for another send's future.
-        callbacks = new ForkJoinPool(
-                Math.max(4, Runtime.getRuntime().availableProcessors()),
-                pool -> {
-                    ForkJoinWorkerThread thread = ForkJoinPool.defaultForkJoinWorkerThreadFactory.newThread(pool);
-                    thread.setName("reliable-amqp-callback-" + count.incrementAndGet());
-                    thread.setContextClassLoader(classLoader);
-                    return thread;
-                },
-                null,
-                true);
+        callbacks = new CallbackPool(platformThreads("reliable-amqp-callback-", classLoader));
+    }
+
+    private static ThreadFactory platformThreads(String prefix, @Nullable ClassLoader classLoader) {
+        AtomicInteger count = new AtomicInteger();
+        return task -> {
+            Thread thread = new Thread(task, prefix + count.incrementAndGet());
+            thread.setDaemon(true);
+            thread.setContextClassLoader(classLoader);
+            return thread;
+        };
     }
 
     Executor handlers() {
         return handlers;
     }
 
-    /** Completes the futures that the application holds. A future must complete even after the shutdown. */
+    /** Completes the futures that the application holds. */
     Executor callbacks() {
-        return task -> {
-            try {
-                callbacks.execute(task);
-            } catch (RejectedExecutionException e) {
-                task.run();
-            }
-        };
+        return callbacks;
     }
 
     @Override
     public void close() {
-        callbacks.shutdown();
+        callbacks.close();
         if (handlers instanceof ExecutorService pool) {
             pool.shutdownNow();
         }
