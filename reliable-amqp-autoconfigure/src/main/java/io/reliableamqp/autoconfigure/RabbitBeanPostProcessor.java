@@ -6,6 +6,7 @@ import io.reliableamqp.send.HeldSends;
 import io.reliableamqp.send.ProtectedTemplate;
 import io.reliableamqp.support.Mocks;
 import java.util.Map;
+import java.util.Objects;
 import java.util.concurrent.ConcurrentSkipListMap;
 import java.util.function.Supplier;
 import org.springframework.amqp.rabbit.config.AbstractRabbitListenerContainerFactory;
@@ -42,8 +43,8 @@ final class RabbitBeanPostProcessor implements BeanPostProcessor {
         this.environment = environment;
         this.properties = SingletonSupplier.of(() -> beans.getBean(ReliableAmqpProperties.class));
         this.resources = SingletonSupplier.of(() -> beans.getBean(SharedResources.class));
-        this.json =
-                new JsonConverter(() -> beans.getBeanProvider(JsonMapper.class).getIfUnique(JsonMapper::new));
+        this.json = new JsonConverter(
+                () -> Objects.requireNonNullElseGet(DefaultBeans.unique(beans, JsonMapper.class), JsonMapper::new));
     }
 
     @Override
@@ -93,7 +94,7 @@ final class RabbitBeanPostProcessor implements BeanPostProcessor {
     }
 
     private boolean hasNoConverterBean() {
-        return beans.getBeanProvider(MessageConverter.class).getIfUnique() == null;
+        return DefaultBeans.unique(beans, MessageConverter.class) == null;
     }
 
     private MessageConverter withJson(SimpleMessageConverter original) {

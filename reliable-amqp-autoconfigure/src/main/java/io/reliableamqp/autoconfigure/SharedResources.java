@@ -95,7 +95,7 @@ public final class SharedResources implements SmartInitializingSingleton, SmartL
 
     private Conversion conversion(String converterName) {
         if (converterName.isEmpty()) {
-            return new Conversion(beans.getBeanProvider(MessageConverter.class).getIfUnique(), json, properties.json());
+            return new Conversion(DefaultBeans.unique(beans, MessageConverter.class), json, properties.json());
         }
         if (beans.containsBean(converterName) && beans.getBean(converterName) instanceof MessageConverter converter) {
             return new Conversion(converter, json, properties.json());

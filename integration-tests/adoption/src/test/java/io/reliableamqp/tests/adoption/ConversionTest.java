@@ -31,7 +31,9 @@ import org.springframework.amqp.core.Message;
 import org.springframework.amqp.core.MessageProperties;
 import org.springframework.amqp.rabbit.annotation.RabbitListener;
 import org.springframework.amqp.rabbit.core.RabbitTemplate;
+import org.springframework.amqp.support.converter.MessageConverter;
 import org.springframework.amqp.support.converter.SimpleMessageConverter;
+import org.springframework.context.annotation.Bean;
 import org.springframework.messaging.handler.annotation.Header;
 
 class ConversionTest extends Fixture {
@@ -286,5 +288,33 @@ class ConversionTest extends Fixture {
 
         assertThat(bodies(out)).containsExactly("eno", "owt");
         eventually(() -> assertThat(listener.runs).containsExactly("three"));
+    }
+
+    static class ConverterForOneListener extends Texts {
+        @Bean(defaultCandidate = false)
+        static MessageConverter backwards() {
+            return new TwoBrokersTest.Backwards();
+        }
+
+        @ReliableListener(queue = "${q}.backwards", converter = "backwards")
+        void on(String text) {
+            handle(text);
+        }
+    }
+
+    @Test
+    void aConverterBeanThatIsNoDefaultCandidateServesOnlyTheListenerThatNamesIt() throws Exception {
+        Readers readers = new Readers();
+        App app = declared(closing(app("p=" + queue).start(readers, ConverterForOneListener.class)));
+
+        wire.sendAll(queue + ".text", List.of("one"));
+        assertThat(readers.next()).isEqualTo("one");
+        app.publisher().publish("", queue + ".order", new Order("a", 1)).join();
+        assertThat(readers.next()).isEqualTo(new Order("a", 1));
+        app.template().convertAndSend(queue + ".plain", new Order("b", 2));
+        assertThat(readers.next()).isEqualTo(new Order("b", 2));
+        wire.sendAll(queue + ".backwards", List.of("owt"));
+        eventually(
+                () -> assertThat(app.bean(ConverterForOneListener.class).runs).containsExactly("two"));
     }
 }
