@@ -15,6 +15,7 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
 import org.springframework.amqp.rabbit.connection.CorrelationData;
 import org.springframework.amqp.rabbit.core.RabbitTemplate;
+import org.springframework.boot.autoconfigure.AutoConfigurationPackage;
 import org.springframework.jdbc.core.JdbcTemplate;
 import org.springframework.transaction.PlatformTransactionManager;
 import org.springframework.transaction.TransactionDefinition;
@@ -50,6 +51,7 @@ abstract class HeldSendsContract extends Fixture {
 
     record Happened(TransactionPhase phase, Runnable reaction) {}
 
+    @AutoConfigurationPackage // JPA looks for entities there.
     static class Events {
         @TransactionalEventListener(phase = TransactionPhase.BEFORE_COMMIT)
         void beforeCommit(Happened event) {
