@@ -1,28 +1,40 @@
 package io.reliableamqp.send;
 
+import static java.util.Objects.requireNonNull;
+
+import java.lang.reflect.Method;
 import java.util.ArrayList;
+import java.util.Collections;
 import java.util.IdentityHashMap;
 import java.util.List;
+import java.util.Set;
 import java.util.concurrent.Callable;
 import java.util.function.Supplier;
+import javax.sql.DataSource;
 import org.jspecify.annotations.Nullable;
 import org.springframework.core.Ordered;
 import org.springframework.transaction.ConfigurableTransactionManager;
+import org.springframework.transaction.TransactionException;
 import org.springframework.transaction.TransactionExecution;
 import org.springframework.transaction.TransactionExecutionListener;
 import org.springframework.transaction.TransactionStatus;
+import org.springframework.transaction.support.AbstractPlatformTransactionManager;
+import org.springframework.transaction.support.DefaultTransactionStatus;
+import org.springframework.transaction.support.ResourceTransactionManager;
 import org.springframework.transaction.support.TransactionSynchronization;
 import org.springframework.transaction.support.TransactionSynchronizationManager;
+import org.springframework.util.ClassUtils;
+import org.springframework.util.ReflectionUtils;
 
 /**
- * Holds a thread's sends until its read-write Spring transaction commits, or its transactional listener returns.
+ * Internal. Holds a thread's sends until its read-write Spring transaction commits, or its transactional listener returns.
  *
  * <p>It hooks into the transaction manager. A synchronization registered at the send would miss sends made from other
  * hooks, and would run before JPA's flush.
  */
 public final class HeldSends {
 
-    private static final Store NO_STORE = (manager, parcels) -> parcels;
+    private static final Store NO_STORE = (manager, sends) -> sends;
 
     @SuppressWarnings("ThreadLocalUsage") // One per application context, like its transaction managers.
     private final ThreadLocal<@Nullable Transaction> transaction = new ThreadLocal<>();
@@ -35,8 +47,8 @@ public final class HeldSends {
     /** Keeps messages in the transaction that is about to commit. */
     public interface Store {
 
-        /** Returns the parcels that it did not take. */
-        List<PreparedSend> keep(Object transactionManager, List<PreparedSend> parcels);
+        /** Returns the sends that it did not take. */
+        List<PreparedSend> keep(Object transactionManager, List<PreparedSend> sends);
 
         /** A transaction in which it took some has ended. */
         default void released() {}
@@ -58,11 +70,11 @@ public final class HeldSends {
     }
 
     /** Returns false if nothing on this thread holds sends, and the caller must send it now. */
-    boolean hold(PreparedSend parcel) {
+    boolean hold(PreparedSend send) {
         Transaction current = transaction.get();
         List<PreparedSend> ofListener = listener.get();
-        List<PreparedSend> held = current != null ? current.parcels : ofListener;
-        return held != null && held.add(ofListener != null ? parcel.onTransactionalChannel() : parcel);
+        List<PreparedSend> held = current != null ? current.sends : ofListener;
+        return held != null && held.add(ofListener != null ? send.onTransactionalChannel() : send);
     }
 
     /** Runs a transactional listener's method, and commits its sends if it returns normally. */
@@ -96,20 +108,37 @@ public final class HeldSends {
             @Override
             public void beforeCommit(TransactionExecution execution) {
                 Transaction current = transaction.get();
-                if (current != null && current.execution.equals(execution) && !current.doomed) {
-                    current.commit();
+                if (current != null && current.execution.equals(execution) && !current.rollbackOnly) {
+                    try {
+                        current.commit();
+                    } catch (TransactionException e) {
+                        // Spring would take this type for the database's answer to the commit, and not roll back.
+                        throw new IllegalStateException(
+                                "The transaction and its sends are undone: " + e.getMessage(), e);
+                    }
                 }
             }
         });
+    }
+
+    /** The JDBC and JPA managers, for which a second rollback is harmless. */
+    private static boolean isDatabaseManager(Object manager) {
+        return manager instanceof AbstractPlatformTransactionManager
+                && manager instanceof ResourceTransactionManager ofResource
+                && (ofResource.getResourceFactory() instanceof DataSource
+                        || ClassUtils.getAllInterfacesAsSet(ofResource.getResourceFactory()).stream()
+                                .anyMatch(type -> type.getSimpleName().startsWith("EntityManagerFactory")));
     }
 
     private final class Transaction implements TransactionSynchronization {
 
         private final Object manager;
         private final TransactionExecution execution;
-        private final List<PreparedSend> parcels = new ArrayList<>();
+        private final List<PreparedSend> sends = new ArrayList<>();
         private final IdentityHashMap<Object, Integer> savepoints = new IdentityHashMap<>();
-        private boolean doomed;
+        private List<PreparedSend> passedToListener = List.of();
+        private boolean commitRequested;
+        private boolean rollbackOnly;
         private boolean committing;
         private boolean stored;
 
@@ -121,7 +150,8 @@ public final class HeldSends {
         /** JPA's manager starts to commit a rollback-only transaction, and then fails by itself. */
         @Override
         public void beforeCommit(boolean readOnly) {
-            doomed = execution.isRollbackOnly();
+            commitRequested = true;
+            rollbackOnly = execution.isRollbackOnly();
         }
 
         void commit() {
@@ -131,7 +161,7 @@ public final class HeldSends {
             }
             committing = true;
             transaction.remove();
-            if (parcels.isEmpty()) {
+            if (sends.isEmpty()) {
                 return;
             }
             if (execution.isRollbackOnly()) {
@@ -139,11 +169,12 @@ public final class HeldSends {
                 throw new IllegalStateException(
                         "The transaction was marked rollback-only during its commit, so it and its sends are undone");
             }
-            List<PreparedSend> rest = store.get().keep(manager, parcels);
-            stored = rest.size() < parcels.size();
+            List<PreparedSend> rest = store.get().keep(manager, sends);
+            stored = rest.size() < sends.size();
             List<PreparedSend> ofListener = listener.get();
             if (ofListener != null) {
                 ofListener.addAll(rest);
+                passedToListener = rest;
             } else {
                 PreparedSend.sendAll(rest);
             }
@@ -158,8 +189,41 @@ public final class HeldSends {
         @Override
         public void afterCompletion(int status) {
             transaction.remove();
+            boolean undone = status == STATUS_ROLLED_BACK;
+            if (commitRequested && status != STATUS_COMMITTED) {
+                undone |= rollBackIfStillOpen();
+            }
+            List<PreparedSend> ofListener = listener.get();
+            if (undone && ofListener != null) {
+                Set<PreparedSend> dropped = Collections.newSetFromMap(new IdentityHashMap<>());
+                dropped.addAll(passedToListener);
+                ofListener.removeIf(dropped::contains);
+            }
             if (stored) {
                 store.get().released();
+            }
+        }
+
+        /**
+         * When another commit hook throws a TransactionException, Spring ends the transaction with no rollback. The JDBC
+         * manager then commits the data, without its sends, by restoring auto-commit, and the JPA manager leaks the
+         * connection. The public rollback would clean up twice, so this calls the manager's own step.
+         *
+         * @return whether the rollback succeeded
+         */
+        private boolean rollBackIfStillOpen() {
+            if (!isDatabaseManager(manager)) {
+                return false;
+            }
+            Method doRollback = requireNonNull(ReflectionUtils.findMethod(
+                    AbstractPlatformTransactionManager.class, "doRollback", DefaultTransactionStatus.class));
+            ReflectionUtils.makeAccessible(doRollback);
+            try {
+                ReflectionUtils.invokeMethod(doRollback, manager, execution);
+                return true;
+            } catch (RuntimeException connectionLost) {
+                // The caller gets the failure of the commit, which says more.
+                return false;
             }
         }
 
@@ -178,13 +242,13 @@ public final class HeldSends {
 
         @Override
         public void savepoint(Object savepoint) {
-            savepoints.put(savepoint, parcels.size());
+            savepoints.put(savepoint, sends.size());
         }
 
         @Override
         public void savepointRollback(Object savepoint) {
-            int kept = Math.min(savepoints.getOrDefault(savepoint, parcels.size()), parcels.size());
-            parcels.subList(kept, parcels.size()).clear();
+            int kept = Math.min(savepoints.getOrDefault(savepoint, sends.size()), sends.size());
+            sends.subList(kept, sends.size()).clear();
         }
     }
 }
