@@ -2,6 +2,7 @@ package io.reliableamqp.autoconfigure;
 
 import io.reliableamqp.support.SetupException;
 import io.reliableamqp.support.Text;
+import java.util.stream.Collectors;
 import org.springframework.boot.diagnostics.AbstractFailureAnalyzer;
 import org.springframework.boot.diagnostics.FailureAnalysis;
 import org.springframework.core.Ordered;
@@ -13,6 +14,8 @@ final class SetupFailureAnalyzer extends AbstractFailureAnalyzer<SetupException>
 
     @Override
     protected FailureAnalysis analyze(Throwable rootFailure, SetupException cause) {
-        return new FailureAnalysis(Text.oneLine(cause.problem()), Text.oneLine(cause.remedy()), cause);
+        // A remedy keeps its line breaks, because it may hold SQL to paste.
+        String remedy = cause.remedy().lines().map(Text::oneLine).collect(Collectors.joining("\n"));
+        return new FailureAnalysis(Text.oneLine(cause.problem()), remedy, cause);
     }
 }
