@@ -7,7 +7,7 @@ import java.util.List;
 import org.springframework.context.Lifecycle;
 
 /**
- * The outbox, a bean while {@code reliable-amqp.outbox.enabled} is true. Its operations cover the rows of all instances,
+ * The outbox, a bean while {@code reliable-amqp.outbox.enabled} is true. Its operations cover every row of the table,
  * each in a transaction of its own, and throw Spring's {@code DataAccessException} if the database is down.
  * Stopping it stops this instance's relay; sends still become rows.
  */
@@ -16,7 +16,10 @@ public interface Outbox extends Lifecycle {
     /** The rows not yet sent. With none, the age is zero. */
     record Backlog(long rows, Duration oldestAge) {}
 
-    /** A row that has failed at least once. Later rows of its key wait for it. */
+    /**
+     * A row that has failed at least once, or that was written for another virtual host or broker and has not been sent
+     * within a minute. Later rows of its key wait for it.
+     */
     record StuckRow(
             long id,
             String messageId,
@@ -30,7 +33,7 @@ public interface Outbox extends Lifecycle {
     /** Counts every row, so it takes a while on a large backlog. */
     Backlog backlog();
 
-    /** In the order of their next attempts. */
+    /** Failed rows first, in the order of their next attempts. */
     List<StuckRow> stuck(int limit);
 
     /** Ends the back-off of these stuck rows, and returns how many there were. */

@@ -9,10 +9,12 @@ import org.springframework.boot.context.properties.bind.DefaultValue;
  *
  * @param initializeSchema When to create missing outbox and inbox tables.
  * @param inboxRetention How long the inbox remembers a key. A duplicate that comes later is handled again.
+ * @param tablePrefix What the names of the outbox and inbox tables begin with. It may name a schema.
  */
 record JdbcProperties(
         @DefaultValue("embedded") InitializeSchema initializeSchema,
-        @DefaultValue("7d") Duration inboxRetention) {
+        @DefaultValue("7d") Duration inboxRetention,
+        @DefaultValue("reliable_") String tablePrefix) {
 
     JdbcProperties {
         SettingValidation.require(
@@ -20,5 +22,11 @@ record JdbcProperties(
                 "reliable-amqp.jdbc.inbox-retention",
                 inboxRetention,
                 "Give at least a minute, with its unit, such as 7d.");
+        // It becomes part of SQL statements, and of index names that PostgreSQL cuts at 63 characters.
+        SettingValidation.require(
+                tablePrefix.matches("([A-Za-z_]\\w{0,62}\\.)?([A-Za-z_]\\w{0,49})?"),
+                "reliable-amqp.jdbc.table-prefix",
+                tablePrefix,
+                "Give up to 50 letters, digits and underscores, after a schema if you like, such as billing.reliable_.");
     }
 }

@@ -4,20 +4,27 @@ import io.reliableamqp.jdbc.Database;
 import io.reliableamqp.jdbc.JdbcInbox;
 import io.reliableamqp.jdbc.JdbcOutbox;
 import io.reliableamqp.jdbc.LeftoverRows;
+import io.reliableamqp.jdbc.Origin;
 import io.reliableamqp.listen.Inbox;
-import io.reliableamqp.support.DaemonThread;
 import io.reliableamqp.support.SetupException;
+import java.util.Map;
+import java.util.Objects;
+import java.util.TreeMap;
 import javax.sql.DataSource;
 import org.jspecify.annotations.Nullable;
+import org.springframework.amqp.rabbit.connection.ConnectionFactory;
+import org.springframework.aot.hint.MemberCategory;
+import org.springframework.aot.hint.annotation.RegisterReflection;
 import org.springframework.beans.factory.BeanFactory;
-import org.springframework.beans.factory.SmartInitializingSingleton;
 import org.springframework.beans.factory.config.BeanPostProcessor;
 import org.springframework.beans.factory.config.ConfigurableListableBeanFactory;
 import org.springframework.boot.autoconfigure.AutoConfiguration;
+import org.springframework.boot.autoconfigure.AutoConfigurationPackages;
 import org.springframework.boot.sql.init.dependency.DependsOnDatabaseInitialization;
 import org.springframework.context.annotation.Bean;
 import org.springframework.context.annotation.Conditional;
 import org.springframework.context.annotation.Lazy;
+import org.springframework.core.env.Environment;
 import org.springframework.transaction.PlatformTransactionManager;
 import org.springframework.util.ClassUtils;
 import org.springframework.util.function.SingletonSupplier;
@@ -25,6 +32,12 @@ import org.springframework.util.function.SingletonSupplier;
 /** Wires the outbox and the inbox. Their tables are checked after Flyway, Liquibase and {@code schema.sql} have run. */
 @AutoConfiguration(after = ReliableAmqpAutoConfiguration.class)
 @Conditional(BooleanSettingCondition.Enabled.class)
+@RegisterReflection(
+        classNames = {
+            "org.springframework.jdbc.datasource.lookup.AbstractRoutingDataSource",
+            "org.springframework.transaction.support.AbstractPlatformTransactionManager"
+        },
+        memberCategories = MemberCategory.INVOKE_DECLARED_METHODS)
 public final class StorageAutoConfiguration {
 
     /** A post-processor only to be early: a bean may commit a send while it is being created. */
@@ -43,8 +56,9 @@ public final class StorageAutoConfiguration {
             SharedResources resources,
             RabbitBeanPostProcessor adapter,
             BeanFactory beans) {
-        return new JdbcOutbox(
+        return JdbcOutbox.of(
                 database("reliable-amqp.outbox.enabled is true", properties, beans),
+                outboxOrigin(beans),
                 adapter.held(),
                 resources.brokers().named(""),
                 properties.publisher().timeout());
@@ -55,25 +69,69 @@ public final class StorageAutoConfiguration {
     @DependsOnDatabaseInitialization
     @Nullable
     Inbox reliableAmqpInbox(ReliableAmqpProperties properties, ConfigurableListableBeanFactory beans) {
-        return ListenerDefinition.findAll(beans, properties).stream()
-                .map(ListenerDefinition::settings)
-                .filter(listener -> listener.idempotent())
-                .findFirst()
-                .map(listener -> new JdbcInbox(
-                        database("Listener '" + listener.id() + "' is idempotent", properties, beans),
-                        properties.jdbc().inboxRetention()))
-                .orElse(null);
+        Map<String, Origin> origins = new TreeMap<>();
+        for (ListenerDefinition listener : ListenerDefinition.findAll(beans, properties)) {
+            if (listener.settings().idempotent()) {
+                String queue = listener.settings().queues().work();
+                origins.put(listener.settings().id(), origin(beans, listener.connectionFactory(), "/" + queue));
+            }
+        }
+        if (origins.isEmpty()) {
+            return null;
+        }
+        if (hasHibernateTenants(beans)) {
+            throw JdbcInbox.tenantsRefused("Hibernate has a tenant identifier resolver");
+        }
+        return new JdbcInbox(
+                database("Listener '" + origins.keySet().iterator().next() + "' is idempotent", properties, beans),
+                id -> Objects.requireNonNull(origins.get(id), id),
+                properties.jdbc().inboxRetention());
     }
 
     @Bean
-    SmartInitializingSingleton reliableAmqpLeftoverRows(ReliableAmqpProperties properties, BeanFactory beans) {
-        return () -> {
-            if (!properties.outbox().enabled()) {
-                // On the side, because an application that never had an outbox must not wait for its database.
-                beans.getBeanProvider(DataSource.class)
-                        .ifUnique(source -> DaemonThread.run("leftover-rows", () -> LeftoverRows.report(source)));
-            }
-        };
+    LeftoverRows reliableAmqpLeftoverRows(ReliableAmqpProperties properties, BeanFactory beans) {
+        return new LeftoverRows(
+                () -> properties.outbox().enabled()
+                        ? null
+                        : beans.getBeanProvider(DataSource.class).getIfUnique(),
+                properties.jdbc().tablePrefix(),
+                () -> JdbcOutbox.relayOnly(
+                        database("The outbox has rows", properties, beans),
+                        outboxOrigin(beans),
+                        beans.getBean(SharedResources.class).brokers().named(""),
+                        properties.publisher().timeout()));
+    }
+
+    /** A test must neither send nor discard rows that were in its database before it. */
+    private static Origin outboxOrigin(BeanFactory beans) {
+        return beans.getBeanProvider(TestKitAccess.class).getIfAvailable() != null
+                ? Origin.unique()
+                : origin(beans, "", "");
+    }
+
+    private static Origin origin(BeanFactory beans, String factoryName, String addressSuffix) {
+        // If there is no such factory, this throws with the remedy.
+        beans.getBean(SharedResources.class).brokers().named(factoryName);
+        ConnectionFactory factory = factoryName.isEmpty()
+                ? beans.getBean(ConnectionFactory.class)
+                : beans.getBean(factoryName, ConnectionFactory.class);
+        String mainPackage = AutoConfigurationPackages.has(beans)
+                ? AutoConfigurationPackages.get(beans).stream().findFirst().orElse("")
+                : "";
+        return Origin.of(
+                String.valueOf(factory.getVirtualHost()),
+                beans.getBean(Environment.class).getProperty("spring.application.name", mainPackage),
+                factory.getHost() + ":" + factory.getPort() + addressSuffix);
+    }
+
+    /** Hibernate fixes the tenant when it opens the session, which is when the transaction begins. */
+    private static boolean hasHibernateTenants(ConfigurableListableBeanFactory beans) {
+        String resolver = "org.hibernate.context.spi.CurrentTenantIdentifierResolver";
+        ClassLoader loader = beans.getBeanClassLoader();
+        return ClassUtils.isPresent(resolver, loader)
+                && (beans.getBeanNamesForType(ClassUtils.resolveClassName(resolver, loader), true, false).length > 0
+                        || beans.getBean(Environment.class)
+                                .containsProperty("spring.jpa.properties.hibernate.tenant_identifier_resolver"));
     }
 
     private static Database database(String need, ReliableAmqpProperties properties, BeanFactory beans) {
@@ -89,6 +147,12 @@ public final class StorageAutoConfiguration {
                     need + ", and the application has no primary database.",
                     "Add spring-boot-starter-jdbc or -data-jpa, with one primary DataSource and transaction manager.");
         }
-        return new Database(source, transactions, properties.jdbc().initializeSchema());
+        return new Database(
+                source,
+                transactions,
+                properties.jdbc().initializeSchema(),
+                properties.jdbc().tablePrefix(),
+                // Longer than a relay can wait for the publisher while it holds row locks.
+                properties.publisher().timeout().plusSeconds(10));
     }
 }

@@ -16,16 +16,16 @@ import java.util.Objects;
 final class Claim {
 
     /** A key's rows go one confirm after another, and other keys wait for the longest run. */
-    private static final int LONGEST_RUN = 32;
+    private static final int MAX_RUN_LENGTH = 32;
 
     private static final long MAX_BYTES = 8 * 1024 * 1024;
 
     /**
      * A row without a key, or the oldest rows of one key, in order.
      *
-     * @param cutShort whether the page had more of this key, which the relay's pass would leave behind
+     * @param cutShort whether the page has later rows of this key, which the relay must come back for
      */
-    record Run(List<Locked> rows, boolean cutShort) {}
+    record KeyRun(List<Locked> rows, boolean cutShort) {}
 
     private final OutboxTable table;
     private final List<Row> page;
@@ -41,7 +41,7 @@ final class Claim {
     }
 
     /** The first rows that may be in memory together, and at least one. */
-    static List<Row> fitting(List<Row> rows) {
+    static List<Row> withinMemoryLimit(List<Row> rows) {
         int count = 0;
         for (long bytes = 0; count < rows.size() && bytes < MAX_BYTES; count++) {
             bytes += rows.get(count).bytes();
@@ -49,24 +49,24 @@ final class Claim {
         return rows.subList(0, count);
     }
 
-    List<Run> lockRuns() {
+    List<KeyRun> lockRuns() {
         List<Long> first = ids(
                 page.stream().filter(row -> row.key() == null || isHead(row)).toList());
         Map<Long, Locked> owned = table.claim(first);
         List<Locked> starts =
                 first.stream().map(owned::get).filter(Objects::nonNull).toList();
         Map<Long, List<Locked>> followers = lockFollowers(starts);
-        List<Run> runs = new ArrayList<>(starts.size());
+        List<KeyRun> runs = new ArrayList<>(starts.size());
         for (Locked start : starts) {
             List<Locked> rows = new ArrayList<>(List.of(start));
             rows.addAll(followers.getOrDefault(start.row().key(), List.of()));
-            runs.add(new Run(rows, rows.size() < onPage(start.row()).size()));
+            runs.add(new KeyRun(rows, rows.size() < onPage(start.row()).size()));
         }
         return runs;
     }
 
     private Map<Long, List<Locked>> lockFollowers(List<Locked> starts) {
-        List<Row> wanted = fitting(followersOf(starts));
+        List<Row> wanted = withinMemoryLimit(followersOf(starts));
         Map<Long, Locked> locked = table.claim(ids(wanted));
         Map<Long, List<Locked>> followers = new HashMap<>();
         wanted.stream()
@@ -87,7 +87,7 @@ final class Claim {
         for (Locked start : starts) {
             Row head = start.row();
             if (head.key() != null && !head.isFresh() && head.attempts() == 0) {
-                rows.addAll(table.ofKeys(List.of(head.key()), Long.MAX_VALUE, LONGEST_RUN));
+                rows.addAll(table.ofKeys(List.of(head.key()), Long.MAX_VALUE, MAX_RUN_LENGTH));
             } else if (onPage(head).size() > 1) {
                 repeated.add(requireNonNull(head.key()));
             }
@@ -97,12 +97,12 @@ final class Claim {
         }
         return rows.stream().collect(groupingBy(Row::key)).values().stream()
                 .filter(ofKey -> isHead(ofKey.get(0)))
-                .flatMap(ofKey -> ofKey.stream().limit(LONGEST_RUN).skip(1))
+                .flatMap(ofKey -> ofKey.stream().limit(MAX_RUN_LENGTH).skip(1))
                 .toList();
     }
 
-    /** Takes the rows up to this id that queue behind a scheduled head out of later pages. */
-    void setAsideBlocked(long lastId) {
+    /** Marks the rows behind a scheduled head of their key as waiting, so that later pages do not read them again. */
+    void markBlockedRowsWaiting(long lastId) {
         List<Long> blockers = byKey.entrySet().stream()
                 .filter(each -> each.getValue().get(0).id() <= lastId
                         && each.getValue().stream().noneMatch(this::isHead))
@@ -113,7 +113,7 @@ final class Claim {
         // A head waits only if somebody has deleted the row before it by hand.
         table.schedule(
                 ids(locked.stream().filter(head -> head.dueAt() == Row.WAITING).toList()));
-        table.letWait(ids(locked.stream()
+        table.markWaiting(ids(locked.stream()
                 .filter(head -> !head.isFresh())
                 .flatMap(head -> onPage(head).stream().filter(row -> row.id() > head.id()))
                 .toList()));

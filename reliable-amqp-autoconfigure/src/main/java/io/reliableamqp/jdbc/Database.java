@@ -6,6 +6,11 @@ import static java.util.Objects.requireNonNullElse;
 import io.reliableamqp.support.SetupException;
 import java.sql.Connection;
 import java.sql.SQLException;
+import java.time.Duration;
+import java.util.Objects;
+import java.util.Set;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Function;
 import javax.sql.DataSource;
 import org.jspecify.annotations.Nullable;
@@ -20,7 +25,7 @@ import org.springframework.transaction.support.TransactionSynchronizationManager
 import org.springframework.transaction.support.TransactionTemplate;
 import org.springframework.util.ClassUtils;
 
-/** The application's primary database: its transactions, which we join, and transactions of our own beside them. */
+/** Internal. The application's primary database: its transactions, which we join, and transactions of our own. */
 public final class Database {
 
     private static final boolean HAS_POSTGRES_DRIVER =
@@ -29,19 +34,39 @@ public final class Database {
     final PlatformTransactionManager transactions;
     final Dialect dialect;
     final boolean createsTables;
+    final String tablePrefix;
 
     /** Runs in the application's current transaction. */
     final JdbcTemplate joined;
 
     private final DataSource source;
+    private final Duration idleLimit;
+    private final @Nullable Router router;
 
-    public Database(DataSource source, PlatformTransactionManager transactions, InitializeSchema initializeSchema) {
+    /** Where a read-write transaction went at start-up: the router's target, or else the DataSource itself. */
+    private final DataSource home;
+
+    private final Set<String> urlsOfHome = ConcurrentHashMap.newKeySet();
+
+    /** The router's targets that are known to be no tenant's database. */
+    private final Set<DataSource> homeAndReplicas = ConcurrentHashMap.newKeySet();
+
+    /** The database ends a transaction of our own that is silent for the idle limit. */
+    public Database(
+            DataSource source,
+            PlatformTransactionManager transactions,
+            InitializeSchema initializeSchema,
+            String tablePrefix,
+            Duration idleLimit) {
         this.source = source instanceof TransactionAwareDataSourceProxy proxy
                 ? requireNonNull(proxy.getTargetDataSource())
                 : source;
         this.transactions = transactions;
+        this.tablePrefix = tablePrefix;
+        this.idleLimit = idleLimit;
         this.joined = new JdbcTemplate(this.source);
-        this.dialect = requireNonNull(probe().execute(status -> {
+        this.router = Router.in(this.source).orElse(null);
+        this.dialect = requireNonNull(newTransaction().execute(status -> {
             if (!TransactionSynchronizationManager.hasResource(this.source)) {
                 throw new SetupException(
                         "The primary transaction manager, a "
@@ -53,14 +78,23 @@ public final class Database {
             return joined.execute((Connection connection) ->
                     Dialect.of(connection.getMetaData().getDatabaseProductName()));
         }));
+        this.home =
+                router == null ? this.source : requireNonNull(newTransaction().execute(status -> askRouter()));
         this.createsTables = initializeSchema.appliesTo(dialect);
     }
 
+    private DataSource askRouter() {
+        DataSource target = requireNonNull(router).currentTarget();
+        homeAndReplicas.addAll(router.readOnlyTargets());
+        homeAndReplicas.add(target);
+        return target;
+    }
+
     /** For asking at start-up how the application's transactions behave. */
-    TransactionTemplate probe() {
-        TransactionTemplate probe = new TransactionTemplate(transactions);
-        probe.setPropagationBehavior(TransactionDefinition.PROPAGATION_REQUIRES_NEW);
-        return probe;
+    TransactionTemplate newTransaction() {
+        TransactionTemplate template = new TransactionTemplate(transactions);
+        template.setPropagationBehavior(TransactionDefinition.PROPAGATION_REQUIRES_NEW);
+        return template;
     }
 
     boolean isManagedBy(@Nullable Object manager) {
@@ -68,41 +102,102 @@ public final class Database {
                 .equals(manager);
     }
 
-    /** Whether a failed statement has doomed the application's transaction. PostgreSQL's commit would not say so. */
+    /** Whether a failed statement has aborted the application's transaction. PostgreSQL's commit would not say so. */
     boolean hasAborted() {
         return dialect == Dialect.POSTGRESQL && HAS_POSTGRES_DRIVER && PostgresTransaction.hasFailed(joined);
     }
 
-    /** Runs the work in a transaction on a connection of its own, unseen by the application's transaction manager. */
-    <T> T apart(Function<JdbcTemplate, T> work) {
-        try (Connection connection = source.getConnection()) {
+    /** Notes that the application's current transaction is in the database of our own transactions. */
+    void rememberUrl() {
+        urlsOfHome.add(currentUrl());
+    }
+
+    /**
+     * Whether the application's current transaction is in the database of our own transactions. The driver knows the
+     * URL, so the database is asked only about a new one: a tenant's, a second pool's, or that after a failover.
+     */
+    boolean isTransactionInOwnDatabase() {
+        if (urlsOfHome.contains(currentUrl())) {
+            return true;
+        }
+        // On a thread that inherits nothing, because this thread's tenant would route the connection too.
+        String own = CompletableFuture.supplyAsync(
+                        () -> inOwnTransaction(this::identity),
+                        task -> new Thread(null, task, "reliable-amqp-database", 0, false).start())
+                .join();
+        if (!own.equals(identity(joined))) {
+            return false;
+        }
+        rememberUrl();
+        return true;
+    }
+
+    private String currentUrl() {
+        return String.valueOf(joined.execute(
+                (Connection connection) -> connection.getMetaData().getURL()));
+    }
+
+    private String identity(JdbcTemplate sql) {
+        return String.valueOf(sql.queryForObject(dialect.identity(), String.class));
+    }
+
+    /** Whether the DataSource may route to a second database that can be written. Each target is asked once. */
+    boolean routesToTenants() {
+        if (router == null) {
+            return false;
+        }
+        if ((!router.listsAllTargets() && homeAndReplicas.size() < 2)
+                || Router.in(home).isPresent()) {
+            return true;
+        }
+        for (DataSource target : router.targets()) {
+            if (!homeAndReplicas.contains(target) && !isReplica(target)) {
+                return true;
+            }
+            homeAndReplicas.add(target);
+        }
+        return false;
+    }
+
+    private boolean isReplica(DataSource target) {
+        JdbcTemplate sql = new JdbcTemplate(target);
+        return Objects.equals(true, sql.execute(Connection::isReadOnly))
+                || Objects.equals(true, sql.queryForObject(dialect.isReadOnly(), Boolean.class))
+                || identity(sql).equals(inOwnTransaction(this::identity));
+    }
+
+    /** Runs the work on a connection of its own, unseen by the application's transaction manager. */
+    <T> T inOwnTransaction(Function<JdbcTemplate, T> work) {
+        // The caller's thread may be bound to a tenant or a replica, so the router is not asked while it has our
+        // target.
+        DataSource target = router != null && router.targets().contains(home) ? home : source;
+        try (Connection connection = target.getConnection()) {
             boolean autoCommit = connection.getAutoCommit();
             connection.setAutoCommit(false);
+            JdbcTemplate sql = new JdbcTemplate(new SingleConnectionDataSource(connection, true));
             T result;
             try {
-                JdbcTemplate sql = new JdbcTemplate(new SingleConnectionDataSource(connection, true));
-                if (!dialect.preamble.isEmpty()) {
-                    sql.execute(dialect.preamble);
-                }
+                dialect.afterBegin(idleLimit).forEach(sql::execute);
                 result = work.apply(sql);
                 connection.commit();
-            } catch (RuntimeException | Error e) {
-                undo(connection, autoCommit, e);
+            } catch (RuntimeException | Error | SQLException e) {
+                try {
+                    connection.rollback();
+                    restore(connection, sql, autoCommit);
+                } catch (SQLException | RuntimeException alsoFailed) {
+                    e.addSuppressed(alsoFailed);
+                }
                 throw e;
             }
-            connection.setAutoCommit(autoCommit);
+            restore(connection, sql, autoCommit);
             return result;
         } catch (SQLException e) {
             throw new DataAccessResourceFailureException(e.getMessage(), e);
         }
     }
 
-    private static void undo(Connection connection, boolean autoCommit, Throwable cause) {
-        try {
-            connection.rollback();
-            connection.setAutoCommit(autoCommit);
-        } catch (SQLException e) {
-            cause.addSuppressed(e);
-        }
+    private void restore(Connection connection, JdbcTemplate sql, boolean autoCommit) throws SQLException {
+        dialect.afterEnd().forEach(sql::execute);
+        connection.setAutoCommit(autoCommit);
     }
 }

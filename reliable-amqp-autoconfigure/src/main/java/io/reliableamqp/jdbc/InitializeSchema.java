@@ -1,6 +1,6 @@
 package io.reliableamqp.jdbc;
 
-/** When a missing table is created. */
+/** Internal. When a missing table is created. */
 public enum InitializeSchema {
     ALWAYS,
     EMBEDDED,

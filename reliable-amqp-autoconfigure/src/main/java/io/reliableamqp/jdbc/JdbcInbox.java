@@ -2,10 +2,14 @@ package io.reliableamqp.jdbc;
 
 import io.reliableamqp.listen.Inbox;
 import io.reliableamqp.support.Scheduler;
+import io.reliableamqp.support.SetupException;
 import io.reliableamqp.support.Text;
 import java.time.Duration;
 import java.util.List;
 import java.util.concurrent.Callable;
+import java.util.function.Function;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 import org.springframework.dao.DataAccessException;
@@ -16,30 +20,52 @@ import org.springframework.transaction.TransactionDefinition;
 import org.springframework.transaction.TransactionStatus;
 import org.springframework.transaction.UnexpectedRollbackException;
 
-/** The inbox as a table. Its primary key decides a race: the second insert waits for the first one's transaction. */
+/** Internal. The inbox as a table. Of two instances with one key, the second's insert waits for the first's transaction. */
 public final class JdbcInbox implements Inbox, AutoCloseable {
 
     private static final Logger log = LoggerFactory.getLogger(JdbcInbox.class);
     private static final String COLUMNS = "record_hash, listener_id, recorded_at";
-    private static final int TRIES = 10;
+    private static final int MAX_TRIES = 10;
     private static final int PURGE_BATCH = 500;
     private static final Duration PURGE_INTERVAL = Duration.ofMinutes(1);
+    private static final Pattern WITH_ORIGIN = Pattern.compile("(?s).*@([0-9a-v]{" + Origin.TAG_LENGTH + "})");
+    private static final int MAX_ID_BYTES = 255 - 1 - Origin.TAG_LENGTH;
 
     private final Database database;
+    private final Table table;
+    private final Function<String, Origin> originOfListener;
     private final Duration retention;
     private final String insert;
     private final Scheduler purger = Scheduler.daemon("inbox");
 
-    public JdbcInbox(Database database, Duration retention) {
+    public JdbcInbox(Database database, Function<String, Origin> originOfListener, Duration retention) {
         this.database = database;
+        this.originOfListener = originOfListener;
         this.retention = retention;
-        this.insert = database.dialect.insertIfAbsent.formatted("reliable_inbox (" + COLUMNS + ") values (?, ?, ?)");
-        Tables.require(database, "inbox", COLUMNS);
+        refuseTenantDatabases();
+        this.table = Table.require(database, "inbox", COLUMNS);
+        this.insert = database.dialect.insertIfAbsent(table.name() + " (" + COLUMNS + ") values (?, ?, ?)");
         purger.execute(this::purge);
+    }
+
+    public static SetupException tenantsRefused(String finding) {
+        return new SetupException(
+                "A listener is idempotent, and " + finding + ". The inbox's transaction begins before the method can"
+                        + " choose a tenant, so every tenant's data would be written as the default tenant's.",
+                "Remove idempotent and idempotentBy, and record the message id in the tenant's own transaction. If the"
+                        + " other databases are replicas, make them or their pools read-only.");
+    }
+
+    private void refuseTenantDatabases() {
+        if (database.routesToTenants()) {
+            throw tenantsRefused("the primary DataSource routes between several databases");
+        }
     }
 
     @Override
     public boolean runOnce(String listenerId, String key, Callable<Boolean> work) throws Exception {
+        // A router may have gained a tenant since start-up.
+        refuseTenantDatabases();
         for (int tries = 1; ; tries++) {
             TransactionStatus status = database.transactions.getTransaction(TransactionDefinition.withDefaults());
             boolean recorded = false;
@@ -53,8 +79,9 @@ public final class JdbcInbox implements Inbox, AutoCloseable {
                 }
             } catch (Exception | Error e) {
                 rollBack(status, e);
-                // Waiting for a twin can end in a lock timeout or a deadlock, which is not this message's failure.
-                if (!recorded && e instanceof TransientDataAccessException && tries < TRIES) {
+                // Waiting for a duplicate's transaction can end in a lock timeout or a deadlock, which is not this
+                // message's failure.
+                if (!recorded && e instanceof TransientDataAccessException && tries < MAX_TRIES) {
                     continue;
                 }
                 throw e;
@@ -68,10 +95,38 @@ public final class JdbcInbox implements Inbox, AutoCloseable {
         }
     }
 
+    /** Returns false if this service has recorded the key before. */
     private boolean record(String listenerId, String key) {
+        Origin origin = originOfListener.apply(listenerId);
+        String writer = Text.cut(listenerId, MAX_ID_BYTES) + "@" + origin.tag();
         byte[] hash = StoredForm.recordHash(listenerId, key);
+        if (insert(hash, writer)) {
+            return true;
+        }
+        List<String> existing = database.joined.queryForList(
+                "select listener_id from " + table.name() + " where record_hash = ?", String.class, (Object) hash);
+        if (existing.isEmpty()) {
+            // It has been purged since the insert.
+            return insert(hash, writer);
+        }
+        Matcher earlier = WITH_ORIGIN.matcher(String.valueOf(existing.get(0)));
+        if (!earlier.matches() || origin.owns(earlier.group(1))) {
+            return false;
+        }
+        // Another service has a listener with this id, so ours gets a second record. That is found only through the
+        // first, which must therefore be kept as long.
+        database.joined.update(
+                "update " + table.name() + " set recorded_at = ? where record_hash = ?",
+                System.currentTimeMillis(),
+                hash);
+        return insert(
+                StoredForm.recordHash(listenerId + "@" + origin.virtualHostHash() + origin.applicationHash(), key),
+                writer);
+    }
+
+    private boolean insert(byte[] hash, String writer) {
         try {
-            return database.joined.update(insert, hash, Text.cut(listenerId, 255), System.currentTimeMillis()) != 0;
+            return database.joined.update(insert, hash, writer, System.currentTimeMillis()) != 0;
         } catch (DuplicateKeyException e) {
             return false;
         }
@@ -88,9 +143,9 @@ public final class JdbcInbox implements Inbox, AutoCloseable {
     private void purge() {
         boolean more = false;
         try {
-            more = database.apart(this::purgeBatch) == PURGE_BATCH;
+            more = database.inOwnTransaction(this::purgeBatch) == PURGE_BATCH;
         } catch (DataAccessException e) {
-            log.warn("Could not purge reliable_inbox: {}", Text.oneLine(e.getMostSpecificCause()));
+            log.warn("Could not purge {}: {}", table.name(), Text.oneLine(e.getMostSpecificCause()));
         } finally {
             purger.after(more ? Duration.ofMillis(10) : PURGE_INTERVAL, this::purge);
         }
@@ -98,12 +153,12 @@ public final class JdbcInbox implements Inbox, AutoCloseable {
 
     private int purgeBatch(JdbcTemplate sql) {
         List<Object[]> expired = sql.query(
-                "select record_hash from reliable_inbox" + database.dialect.using("reliable_inbox_age")
+                "select record_hash from " + table.name() + table.indexHint("age")
                         + " where recorded_at < ? order by recorded_at limit " + PURGE_BATCH
                         + " for update skip locked",
                 (row, number) -> new Object[] {row.getBytes(1)},
                 System.currentTimeMillis() - retention.toMillis());
-        return sql.batchUpdate("delete from reliable_inbox where record_hash = ?", expired).length;
+        return sql.batchUpdate("delete from " + table.name() + " where record_hash = ?", expired).length;
     }
 
     @Override

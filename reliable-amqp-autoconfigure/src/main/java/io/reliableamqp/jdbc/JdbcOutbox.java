@@ -1,51 +1,67 @@
 package io.reliableamqp.jdbc;
 
-import static java.util.stream.Collectors.partitioningBy;
 import static java.util.stream.Collectors.toSet;
 
 import io.reliableamqp.Outbox;
 import io.reliableamqp.publish.BrokerClient;
+import io.reliableamqp.publish.OutboundMessage;
 import io.reliableamqp.send.HeldSends;
 import io.reliableamqp.send.PreparedSend;
 import io.reliableamqp.support.SetupException;
 import java.time.Duration;
 import java.time.Instant;
 import java.util.Collection;
+import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
-import java.util.function.Function;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
+import org.springframework.context.Lifecycle;
 import org.springframework.context.SmartLifecycle;
 
-/** Turns held sends into rows, and runs the relay. */
+/** Internal. Turns held sends into rows, and runs the relay. */
 public final class JdbcOutbox implements Outbox, HeldSends.Store, SmartLifecycle {
+
+    /** Stops after everything that may send, and just before the publisher. */
+    static final int PHASE = Integer.MIN_VALUE + 2;
 
     private final Database database;
     private final BrokerClient broker;
     private final Duration publisherTimeout;
-    private final OutboxTable inApplicationTransaction;
+    private final OutboxTable outbox;
     private volatile @Nullable Relay relay;
 
-    public JdbcOutbox(Database database, HeldSends held, BrokerClient broker, Duration publisherTimeout) {
+    private JdbcOutbox(Database database, Origin origin, BrokerClient broker, Duration publisherTimeout) {
         this.database = database;
         this.broker = broker;
         this.publisherTimeout = publisherTimeout;
-        this.inApplicationTransaction = new OutboxTable(database.joined, database.dialect);
-        database.probe().executeWithoutResult(status -> {
+        this.outbox = new OutboxTable(database, origin);
+    }
+
+    public static JdbcOutbox of(
+            Database database, Origin origin, HeldSends held, BrokerClient broker, Duration publisherTimeout) {
+        database.newTransaction().executeWithoutResult(status -> {
             if (!database.isManagedBy(held.holdingManager())) {
                 throw new SetupException(
                         "The outbox cannot see the transactions of the primary transaction manager, so sends would bypass it.",
                         "Make the JDBC or JPA manager itself the primary bean of this context: not a wrapper, not a parent"
                                 + " context's, and not one that a BeanPostProcessor needs. Leave its synchronization on.");
             }
+            database.rememberUrl();
         });
-        Tables.require(database, "outbox", OutboxTable.COLUMNS);
+        return new JdbcOutbox(database, origin, broker, publisherTimeout);
+    }
+
+    /** For an application whose outbox is off. Rows of format 1 may be another service's, so it leaves them. */
+    public static Lifecycle relayOnly(
+            Database database, Origin origin, BrokerClient broker, Duration publisherTimeout) {
+        return new JdbcOutbox(database, origin.withoutFormat1(), broker, publisherTimeout);
     }
 
     @Override
     public Backlog backlog() {
-        return apart(table -> new Backlog(
+        return outbox.inOwnTransaction(table -> new Backlog(
                 table.count(),
                 table.oldest().stream()
                         .map(created -> Duration.between(created, Instant.now()))
@@ -56,22 +72,28 @@ public final class JdbcOutbox implements Outbox, HeldSends.Store, SmartLifecycle
 
     @Override
     public List<StuckRow> stuck(int limit) {
-        return apart(table -> table.stuck(Math.max(0, limit)));
+        int max = Math.max(0, limit);
+        return outbox.inOwnTransaction(table -> {
+            Map<Long, StuckRow> rows = new LinkedHashMap<>();
+            Stream.concat(table.stuck(max).stream(), table.abandoned(max).stream())
+                    .forEach(row -> rows.put(row.id(), row));
+            return rows.values().stream().limit(max).toList();
+        });
     }
 
     @Override
     public int retry(Collection<Long> rowIds) {
-        return apart(table -> table.retry(rowIds));
+        return outbox.inOwnTransaction(table -> table.retry(rowIds));
     }
 
     @Override
     public int retryAll() {
-        return apart(OutboxTable::retryAll);
+        return outbox.inOwnTransaction(OutboxTable::retryAll);
     }
 
     @Override
     public int discard(Collection<Long> rowIds) {
-        return apart(table -> {
+        return outbox.inOwnTransaction(table -> {
             List<Row> rows = table.lock(rowIds);
             table.delete(
                     rows.stream().map(Row::id).toList(),
@@ -80,21 +102,40 @@ public final class JdbcOutbox implements Outbox, HeldSends.Store, SmartLifecycle
         });
     }
 
-    private <T> T apart(Function<OutboxTable, T> work) {
-        return OutboxTable.apart(database, work);
+    public boolean hasOwnRows() {
+        return outbox.inOwnTransaction(OutboxTable::hasOwnRows);
+    }
+
+    /** Deletes what this application cannot send now. The relay stops meanwhile, so that the two do not deadlock. */
+    public synchronized void discardOwnRows() {
+        if (hasOwnRows()) {
+            boolean wasRunning = isRunning();
+            stop();
+            outbox.inOwnTransaction(OutboxTable::deleteOwnRows);
+            if (wasRunning) {
+                start();
+            }
+        }
     }
 
     @Override
-    public List<PreparedSend> keep(Object transactionManager, List<PreparedSend> parcels) {
-        if (!database.isManagedBy(transactionManager)) {
-            return parcels;
-        }
-        Map<Boolean, List<PreparedSend>> ours = parcels.stream()
-                .collect(partitioningBy(parcel -> parcel.broker().equals(broker)));
-        inApplicationTransaction.insert(ours.getOrDefault(true, List.of()).stream()
+    public List<PreparedSend> keep(Object transactionManager, List<PreparedSend> sends) {
+        List<OutboundMessage> messages = sends.stream()
+                .filter(send -> send.broker().equals(broker))
                 .map(PreparedSend::message)
-                .toList());
-        return ours.getOrDefault(false, List.of());
+                .toList();
+        if (messages.isEmpty() || !database.isManagedBy(transactionManager)) {
+            return sends;
+        }
+        if (!database.isTransactionInOwnDatabase()) {
+            throw new IllegalStateException(
+                    "The DataSource has routed this transaction to another database or schema than the outbox's, where"
+                            + " no relay would send its messages, so it is rolled back. Set reliable-amqp.outbox.enabled"
+                            + " to false, or give the tenants' databases a transaction manager that is not the primary"
+                            + " one. Their sends are then confirmed before the commit.");
+        }
+        outbox.insert(messages);
+        return sends.stream().filter(send -> !send.broker().equals(broker)).toList();
     }
 
     @Override
@@ -108,7 +149,7 @@ public final class JdbcOutbox implements Outbox, HeldSends.Store, SmartLifecycle
     @Override
     public synchronized void start() {
         if (relay == null) {
-            Relay started = new Relay(database, broker, publisherTimeout);
+            Relay started = new Relay(outbox, broker, publisherTimeout);
             relay = started;
             started.start();
         }
@@ -128,9 +169,8 @@ public final class JdbcOutbox implements Outbox, HeldSends.Store, SmartLifecycle
         return relay != null;
     }
 
-    /** Stops after everything that may send, and just before the publisher. */
     @Override
     public int getPhase() {
-        return Integer.MIN_VALUE + 2;
+        return PHASE;
     }
 }

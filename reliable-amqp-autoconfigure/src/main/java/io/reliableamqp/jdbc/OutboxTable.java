@@ -11,18 +11,20 @@ import io.reliableamqp.support.Text;
 import java.sql.ResultSet;
 import java.sql.SQLException;
 import java.sql.Types;
+import java.time.Duration;
 import java.time.Instant;
 import java.util.Collection;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 import java.util.function.Function;
 import org.springframework.jdbc.core.JdbcTemplate;
 
-/** The statements on {@code reliable_outbox}, in one transaction. All but the count read a bounded piece of an index. */
+/** The statements on the outbox's table, in one transaction. Those that send rows read a bounded piece of an index. */
 final class OutboxTable {
 
-    static final String COLUMNS =
+    private static final String COLUMNS =
             "id, key_hash, due_at, created_at, attempts, last_error, message_id, exchange, routing_key, routing, properties, body";
 
     /** A row that this transaction has locked. */
@@ -33,37 +35,46 @@ final class OutboxTable {
     record Stored(String exchange, String routingKey, String routing, byte[] properties, byte[] body) {
         OutboundMessage read() {
             return new OutboundMessage(
-                    exchange,
-                    routingKey,
-                    StoredForm.decode(properties),
-                    body,
-                    OutboundMessage.Routing.valueOf(routing));
+                    exchange, routingKey, StoredForm.decode(properties), body, StoredForm.routing(routing));
         }
     }
 
     record Postponement(long id, long dueAt, int attempts, String error) {}
 
+    /** A row of another origin that is this old counts as stuck, because its own relay seems to be gone. */
+    private static final Duration ABANDONED_AFTER = Duration.ofMinutes(1);
+
+    private final Table table;
+    private final Origin origin;
     private final JdbcTemplate sql;
     private final Dialect dialect;
+    private final String name;
     private final String byId;
     private final String byDueTime;
 
-    OutboxTable(JdbcTemplate sql, Dialect dialect) {
-        this.sql = sql;
-        this.dialect = dialect;
-        this.byId = " reliable_outbox o" + dialect.using("primary");
-        this.byDueTime = " reliable_outbox" + dialect.using("reliable_outbox_due");
+    /** Its statements join the application's current transaction. */
+    OutboxTable(Database database, Origin origin) {
+        this(Table.require(database, "outbox", COLUMNS).withSchema(), origin, database.joined);
     }
 
-    /** Runs the work in a transaction of its own. */
-    static <T> T apart(Database database, Function<OutboxTable, T> work) {
-        return database.apart(sql -> work.apply(new OutboxTable(sql, database.dialect)));
+    private OutboxTable(Table table, Origin origin, JdbcTemplate sql) {
+        this.table = table;
+        this.origin = origin;
+        this.sql = sql;
+        this.dialect = table.database().dialect;
+        this.name = " " + table.name();
+        this.byId = name + " o" + dialect.indexHint("primary");
+        this.byDueTime = name + table.indexHint("due");
+    }
+
+    <T> T inOwnTransaction(Function<OutboxTable, T> work) {
+        return table.database().inOwnTransaction(own -> work.apply(new OutboxTable(table, origin, own)));
     }
 
     void insert(List<OutboundMessage> messages) {
         long now = System.currentTimeMillis();
         sql.batchUpdate(
-                "insert into reliable_outbox (key_hash, created_at, message_id, exchange, routing_key, routing,"
+                "insert into" + name + " (key_hash, created_at, message_id, exchange, routing_key, routing,"
                         + " properties, body) values (?, ?, ?, ?, ?, ?, ?, ?)",
                 messages,
                 1000,
@@ -73,23 +84,46 @@ final class OutboxTable {
                     insert.setString(3, Text.oneLine(message.properties().getMessageId()));
                     insert.setString(4, message.exchange());
                     insert.setString(5, message.routingKey());
-                    insert.setString(6, message.routing().name());
+                    insert.setString(6, StoredForm.routing(message.routing(), origin));
                     insert.setBytes(7, StoredForm.encode(message.properties()));
                     insert.setBytes(8, message.body());
                 });
     }
 
     List<Row> freshAfter(long id, int limit) {
+        return after(FRESH, id, limit);
+    }
+
+    private List<Row> after(long dueAt, long id, int limit) {
         // As a range, so that only the index on both columns gives this order.
-        String fresh =
-                dialect == Dialect.POSTGRESQL ? "(due_at, id) > (0, ?) and due_at <= 0" : "due_at = 0 and id > ?";
-        return rows(byDueTime + " where " + fresh + " order by due_at, id limit " + limit, id);
+        String where = dialect == Dialect.POSTGRESQL
+                ? "(due_at, id) > (" + dueAt + ", ?) and due_at <= " + dueAt
+                : "due_at = " + dueAt + " and id > ?";
+        return ownRows(where, id, limit);
     }
 
     List<Row> due(int limit) {
+        return ownRows("due_at > 0 and due_at <= ?", System.currentTimeMillis(), limit);
+    }
+
+    private List<Row> ownRows(String where, long argument, int limit) {
         return rows(
-                byDueTime + " where due_at > 0 and due_at <= ? order by due_at, id limit " + limit,
-                System.currentTimeMillis());
+                byDueTime + " where " + where + " and " + origin.ownRows() + " order by due_at, id limit " + limit,
+                argument);
+    }
+
+    /**
+     * Schedules those of the next waiting rows that wait for nothing, as after a delete by hand.
+     *
+     * @return the id to go on after, or 0 at the end
+     */
+    long scheduleOrphansAfter(long id, int limit) {
+        List<Long> waiting = Row.ids(after(WAITING, id, limit));
+        List<Long> orphans = heads(waiting).values().stream()
+                .filter(Set.copyOf(waiting)::contains)
+                .toList();
+        schedule(Row.ids(lockIfFree(orphans)));
+        return waiting.size() < limit ? 0 : waiting.get(limit - 1);
     }
 
     /** The oldest rows of these keys, key by key. */
@@ -98,8 +132,8 @@ final class OutboxTable {
         // H2 would then return its rows twice.
         String named = list(keys)
                 + (dialect == Dialect.POSTGRESQL ? "," + keys.iterator().next() : "");
-        return rows(" reliable_outbox%s where key_hash in (%s) and id <= %s order by key_hash, id limit %s"
-                .formatted(dialect.using("reliable_outbox_key"), named, lastId, limit));
+        return rows("%s%s where key_hash in (%s) and id <= %s and %s order by key_hash, id limit %s"
+                .formatted(name, table.indexHint("key"), named, lastId, origin.rowsOfVirtualHost(), limit));
     }
 
     private List<Row> rows(String from, Object... arguments) {
@@ -107,27 +141,44 @@ final class OutboxTable {
     }
 
     long lastId() {
-        return requireNonNullElse(sql.queryForObject("select max(id) from reliable_outbox", Long.class), 0L);
+        return requireNonNullElse(sql.queryForObject("select max(id) from" + name, Long.class), 0L);
     }
 
     /** For the key of each of these rows, the id of its oldest row. */
     Map<Long, Long> heads(List<Long> ids) {
         Map<Long, Long> heads = new HashMap<>();
         if (!ids.isEmpty()) {
-            sql.query("select key_hash, " + dialect.headOfKey() + " from" + byId + among(ids), (ResultSet columns) -> {
+            sql.query("select key_hash, " + headOfKey() + " from" + byId + among(ids), (ResultSet columns) -> {
                 heads.put(columns.getLong(1), columns.getLong(2));
             });
         }
         return heads;
     }
 
-    /** Locks and reads those that nobody else has locked, and that are not scheduled for later. */
+    /** The id of the oldest row with the key of row {@code o}, by the key's index. */
+    private String headOfKey() {
+        // Given an equality, PostgreSQL may walk the primary key instead. The others need one.
+        return "(select e.id from%s e%s where e.key_hash %s o.key_hash and %s order by e.key_hash, e.id limit 1)"
+                .formatted(
+                        name,
+                        table.indexHint("key"),
+                        dialect == Dialect.POSTGRESQL ? ">=" : "=",
+                        origin.rowsOfVirtualHost());
+    }
+
+    /** Locks and reads those that are ours, that nobody else has locked, and that are not scheduled for later. */
     Map<Long, Locked> claim(List<Long> ids) {
         Map<Long, Locked> claimed = new HashMap<>();
         if (!ids.isEmpty()) {
             sql.query(
-                    "select %s, exchange, routing_key, routing, properties, body from%s%s and (due_at <= %s or due_at = %s) for update skip locked"
-                            .formatted(Row.COLUMNS, byId, among(ids), System.currentTimeMillis(), WAITING),
+                    "select %s, exchange, routing_key, routing, properties, body from%s%s and (due_at <= %s or due_at = %s) and %s for update skip locked"
+                            .formatted(
+                                    Row.COLUMNS,
+                                    byId,
+                                    among(ids),
+                                    System.currentTimeMillis(),
+                                    WAITING,
+                                    origin.ownRows()),
                     (ResultSet columns) -> {
                         claimed.put(columns.getLong(1), new Locked(Row.read(columns), stored(columns)));
                     });
@@ -152,7 +203,7 @@ final class OutboxTable {
         return ids.isEmpty() ? List.of() : rows(byId + among(ids) + " for update");
     }
 
-    void letWait(List<Long> ids) {
+    void markWaiting(List<Long> ids) {
         if (!ids.isEmpty()) {
             sql.update("update" + byId + " set due_at = " + WAITING + among(ids));
         }
@@ -189,7 +240,8 @@ final class OutboxTable {
     void postpone(List<Postponement> rows) {
         if (!rows.isEmpty()) {
             sql.batchUpdate(
-                    "update reliable_outbox set due_at = ?, attempts = ?, last_error = coalesce(nullif(?, ''), last_error) where id = ?",
+                    "update" + name
+                            + " set due_at = ?, attempts = ?, last_error = coalesce(nullif(?, ''), last_error) where id = ?",
                     rows.stream()
                             .map(row -> new Object[] {row.dueAt, row.attempts, row.error, row.id})
                             .toList());
@@ -197,12 +249,12 @@ final class OutboxTable {
     }
 
     long count() {
-        return requireNonNullElse(sql.queryForObject("select count(*) from reliable_outbox", Long.class), 0L);
+        return requireNonNullElse(sql.queryForObject("select count(*) from" + name, Long.class), 0L);
     }
 
     List<Instant> oldest() {
         return sql.query(
-                "select created_at from reliable_outbox order by id limit 1",
+                "select created_at from" + name + " order by id limit 1",
                 (columns, number) -> Instant.ofEpochMilli(columns.getLong(1)));
     }
 
@@ -223,6 +275,44 @@ final class OutboxTable {
                 limit);
     }
 
+    /** The oldest rows that this application will not send, and that nobody else has sent. */
+    List<Outbox.StuckRow> abandoned(int limit) {
+        if (!origin.ownsFormat1()) {
+            // This relay is only a guest in the table: a test's, or that of an outbox that is off.
+            return List.of();
+        }
+        return sql.query(
+                "select id, message_id, exchange, routing_key, created_at, routing from" + name + " where not "
+                        + origin.ownRows() + " and created_at < ? order by id limit ?",
+                (columns, number) -> new Outbox.StuckRow(
+                        columns.getLong(1),
+                        columns.getString(2),
+                        columns.getString(3),
+                        columns.getString(4),
+                        Instant.ofEpochMilli(columns.getLong(5)),
+                        0,
+                        Instant.now(),
+                        handOverAdvice(columns.getString(6).substring(1))),
+                System.currentTimeMillis() - ABANDONED_AFTER.toMillis(),
+                limit);
+    }
+
+    private String handOverAdvice(String tag) {
+        return "It was written for another virtual host, or by another application for another broker address, and"
+                + " waits for that application. If that is this one, hand its rows over: update" + name
+                + " set routing = concat(left(routing, 1), '" + origin.tag() + "') where routing like '_"
+                + tag.replaceAll("[^0-9a-z]", "?") + "'";
+    }
+
+    boolean hasOwnRows() {
+        return !sql.queryForList("select id from" + name + " where " + origin.ownRows() + " limit 1")
+                .isEmpty();
+    }
+
+    int deleteOwnRows() {
+        return sql.update("delete from" + name + " where " + origin.ownRows());
+    }
+
     int retry(Collection<Long> ids) {
         return ids.isEmpty() ? 0 : retry(byId, among(ids) + " and");
     }
@@ -231,9 +321,9 @@ final class OutboxTable {
         return retry(byDueTime, " where");
     }
 
-    private int retry(String table, String where) {
+    private int retry(String target, String where) {
         return sql.update(
-                "update" + table + " set due_at = ?" + where + " due_at > 0 and due_at < ? and attempts > 0",
+                "update" + target + " set due_at = ?" + where + " due_at > 0 and due_at < ? and attempts > 0",
                 System.currentTimeMillis(),
                 WAITING);
     }

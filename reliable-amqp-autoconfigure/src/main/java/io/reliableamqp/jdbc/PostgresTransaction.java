@@ -5,7 +5,7 @@ import org.postgresql.core.BaseConnection;
 import org.postgresql.core.TransactionState;
 import org.springframework.jdbc.core.JdbcTemplate;
 
-/** Asks the driver, which costs no round trip. It is a class apart because the driver is optional. */
+/** Asks the driver, which costs no round trip. It is a separate class because the driver is optional. */
 final class PostgresTransaction {
 
     private PostgresTransaction() {}

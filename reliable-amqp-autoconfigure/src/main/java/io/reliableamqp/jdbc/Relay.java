@@ -23,16 +23,20 @@ final class Relay {
     private static final int FRESH_PAGE = 2000;
     private static final int DUE_PAGE = 128;
     private static final Duration POLL = Duration.ofSeconds(1);
-    private static final Duration GLANCE = Duration.ofMillis(50);
-    /** A pass costs the database much the same for three rows as for fifty, so a busy relay lets them gather. */
-    private static final Duration GATHER = Duration.ofMillis(8);
+    private static final Duration SHORT_POLL = Duration.ofMillis(50);
+    /** A pass costs the database much the same for three rows as for fifty, so a busy relay waits for more rows. */
+    private static final Duration LINGER = Duration.ofMillis(8);
 
-    private static final Duration STOP_TIME = Duration.ofSeconds(5);
+    private static final Duration ORPHAN_CHECK_INTERVAL = Duration.ofSeconds(10);
+    private static final Duration ABANDONED_CHECK_INTERVAL = Duration.ofMinutes(1);
+    private static final Duration STOP_TIMEOUT = Duration.ofSeconds(5);
 
-    private final Database database;
+    private final OutboxTable outbox;
     private final BrokerClient broker;
     private final RowSender sender;
-    private final Thread thread = new Thread(this::work, "reliable-amqp-outbox");
+
+    /** It inherits no thread-local value, which might route its connections to the starting thread's tenant. */
+    private final Thread thread = new Thread(null, this::work, "reliable-amqp-outbox", 0, false);
 
     /** Remembers a commit that came while the relay was busy. */
     private final Semaphore wakeUps = new Semaphore(0);
@@ -40,16 +44,19 @@ final class Relay {
     private volatile boolean stopping;
     private volatile boolean stopped;
     private long nextDueCheck = System.nanoTime();
+    private long nextOrphanCheck = System.nanoTime();
+    private long nextAbandonedCheck = System.nanoTime();
+    private long orphanPosition;
     private boolean failing;
 
     private long position;
     private long endOfPass;
     private long endOfLastPass;
     private boolean sentInPass;
-    private boolean gathering;
+    private boolean lingering;
 
-    Relay(Database database, BrokerClient broker, Duration publisherTimeout) {
-        this.database = database;
+    Relay(OutboxTable outbox, BrokerClient broker, Duration publisherTimeout) {
+        this.outbox = outbox;
         this.broker = broker;
         this.sender = new RowSender(broker.publisher(), publisherTimeout);
         thread.setDaemon(true);
@@ -69,7 +76,7 @@ final class Relay {
     void stop() {
         stopping = true;
         wake();
-        Wait.until(() -> !thread.isAlive(), STOP_TIME);
+        Wait.until(() -> !thread.isAlive(), STOP_TIMEOUT);
         stopped = true;
         Wait.until(() -> !thread.isAlive(), POLL);
     }
@@ -79,22 +86,22 @@ final class Relay {
             while (!stopped) {
                 boolean last = stopping;
                 wakeUps.drainPermits();
-                if (turn()) {
-                    if (gathering) {
-                        LockSupport.parkNanos(GATHER.toNanos());
+                if (sendNextPages()) {
+                    if (lingering) {
+                        LockSupport.parkNanos(LINGER.toNanos());
                     }
                     continue;
                 }
                 boolean brokerDown = broker.publishing().outage() != null;
-                if (last && (failing || brokerDown || !sender.awaitsAnswers())) {
+                if (last && (failing || brokerDown || !sender.awaitsConfirms())) {
                     return;
                 }
                 if (failing || brokerDown) {
                     // Commits must not set the pace of the attempts.
-                    Wait.until(() -> stopping, failing ? POLL : GLANCE);
+                    Wait.until(() -> stopping, failing ? POLL : SHORT_POLL);
                 } else {
                     boolean unused =
-                            wakeUps.tryAcquire((sender.awaitsAnswers() ? GLANCE : POLL).toNanos(), NANOSECONDS);
+                            wakeUps.tryAcquire((sender.awaitsConfirms() ? SHORT_POLL : POLL).toNanos(), NANOSECONDS);
                 }
             }
         } catch (InterruptedException e) {
@@ -103,16 +110,17 @@ final class Relay {
     }
 
     /** Returns whether there may be more to do at once. */
-    private boolean turn() {
+    private boolean sendNextPages() {
         try {
-            if (sender.recordLateAnswers(database)) {
+            if (sender.recordLateConfirms(outbox)) {
                 nextDueCheck = System.nanoTime();
             }
             if (broker.publishing().outage() != null) {
                 return false;
             }
-            boolean moreDue = System.nanoTime() - nextDueCheck >= 0 && OutboxTable.apart(database, this::sendDue);
-            boolean moreFresh = OutboxTable.apart(database, this::sendFresh);
+            lookForStrandedRows();
+            boolean moreDue = System.nanoTime() - nextDueCheck >= 0 && outbox.inOwnTransaction(this::sendDue);
+            boolean moreFresh = outbox.inOwnTransaction(this::sendFresh);
             if (failing) {
                 failing = false;
                 log.info("The outbox relay works again");
@@ -131,14 +139,28 @@ final class Relay {
         }
     }
 
+    private void lookForStrandedRows() {
+        long now = System.nanoTime();
+        if (now - nextOrphanCheck >= 0) {
+            nextOrphanCheck = now + ORPHAN_CHECK_INTERVAL.toNanos();
+            orphanPosition = outbox.inOwnTransaction(table -> table.scheduleOrphansAfter(orphanPosition, FRESH_PAGE));
+        }
+        if (now - nextAbandonedCheck >= 0) {
+            nextAbandonedCheck = now + ABANDONED_CHECK_INTERVAL.toNanos();
+            outbox.inOwnTransaction(table -> table.abandoned(1))
+                    .forEach(row -> log.error(
+                            "Outbox row {} of {} is not being sent. {}", row.id(), row.createdAt(), row.error()));
+        }
+    }
+
     private boolean sendDue(OutboxTable table) {
         nextDueCheck = System.nanoTime() + POLL.toNanos();
-        return send(table, Claim.fitting(table.due(DUE_PAGE)), Long.MAX_VALUE);
+        return send(table, Claim.withinMemoryLimit(table.due(DUE_PAGE)), Long.MAX_VALUE);
     }
 
     private boolean sendFresh(OutboxTable table) {
         List<Row> found = table.freshAfter(position, FRESH_PAGE);
-        List<Row> page = Claim.fitting(found);
+        List<Row> page = Claim.withinMemoryLimit(found);
         boolean full = found.size() == FRESH_PAGE || page.size() < found.size();
 
         if (position == 0) {
@@ -146,9 +168,9 @@ final class Relay {
             // A pass has to end even if rows come faster than they go.
             endOfPass = full ? table.lastId() : 0;
         }
-        // Setting a row aside costs a write, so the first pass over a backlog only sends.
+        // Marking a row as waiting costs a write, so the first pass over a backlog only sends.
         sentInPass |= send(table, page, endOfLastPass);
-        gathering = !full && found.size() > 2 && System.nanoTime() - nextDueCheck < 0;
+        lingering = !full && found.size() > 2 && System.nanoTime() - nextDueCheck < 0;
         position = page.isEmpty() ? position : page.get(page.size() - 1).id();
         if (full && position < endOfPass) {
             return true;
@@ -159,10 +181,10 @@ final class Relay {
         return sentInPass;
     }
 
-    private boolean send(OutboxTable table, List<Row> page, long setAsideUpTo) {
+    private boolean send(OutboxTable table, List<Row> page, long markWaitingUpTo) {
         Claim claim = new Claim(table, page);
-        claim.setAsideBlocked(setAsideUpTo);
-        List<Claim.Run> runs = claim.lockRuns();
+        claim.markBlockedRowsWaiting(markWaitingUpTo);
+        List<Claim.KeyRun> runs = claim.lockRuns();
         if (sender.send(table, runs)) {
             nextDueCheck = System.nanoTime();
         }

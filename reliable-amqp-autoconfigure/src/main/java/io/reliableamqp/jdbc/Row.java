@@ -19,7 +19,7 @@ record Row(long id, @Nullable Long key, long dueAt, int attempts, long bytes) {
     /** As it was inserted. The relay finds these by id. */
     static final long FRESH = 0;
 
-    /** Out of the relay's way, until the rows before it have gone. */
+    /** Not read by the relay until the earlier rows of its key have been sent. */
     static final long WAITING = Long.MAX_VALUE;
 
     static final String COLUMNS = "id, key_hash, due_at, attempts, octet_length(properties) + octet_length(body)";

@@ -3,6 +3,7 @@ package io.reliableamqp.jdbc;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import com.rabbitmq.client.AMQP.BasicProperties;
+import io.reliableamqp.publish.OutboundMessage.Routing;
 import io.reliableamqp.support.Headers;
 import io.reliableamqp.support.Sha256;
 import java.io.ByteArrayInputStream;
@@ -10,6 +11,8 @@ import java.io.DataInputStream;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.nio.ByteBuffer;
+import java.util.Map;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /** How values are kept in the tables. Rows outlive a release, so none of this may change. */
@@ -17,7 +20,25 @@ final class StoredForm {
 
     private static final String KEY_HEADER = "reliable-key";
 
+    /** Set by {@code SendOptions.key}. Unlike the other, it is dropped from a message that a handler forwards. */
+    private static final String SEND_KEY_HEADER = "reliable-send-key";
+
     private StoredForm() {}
+
+    /** Format 2: the initial of the routing rule, then the origin. */
+    static String routing(Routing routing, Origin origin) {
+        return routing.name().charAt(0) + origin.tag();
+    }
+
+    /** Format 1 has the rule's whole name. */
+    static Routing routing(String stored) {
+        return stored.length() <= Origin.TAG_LENGTH
+                ? Routing.valueOf(stored)
+                : Stream.of(Routing.values())
+                        .filter(routing -> routing.name().charAt(0) == stored.charAt(0))
+                        .findFirst()
+                        .orElseThrow(() -> new IllegalArgumentException("Unknown routing " + stored));
+    }
 
     /** As AMQP's own content header, which has every type that a header can have. */
     static byte[] encode(BasicProperties properties) {
@@ -39,7 +60,8 @@ final class StoredForm {
 
     /** Two keys that collide merely share one order. */
     static @Nullable Long keyHash(BasicProperties properties) {
-        Object key = Headers.of(properties).get(KEY_HEADER);
+        Map<String, Object> headers = Headers.of(properties);
+        Object key = headers.getOrDefault(SEND_KEY_HEADER, headers.get(KEY_HEADER));
         if (key == null) {
             return null;
         }

@@ -5,6 +5,8 @@ import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.Supplier;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
+import org.springframework.amqp.rabbit.connection.AbstractConnectionFactory;
+import org.springframework.amqp.rabbit.connection.ConnectionFactory;
 import org.springframework.beans.factory.config.ConfigurableListableBeanFactory;
 import org.springframework.context.ConfigurableApplicationContext;
 import org.springframework.core.env.EnumerablePropertySource;
@@ -19,9 +21,10 @@ final class PrivateBroker extends EnumerablePropertySource<ConfigurableApplicati
             List.of("addresses", "username", "password", "virtual-host", "ssl.enabled", "ssl.bundle");
     private static final AtomicInteger contexts = new AtomicInteger();
 
-    /** A cached context of another test would take this one's messages. */
+    /** One for each context, because a cached context of another test would take this one's messages. */
+    private final String host = "test" + contexts.incrementAndGet();
+
     private final Supplier<String> virtualHost = SingletonSupplier.of(() -> {
-        String host = "test" + contexts.incrementAndGet();
         RabbitNode.shared().ctl("add_vhost", host);
         RabbitNode.shared().ctl("set_permissions", "-p", host, "guest", ".*", ".*", ".*");
         return host;
@@ -48,6 +51,16 @@ final class PrivateBroker extends EnumerablePropertySource<ConfigurableApplicati
             case "ssl.bundle" -> "";
             default -> "guest";
         };
+    }
+
+    /** False if the test brings a connection, or a factory ignores Boot's settings. */
+    boolean servesEveryConnectionFactory() {
+        return !hasTestProperties()
+                && !hasConnectionDetails()
+                && source.getBeansOfType(ConnectionFactory.class).values().stream()
+                        .allMatch(factory -> factory instanceof AbstractConnectionFactory
+                                && host.equals(factory.getVirtualHost())
+                                && factory.getPort() == RabbitNode.shared().port());
     }
 
     /** The application's own files and the environment do not count: they may name a broker that matters. */

@@ -12,7 +12,8 @@ import java.lang.annotation.Target;
  *
  * <p>The application gets a virtual host of its own on a private RabbitMQ node, whatever its own settings say, unless the
  * test brings a connection: a service connection, or {@code spring.rabbitmq.*} in its own properties. No retry waits
- * longer than 50 ms. After each test the listeners' queues are emptied, on the test's own connection too.
+ * longer than 50 ms. After each test, its outbox rows are discarded and the listeners' queues are emptied. Rows that
+ * were there before the context started are left alone, and so are the queues of a listener if any of them was in use.
  */
 @Documented
 @Inherited

@@ -107,7 +107,7 @@ final class Sandbox implements AutoCloseable {
         return Support.call(() -> {
             Path output = Files.createTempFile(folder, "command", ".log");
             Process process = spawn(command, output);
-            boolean ended = process.waitFor(Support.PATIENCE.toSeconds(), TimeUnit.SECONDS);
+            boolean ended = process.waitFor(Support.SERVER_TIMEOUT.toSeconds(), TimeUnit.SECONDS);
             kill(process);
             String printed = read(output);
             Files.delete(output);

@@ -16,7 +16,7 @@ final class Support {
     static final InetAddress ADDRESS = call(() -> InetAddress.getByAddress(new byte[] {127, 0, 0, 1}));
 
     /** Long, because only a broken server uses it up and a loaded machine must not. */
-    static final Duration PATIENCE = Duration.ofMinutes(3);
+    static final Duration SERVER_TIMEOUT = Duration.ofMinutes(3);
 
     interface Action {
         void run() throws IOException, InterruptedException;
@@ -50,14 +50,14 @@ final class Support {
 
     static <T> T awaitValue(Supplier<Optional<T>> attempt, Supplier<String> failure) {
         long start = System.nanoTime();
-        while (System.nanoTime() - start < PATIENCE.toNanos()) {
+        while (System.nanoTime() - start < SERVER_TIMEOUT.toNanos()) {
             Optional<T> value = attempt.get();
             if (value.isPresent()) {
                 return value.get();
             }
             run(() -> Thread.sleep(25));
         }
-        throw new IllegalStateException("After " + PATIENCE.toSeconds() + " s: " + failure.get());
+        throw new IllegalStateException("After " + SERVER_TIMEOUT.toSeconds() + " s: " + failure.get());
     }
 
     static Thread daemon(String name, Runnable work) {

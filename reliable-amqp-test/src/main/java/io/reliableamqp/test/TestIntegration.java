@@ -4,7 +4,9 @@ import java.io.IOException;
 import java.util.List;
 import java.util.Map;
 import org.jspecify.annotations.Nullable;
+import org.springframework.beans.factory.config.ConfigurableListableBeanFactory;
 import org.springframework.context.ConfigurableApplicationContext;
+import org.springframework.context.SmartLifecycle;
 import org.springframework.core.env.MapPropertySource;
 import org.springframework.core.env.MutablePropertySources;
 import org.springframework.test.context.ContextConfigurationAttributes;
@@ -42,10 +44,48 @@ final class TestIntegration implements ContextCustomizerFactory, TestExecutionLi
         @Override
         public void customizeContext(ConfigurableApplicationContext context, MergedContextConfiguration configuration) {
             MutablePropertySources sources = context.getEnvironment().getPropertySources();
-            sources.addFirst(new PrivateBroker(context));
+            PrivateBroker broker = new PrivateBroker(context);
+            sources.addFirst(broker);
             sources.addLast(new MapPropertySource(
                     "reliable-amqp test defaults", Map.of("reliable-amqp.listener.max-retry-delay", "50ms")));
-            context.getBeanFactory().registerSingleton("reliableAmqpTraffic", new Traffic(context));
+            Traffic traffic = new Traffic(context);
+            ConfigurableListableBeanFactory beans = context.getBeanFactory();
+            beans.registerSingleton("reliableAmqpTraffic", traffic);
+            beans.registerSingleton("reliableAmqpTestKitAccess", traffic.library);
+            beans.registerSingleton(
+                    "reliableAmqpQueueCheck",
+                    new BeforeListenersStart(() -> traffic.findPurgeableQueues(broker.servesEveryConnectionFactory())));
+        }
+    }
+
+    /** Runs once, though Spring stops and starts a cached context. */
+    private static final class BeforeListenersStart implements SmartLifecycle {
+
+        private final Runnable action;
+        private volatile boolean done;
+
+        BeforeListenersStart(Runnable action) {
+            this.action = action;
+        }
+
+        @Override
+        public void start() {
+            action.run();
+            done = true;
+        }
+
+        @Override
+        public void stop() {}
+
+        @Override
+        public boolean isRunning() {
+            return done;
+        }
+
+        /** Just after the connection factory. */
+        @Override
+        public int getPhase() {
+            return Integer.MIN_VALUE + 1;
         }
     }
 }

@@ -1,36 +1,20 @@
 package io.reliableamqp.test;
 
-import static java.util.Objects.requireNonNullElse;
-
-import com.rabbitmq.client.AMQP.BasicProperties;
-import com.rabbitmq.client.Channel;
-import com.rabbitmq.client.Envelope;
 import io.reliableamqp.DeadLetter;
 import io.reliableamqp.DeadLetters;
-import io.reliableamqp.Outbox;
-import io.reliableamqp.autoconfigure.Listeners;
-import io.reliableamqp.autoconfigure.SharedResources;
-import io.reliableamqp.broker.Queues;
-import io.reliableamqp.deadletter.History;
-import io.reliableamqp.listen.Listener;
-import io.reliableamqp.listen.ListenerSettings;
-import io.reliableamqp.listen.Outcome;
-import io.reliableamqp.listen.OutcomeObserver;
-import io.reliableamqp.support.Wait;
+import io.reliableamqp.autoconfigure.TestKitAccess;
 import java.io.IOException;
 import java.time.Duration;
+import java.time.Instant;
+import java.time.temporal.ChronoUnit;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
+import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
-import java.util.concurrent.atomic.AtomicInteger;
-import java.util.concurrent.atomic.AtomicLong;
-import java.util.stream.Stream;
-import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.core.Message;
-import org.springframework.amqp.core.Queue;
-import org.springframework.amqp.rabbit.support.DefaultMessagePropertiesConverter;
 import org.springframework.beans.factory.BeanFactory;
 import tools.jackson.databind.json.JsonMapper;
 
@@ -38,29 +22,36 @@ import tools.jackson.databind.json.JsonMapper;
  * What the listeners of a {@link ReliableAmqpTest} have done during the current test. Each question first waits until
  * the application is idle, so a test needs no sleep.
  */
-public final class Traffic implements OutcomeObserver {
+public final class Traffic {
 
-    private static final Duration PATIENCE = Duration.ofSeconds(30);
-    private static final Duration PATIENCE_BETWEEN_TESTS = Duration.ofSeconds(5);
+    private static final Duration IDLE_TIMEOUT = Duration.ofSeconds(30);
+    private static final Duration IDLE_TIMEOUT_BETWEEN_TESTS = Duration.ofSeconds(5);
+    private static final int MAX_DEAD_LETTERS = 1000;
 
-    /** Longer than a delivery is on its way from the broker, where it is in no count. */
-    private static final Duration QUIET = Duration.ofMillis(100);
+    /** Longer than a delivery is on its way from the broker, when neither the queue nor the listener counts it. */
+    private static final Duration QUIET_PERIOD = Duration.ofMillis(100);
+
+    final TestKitAccess library;
 
     private final BeanFactory beans;
     private final Map<String, List<Message>> handled = new ConcurrentHashMap<>();
 
-    /** A message on its way back from a retry queue is in no queue's depth either. */
-    private final AtomicInteger awaitingRetry = new AtomicInteger();
+    /** The ids of the listeners whose queues can hold only what the tests of this context have caused. */
+    private final Set<String> purgeable = ConcurrentHashMap.newKeySet();
 
-    private final AtomicLong outcomes = new AtomicLong();
+    private volatile Instant testBegan = Instant.now().truncatedTo(ChronoUnit.MILLIS);
 
     Traffic(BeanFactory beans) {
         this.beans = beans;
+        this.library = new TestKitAccess(beans, this::recordHandled);
     }
 
     /** The messages that the listener has handled successfully, in that order. */
     public List<Message> handled(String listenerId) {
-        listener(listenerId);
+        if (!library.listenerIds().contains(listenerId)) {
+            throw new IllegalArgumentException(
+                    "There is no listener '" + listenerId + "'. The ids are " + library.listenerIds() + ".");
+        }
         awaitIdle();
         return List.copyOf(handled.getOrDefault(listenerId, List.of()));
     }
@@ -73,103 +64,72 @@ public final class Traffic implements OutcomeObserver {
                 .toList();
     }
 
-    /** The listener's dead letters. */
+    /** The dead letters that the listener has parked during this test. */
     public List<DeadLetter> parked(String listenerId) {
         awaitIdle();
-        return beans.getBean(DeadLetters.class).peek(listenerId, 1000);
+        DeadLetters deadLetters = beans.getBean(DeadLetters.class);
+        if (purgeable.contains(listenerId)) {
+            return deadLetters.peek(listenerId, MAX_DEAD_LETTERS);
+        }
+        return deadLetters.peek(listenerId, Integer.MAX_VALUE).stream()
+                .filter(letter ->
+                        letter.failedAt() != null && !letter.failedAt().isBefore(testBegan))
+                .limit(MAX_DEAD_LETTERS)
+                .toList();
     }
 
     /**
-     * Waits until every send is confirmed, the outbox is empty, and each running listener has handled or parked all its
-     * messages, retries included.
+     * Waits until every send is confirmed, the application's outbox rows are sent, and each running listener has handled
+     * or parked all its messages, retries included.
      *
      * @throws AssertionError after 30 seconds, saying what is still busy
      */
     public void awaitIdle() {
-        String busy = awaitIdle(PATIENCE);
-        if (busy != null) {
-            throw new AssertionError("Not idle after " + PATIENCE.toSeconds() + " s: " + busy);
-        }
+        unfinishedAfter(IDLE_TIMEOUT).ifPresent(work -> {
+            throw new AssertionError("Not idle after " + IDLE_TIMEOUT.toSeconds() + " s: " + work);
+        });
     }
 
-    private @Nullable String awaitIdle(Duration patience) {
-        long deadline = System.nanoTime() + patience.toNanos();
-        String busy;
+    private Optional<String> unfinishedAfter(Duration timeout) {
+        long deadline = System.nanoTime() + timeout.toNanos();
+        Optional<String> unfinished;
         do {
-            long before = outcomes.get();
-            Wait.until(() -> busy() == null, Duration.ofNanos(deadline - System.nanoTime()));
-            boolean disturbed = Wait.until(() -> outcomes.get() != before, QUIET);
-            busy = disturbed ? "messages are still being handled" : busy();
-            if (busy == null && outcomes.get() == before) {
-                return null;
-            }
-        } while (System.nanoTime() - deadline < 0);
-        return requireNonNullElse(busy, "messages are still being handled");
+            long outcomes = library.outcomes();
+            unfinished = library.unfinishedWork();
+            long pause = unfinished.isEmpty() ? QUIET_PERIOD.toMillis() : 5;
+            Support.run(() -> Thread.sleep(pause));
+            unfinished = unfinished
+                    .or(library::unfinishedWork)
+                    .or(() -> library.outcomes() == outcomes
+                            ? Optional.empty()
+                            : Optional.of("messages are still being handled"));
+        } while (unfinished.isPresent() && System.nanoTime() - deadline < 0);
+        return unfinished;
     }
 
-    private @Nullable String busy() {
-        Outbox outbox = beans.getBeanProvider(Outbox.class).getIfAvailable();
-        if (outbox != null && outbox.backlog().rows() > 0) {
-            return "the outbox has rows";
-        }
-        if (beans.getBean(SharedResources.class).brokers().all().stream()
-                .anyMatch(broker -> broker.health().unconfirmed() > 0)) {
-            return "a send is unconfirmed";
-        }
-        for (Listener listener : beans.getBean(Listeners.class).all()) {
-            Queues queues = listener.settings().queues();
-            boolean waiting = listener.isStarted()
-                    && Stream.of(queues.work(), queues.suspects())
-                            .map(queue ->
-                                    listener.broker().declarer().inspect(queue).join())
-                            .anyMatch(queue -> queue == null || queue.getMessageCount() > 0);
-            if (waiting || listener.status().held() > 0) {
-                return "listener '" + listener.settings().id() + "' has messages, or cannot reach its queue";
-            }
-        }
-        return awaitingRetry.get() > 0 ? "a message waits for its retry" : null;
+    private void recordHandled(String listenerId, Message message) {
+        handled.computeIfAbsent(listenerId, id -> Collections.synchronizedList(new ArrayList<>()))
+                .add(message);
     }
 
-    /** Called by the listeners. */
-    @Override
-    public void observe(String listenerId, BasicProperties properties, byte[] body, Outcome outcome, long nanos) {
-        if (outcome == Outcome.HANDLED) {
-            handled.computeIfAbsent(listenerId, id -> Collections.synchronizedList(new ArrayList<>()))
-                    .add(new Message(
-                            body,
-                            new DefaultMessagePropertiesConverter().toMessageProperties(properties, null, "UTF-8")));
-        }
-        ListenerSettings settings = listener(listenerId).settings();
-        if (!settings.ordered() && outcome != Outcome.REQUEUED) {
-            boolean wasRetry = History.of(settings.queues().work(), new Envelope(0, false, "", ""), properties)
-                            .attempts()
-                    > 0;
-            awaitingRetry.updateAndGet(
-                    count -> Math.max(0, count - (wasRetry ? 1 : 0)) + (outcome == Outcome.RETRIED ? 1 : 0));
-        }
-        outcomes.incrementAndGet();
+    /** Call before the listeners start. */
+    void findPurgeableQueues(boolean onPrivateBroker) {
+        library.listenerIds().stream()
+                .filter(id -> onPrivateBroker || library.areQueuesUnused(id))
+                .forEach(purgeable::add);
     }
 
     /** Leaves nothing of this test for the next. */
     void reset() throws IOException {
-        beans.getBeanProvider(Outbox.class)
-                .ifAvailable(outbox -> outbox.discard(
-                        outbox.stuck(10_000).stream().map(Outbox.StuckRow::id).toList()));
-        awaitIdle(PATIENCE_BETWEEN_TESTS);
-        for (Listener listener : beans.getBean(Listeners.class).all()) {
-            ListenerSettings settings = listener.settings();
-            Channel channel = listener.broker().consuming().openChannel();
-            channel.queuePurge(settings.queues().work());
-            for (Queue queue : settings.queues().companions(settings.queuedDelays())) {
-                channel.queuePurge(queue.getName());
-            }
-            channel.abort();
+        library.discardOutboxRows();
+        if (unfinishedAfter(IDLE_TIMEOUT_BETWEEN_TESTS).isPresent()) {
+            library.discardOutboxRows();
         }
+        for (String listenerId : purgeable) {
+            library.purgeQueues(listenerId);
+        }
+        library.forgetRetries();
         handled.clear();
-        awaitingRetry.set(0);
-    }
-
-    private Listener listener(String id) {
-        return beans.getBean(Listeners.class).get(id);
+        testBegan = Instant.now().truncatedTo(ChronoUnit.MILLIS);
     }
 }

@@ -36,7 +36,7 @@ class SandboxTest {
 
             owner.destroyForcibly();
 
-            await().atMost(Support.PATIENCE)
+            await().atMost(Support.SERVER_TIMEOUT)
                     .until(() -> Files.notExists(folder) && started.stream().allMatch(Sandbox::hasEnded));
         } finally {
             owner.destroyForcibly();

@@ -66,7 +66,7 @@ class TcpProxyTest {
             assertPasses(client, server);
         }
         try (Socket second = dial()) {
-            await().atMost(Support.PATIENCE).until(() -> proxy.openConnections() == 2);
+            await().atMost(Support.SERVER_TIMEOUT).until(() -> proxy.openConnections() == 2);
         }
     }
 

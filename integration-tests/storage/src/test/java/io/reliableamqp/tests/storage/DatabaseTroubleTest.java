@@ -11,10 +11,16 @@ import java.sql.Connection;
 import java.sql.SQLException;
 import java.time.Duration;
 import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.stream.IntStream;
+import javax.sql.DataSource;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
+import org.springframework.aop.MethodBeforeAdvice;
+import org.springframework.aop.framework.ProxyFactory;
 import org.springframework.jdbc.datasource.DriverManagerDataSource;
 
 class DatabaseTroubleTest {
@@ -98,7 +104,7 @@ class DatabaseTroubleTest {
 
     @ParameterizedTest
     @EnumSource(Engine.class)
-    void switchingTheOutboxOffWithRowsLeftIsNotSilent(Engine engine) throws Exception {
+    void switchingTheOutboxOffWithRowsLeftSaysSoAndSendsThem(Engine engine) throws Exception {
         try (Site site = new Site(Stack.jdbcOn(engine));
                 Log log = new Log()) {
             Shop shop = site.shop();
@@ -109,6 +115,47 @@ class DatabaseTroubleTest {
 
             eventually(() -> assertThat(log.containing("ERROR reliable_outbox holds 7 unsent messages"))
                     .hasSize(1));
+            assertThat(site.arrivals()).hasSize(7);
+        }
+    }
+
+    @Tag("slow")
+    @ParameterizedTest
+    @EnumSource(names = {"POSTGRESQL", "MARIADB"})
+    void rowsLockedByARelayWhoseMachineVanishedAreSentByAnother(Engine engine) throws Exception {
+        try (Site site = new Site(Stack.jdbcOn(engine))) {
+            AtomicBoolean vanishing = new AtomicBoolean();
+            CompletableFuture<Void> vanished = new CompletableFuture<>();
+            CompletableFuture<Void> testEnded = new CompletableFuture<>();
+            DataSource source =
+                    new DriverManagerDataSource(site.place.url(), site.place.user(), site.place.password()) {
+                        @Override
+                        public Connection getConnection() throws SQLException {
+                            ProxyFactory connection = new ProxyFactory(super.getConnection());
+                            connection.addAdvice((MethodBeforeAdvice) (method, arguments, target) -> {
+                                // To the database, a vanished machine is an open session that says nothing more.
+                                if (vanishing.get()
+                                        && method.getName().equals("commit")
+                                        && site.wire.depth(site.queue) > 0) {
+                                    vanished.complete(null);
+                                    testEnded.join();
+                                }
+                            });
+                            return (Connection) connection.getProxy();
+                        }
+                    };
+            Shop first = site.start(List.of(source), Site.OUTBOX, "reliable-amqp.publisher.timeout=1s")
+                    .bean(Shop.class);
+            site.closing(() -> testEnded.complete(null));
+            first.outbox().stop();
+            first.order("locked");
+            vanishing.set(true);
+            first.outbox().start();
+            vanished.join();
+
+            site.shop();
+
+            assertThat(texts(site.arrivals())).containsOnly("locked");
         }
     }
 }

@@ -7,14 +7,20 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import com.rabbitmq.client.Delivery;
 import io.reliableamqp.ReliableListener;
+import io.reliableamqp.publish.OutboundMessage.Routing;
 import io.reliableamqp.tests.support.Wire;
 import java.time.Duration;
 import java.util.HexFormat;
 import java.util.List;
+import java.util.Objects;
 import java.util.stream.IntStream;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
+import org.springframework.boot.diagnostics.FailureAnalyzer;
 import org.springframework.core.io.ClassPathResource;
+import org.springframework.core.io.support.SpringFactoriesLoader;
 
 /** The tables are a stored format: what release 0.1 wrote must always work. */
 class TablesTest {
@@ -127,5 +133,51 @@ class TablesTest {
 
     private static String read(String resource) throws Exception {
         return new ClassPathResource(resource).getContentAsString(UTF_8);
+    }
+
+    @Test
+    void theReportOfAFailedStartPrintsStatementsThatCanBePasted() throws Exception {
+        try (Site site = new Site(Stack.H2_JDBC)) {
+            String prefix = "reliable-amqp.jdbc.table-prefix=pasted_";
+            Throwable failure =
+                    assertThatThrownBy(() -> site.shop(NEVER, prefix)).actual();
+
+            String action = SpringFactoriesLoader.forDefaultResourceLocation()
+                    .load(FailureAnalyzer.class, (type, name, needsArguments) -> {})
+                    .stream()
+                    .map(analyzer -> analyzer.analyze(failure))
+                    .filter(Objects::nonNull)
+                    .findFirst()
+                    .orElseThrow()
+                    .getAction();
+            site.sql.execute(action.substring(action.indexOf("create table")));
+
+            site.shop(NEVER, prefix).order("sent");
+            assertThat(Wire.text(site.wire.take(site.queue))).isEqualTo("sent");
+        }
+    }
+
+    @Test
+    void rowsAndRecordsNameTheirOriginInFormat2() throws Exception {
+        try (Site site = new Site(Stack.H2_JDBC)) {
+            Shop shop = site.start(List.of(Pinned.class), Site.OUTBOX, "spring.application.name=billing")
+                    .bean(Shop.class);
+            shop.outbox().stop();
+
+            shop.order("kept");
+            site.wire.sendAll(site.queue + ".in", List.of("new"));
+
+            // The hashes of the virtual host "/" and of "billing". That of the address depends on the node's port.
+            String origin = "auqi2cl7c1[0-9a-v]{5}";
+            assertThat(site.sql.queryForObject("select routing from reliable_outbox", String.class))
+                    .matches("R" + origin);
+            eventually(() -> assertThat(site.sql.queryForList("select listener_id from reliable_inbox", String.class))
+                    .singleElement()
+                    .asString()
+                    .matches("pinned@" + origin));
+            assertThat(Stream.of(Routing.values()).map(routing -> routing.name().charAt(0)))
+                    .as("a row keeps only the initial")
+                    .doesNotHaveDuplicates();
+        }
     }
 }

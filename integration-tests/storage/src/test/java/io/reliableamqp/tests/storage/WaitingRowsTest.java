@@ -55,4 +55,18 @@ class WaitingRowsTest {
             assertThat(texts(site.arrivals())).containsExactly("k:1", "k:2");
         }
     }
+
+    @Test
+    void rowsLeftWaitingByADeleteByHandGoEvenIfTheirKeyGetsNoMore() throws Exception {
+        try (Site site = new Site(Stack.POSTGRESQL_JDBC)) {
+            Shop shop = site.shop();
+            shop.outbox().stop();
+            shop.commit(() -> List.of("k:1", "k:2").forEach(shop::send));
+            site.sql.update("update reliable_outbox set due_at = ?", Long.MAX_VALUE);
+
+            shop.outbox().start();
+
+            assertThat(texts(site.arrivals())).containsExactly("k:1", "k:2");
+        }
+    }
 }

@@ -1,0 +1,188 @@
+package io.reliableamqp.tests.storage;
+
+import static io.reliableamqp.tests.storage.Site.texts;
+import static io.reliableamqp.tests.support.Conditions.eventually;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+
+import com.rabbitmq.client.ConnectionFactory;
+import io.reliableamqp.Outbox;
+import io.reliableamqp.ReliableListener;
+import io.reliableamqp.test.RabbitNode;
+import io.reliableamqp.tests.support.App;
+import io.reliableamqp.tests.support.Wire;
+import java.util.List;
+import java.util.stream.IntStream;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.BeforeAll;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.EnumSource;
+
+/** Services that share a database schema, and one service whose name or broker changes. */
+class SharedTablesTest {
+
+    private static final String OTHER_HOST = Wire.unique("vhost");
+    private static final String ON_OTHER_HOST = "spring.rabbitmq.virtual-host=" + OTHER_HOST;
+    private static final String BILLING = "spring.application.name=billing";
+    private static final String SHIPPING = "spring.application.name=shipping";
+
+    @BeforeAll
+    static void addVirtualHost() {
+        RabbitNode.shared().ctl("add_vhost", OTHER_HOST);
+        RabbitNode.shared().ctl("set_permissions", "-p", OTHER_HOST, "guest", ".*", ".*", ".*");
+    }
+
+    @ParameterizedTest
+    @EnumSource(Engine.class)
+    void aRowGoesOnlyToTheVirtualHostThatItWasWrittenFor(Engine engine) throws Exception {
+        try (Site site = new Site(Stack.jdbcOn(engine))) {
+            Wire other = otherHost(site);
+            Shop first = site.shop();
+            first.outbox().stop();
+            List<String> ofFirst = numbered(0, 300);
+            first.commit(() -> ofFirst.forEach(first::send));
+
+            Shop second = site.shop(ON_OTHER_HOST);
+            List<String> ofSecond = numbered(300, 600);
+            second.commit(() -> ofSecond.forEach(second::send));
+
+            assertThat(texts(other.take(site.queue, 300))).containsExactlyInAnyOrderElementsOf(ofSecond);
+            first.outbox().start();
+            List<String> arrived = texts(site.arrivals());
+            assertThat(arrived).hasSameElementsAs(ofFirst);
+            Site.assertFirstArrivedInOrder(arrived);
+            assertThat(other.depth(site.queue)).isZero();
+        }
+    }
+
+    @Test
+    void rowsFollowARenamedApplicationAndAMovedBrokerButNotAnotherServiceOnAnotherBroker() throws Exception {
+        try (Site site = new Site(Stack.H2_JDBC)) {
+            String[] moved = site.closing(site.node.proxy()).properties();
+            Shop billing = site.shop(BILLING);
+            billing.outbox().stop();
+            billing.order("before the move");
+
+            Shop stranger = site.shop(with(moved, SHIPPING));
+            stranger.order("the stranger's");
+            assertThat(Wire.text(site.wire.take(site.queue))).isEqualTo("the stranger's");
+            stranger.context.close();
+            assertThat(site.count("reliable_outbox")).isOne();
+
+            Shop afterMove = site.shop(with(moved, BILLING));
+            assertThat(texts(site.arrivals())).containsExactly("before the move");
+            afterMove.context.close();
+
+            billing.order("k:1");
+            site.shop("spring.application.name=invoicing").order("k:2");
+            assertThat(texts(site.arrivals())).containsExactly("k:1", "k:2");
+        }
+    }
+
+    @ParameterizedTest
+    @EnumSource(Engine.class)
+    void rowsThatNobodySendsAreListedAsStuckWithTheStatementThatHandsThemOver(Engine engine) throws Exception {
+        try (Site site = new Site(Stack.jdbcOn(engine));
+                Log log = new Log()) {
+            Shop before = site.shop(ON_OTHER_HOST);
+            before.outbox().stop();
+            before.commit(() -> List.of("k:1", "k:2").forEach(before::send));
+            site.sql.update("update reliable_outbox set created_at = created_at - 600000");
+
+            Outbox outbox = site.shop().outbox();
+
+            assertThat(outbox.backlog().rows()).isEqualTo(2);
+            assertThat(outbox.stuck(10)).hasSize(2);
+            String error = outbox.stuck(1).get(0).error();
+            eventually(() ->
+                    assertThat(log.containing(error)).singleElement().asString().startsWith("ERROR"));
+            site.sql.update(error.substring(error.indexOf("update ")));
+            assertThat(texts(site.arrivals())).containsExactly("k:1", "k:2");
+        }
+    }
+
+    static class Handler {
+
+        private final Shop shop;
+
+        Handler(Shop shop) {
+            this.shop = shop;
+        }
+
+        @ReliableListener(id = "orders", queue = "${q}.${in}", idempotent = true, concurrency = 1)
+        void on(String text) {
+            shop.save(text + " by " + shop.context.getEnvironment().getProperty("spring.application.name"));
+        }
+    }
+
+    @ParameterizedTest
+    @EnumSource(Engine.class)
+    void oneServicesInboxRecordDoesNotHideTheMessageFromAnother(Engine engine) throws Exception {
+        try (Site site = new Site(Stack.jdbcOn(engine))) {
+            App billing = site.start(List.of(Handler.class), BILLING, "in=billing");
+            site.wire.sendAll(site.queue + ".billing", List.of("m"));
+            eventually(() -> assertThat(site.entries("m by billing")).isOne());
+            billing.close();
+
+            site.start(List.of(Handler.class), SHIPPING, "in=shipping");
+            site.start(List.of(Handler.class), "spring.application.name=renamed", "in=billing");
+            site.wire.sendAll(site.queue + ".shipping", List.of("m", "m", "last"));
+            site.wire.sendAll(site.queue + ".billing", List.of("m", "last"));
+
+            eventually(() ->
+                    assertThat(site.count("entry where text like 'last%'")).isEqualTo(2));
+            assertThat(site.entries("m by shipping")).isOne();
+            assertThat(site.entries("m by renamed")).isZero();
+        }
+    }
+
+    @ParameterizedTest
+    @EnumSource(Engine.class)
+    void aPrefixMayNameASchema(Engine engine) throws Exception {
+        try (Site site = new Site(Stack.jdbcOn(engine))) {
+            String schema = Wire.unique("billing");
+            site.sql.execute("create schema " + schema);
+            String prefix = "reliable-amqp.jdbc.table-prefix=" + schema + ".amqp_";
+            Shop shop = site.start(List.of(Handler.class), Site.OUTBOX, prefix, "in=in")
+                    .bean(Shop.class);
+            shop.outbox().stop();
+
+            shop.commit(() -> List.of("k:1", "k:2").forEach(shop::send));
+            site.wire.sendAll(site.queue + ".in", List.of("m"));
+
+            assertThat(site.count(schema + ".amqp_outbox")).isEqualTo(2);
+            eventually(() -> assertThat(site.count(schema + ".amqp_inbox")).isOne());
+            shop.outbox().start();
+            assertThat(texts(site.wire.take(site.queue, 2))).containsExactly("k:1", "k:2");
+            eventually(() -> assertThat(site.count(schema + ".amqp_outbox")).isZero());
+        }
+    }
+
+    @Test
+    void aPrefixThatIsNoPlainNameStopsStartUp() throws Exception {
+        try (Site site = new Site(Stack.H2_JDBC)) {
+            assertThatThrownBy(() -> site.shop("reliable-amqp.jdbc.table-prefix=my tables_"))
+                    .hasStackTraceContaining("billing.reliable_");
+        }
+    }
+
+    /** With a queue of the same name as the site's, so that a misdirected row would be delivered. */
+    private static Wire otherHost(Site site) throws Exception {
+        ConnectionFactory factory = site.node.connectionFactory();
+        factory.setVirtualHost(OTHER_HOST);
+        Wire wire = site.closing(new Wire(factory));
+        wire.queue(site.queue, "x-queue-type", "classic");
+        return wire;
+    }
+
+    private static List<String> numbered(int from, int to) {
+        return IntStream.range(from, to)
+                .mapToObj(number -> number % 20 + ":" + number)
+                .toList();
+    }
+
+    private static String[] with(String[] settings, String more) {
+        return Stream.concat(Stream.of(settings), Stream.of(more)).toArray(String[]::new);
+    }
+}

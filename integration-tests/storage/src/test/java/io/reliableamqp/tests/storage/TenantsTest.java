@@ -1,0 +1,197 @@
+package io.reliableamqp.tests.storage;
+
+import static io.reliableamqp.tests.storage.Site.texts;
+import static io.reliableamqp.tests.support.Conditions.eventually;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+
+import java.sql.Connection;
+import java.sql.SQLException;
+import java.util.List;
+import java.util.Locale;
+import java.util.Map;
+import java.util.function.Supplier;
+import javax.sql.DataSource;
+import org.hibernate.context.spi.CurrentTenantIdentifierResolver;
+import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.EnumSource;
+import org.springframework.jdbc.datasource.DelegatingDataSource;
+import org.springframework.jdbc.datasource.DriverManagerDataSource;
+import org.springframework.jdbc.datasource.LazyConnectionDataSourceProxy;
+import org.springframework.jdbc.datasource.lookup.AbstractRoutingDataSource;
+import org.springframework.transaction.support.TransactionSynchronizationManager;
+import org.springframework.transaction.support.TransactionTemplate;
+
+/** A DataSource that leads to more than one database or schema. */
+class TenantsTest {
+
+    private static final ThreadLocal<String> TENANT = new InheritableThreadLocal<>();
+
+    @AfterEach
+    void clearTenant() {
+        TENANT.remove();
+    }
+
+    @ParameterizedTest
+    @EnumSource(Engine.class)
+    void aSendInAnotherTenantsDatabaseIsRefusedAndRolledBack(Engine engine) throws Exception {
+        try (Site home = new Site(Stack.jdbcOn(engine));
+                Site tenant = new Site(Stack.jdbcOn(engine))) {
+            tenant.shop().context.close();
+            Shop shop = home.start(List.of(router(home, tenant, TENANT::get)), Site.OUTBOX)
+                    .bean(Shop.class);
+            shop.outbox().stop();
+            shop.order("at home");
+
+            TENANT.set("other");
+            assertThatThrownBy(() -> shop.order("stranded")).hasMessageContaining("no relay");
+
+            assertThat(tenant.count("entry") + tenant.count("reliable_outbox")).isZero();
+            assertThat(shop.outbox().backlog().rows()).isOne();
+            shop.outbox().start();
+            assertThat(texts(home.arrivals())).containsExactly("at home");
+        }
+    }
+
+    @Test
+    void aDataSourceThatRoutesByItselfIsCaughtToo() throws Exception {
+        try (Site home = new Site(Stack.H2_JDBC);
+                Site tenant = new Site(Stack.H2_JDBC)) {
+            tenant.shop().context.close();
+            DataSource source = new DelegatingDataSource(source(home)) {
+                @Override
+                public Connection getConnection() throws SQLException {
+                    return source(TENANT.get() == null ? home : tenant).getConnection();
+                }
+            };
+            Shop shop = home.start(List.of(source), Site.OUTBOX).bean(Shop.class);
+
+            TENANT.set("other");
+
+            assertThatThrownBy(() -> shop.order("stranded")).hasMessageContaining("no relay");
+        }
+    }
+
+    @ParameterizedTest
+    @EnumSource(Engine.class)
+    void withASchemaForEachTenantTheRowGoesToTheRelaysTable(Engine engine) throws Exception {
+        try (Site site = new Site(Stack.jdbcOn(engine))) {
+            String schema = site.queue + "_tenant";
+            site.sql.execute("create schema " + schema);
+            DataSource source = new DelegatingDataSource(source(site)) {
+                @Override
+                public Connection getConnection() throws SQLException {
+                    Connection connection = super.getConnection();
+                    if (TENANT.get() != null && engine == Engine.MARIADB) {
+                        connection.setCatalog(schema);
+                    } else if (TENANT.get() != null) {
+                        connection.setSchema(engine == Engine.H2 ? schema.toUpperCase(Locale.ROOT) : schema);
+                    }
+                    return connection;
+                }
+            };
+            Shop shop = site.start(List.of(source), Site.OUTBOX).bean(Shop.class);
+            site.sql.execute("create table " + schema + ".reliable_outbox as select * from reliable_outbox");
+
+            TENANT.set("other");
+            shop.commit(() -> shop.send("sent"));
+
+            assertThat(texts(site.arrivals())).containsExactly("sent");
+        }
+    }
+
+    @Test
+    void anIdempotentListenerIsRefusedWhereItsTransactionWouldBeginBeforeTheTenantIsKnown() throws Exception {
+        try (Site home = new Site(Stack.H2_JDBC);
+                Site tenant = new Site(Stack.H2_JDBC)) {
+            DataSource source = new LazyConnectionDataSourceProxy(router(home, tenant, TENANT::get));
+
+            assertThatThrownBy(() -> home.start(List.of(source, TablesTest.Pinned.class)))
+                    .hasMessageContaining("before the method can choose a tenant");
+        }
+    }
+
+    public static class Resolver implements CurrentTenantIdentifierResolver<String> {
+        @Override
+        public String resolveCurrentTenantIdentifier() {
+            return String.valueOf(TENANT.get());
+        }
+
+        @Override
+        public boolean validateExistingCurrentSessions() {
+            return false;
+        }
+    }
+
+    @Test
+    void anIdempotentListenerIsRefusedUnderHibernatesMultiTenancy() throws Exception {
+        try (Site site = new Site(Stack.H2_JPA)) {
+            String resolver = "spring.jpa.properties.hibernate.tenant_identifier_resolver=" + Resolver.class.getName();
+
+            assertThatThrownBy(() -> site.start(List.of(TablesTest.Pinned.class), resolver))
+                    .hasMessageContaining("before the method can choose a tenant");
+        }
+    }
+
+    @Test
+    void routingToAReadReplicaKeepsWorking() throws Exception {
+        try (Site primary = new Site(Stack.H2_JDBC);
+                Site replica = new Site(Stack.H2_JDBC)) {
+            DataSource source = new LazyConnectionDataSourceProxy(router(
+                    primary,
+                    replica,
+                    () -> TransactionSynchronizationManager.isCurrentTransactionReadOnly() ? "other" : null));
+            Shop shop = primary.start(List.of(source, TablesTest.Pinned.class), Site.OUTBOX)
+                    .bean(Shop.class);
+
+            shop.order("sent");
+            primary.wire.sendAll(primary.queue + ".in", List.of("handled"));
+
+            assertThat(texts(primary.arrivals())).containsExactly("sent");
+            eventually(() -> assertThat(primary.entries("handled")).isOne());
+            TransactionTemplate readOnly = new TransactionTemplate(shop.transactions.getTransactionManager());
+            readOnly.setReadOnly(true);
+            readOnly.executeWithoutResult(
+                    status -> assertThat(shop.outbox().backlog().rows()).isZero());
+        }
+    }
+
+    @Test
+    void aSecondPoolOnTheSameDatabaseKeepsWorking() throws Exception {
+        try (Site site = new Site(Stack.POSTGRESQL_JDBC)) {
+            DataSource batch = new DriverManagerDataSource(
+                    site.place.url() + "&ApplicationName=batch", site.place.user(), site.place.password());
+            Shop shop = site.start(
+                            List.of(router(source(site), batch, TENANT::get), TablesTest.Pinned.class), Site.OUTBOX)
+                    .bean(Shop.class);
+
+            TENANT.set("other");
+            shop.order("sent");
+
+            assertThat(texts(site.arrivals())).containsExactly("sent");
+        }
+    }
+
+    private static DataSource source(Site site) {
+        return new DriverManagerDataSource(site.place.url(), site.place.user(), site.place.password());
+    }
+
+    private static DataSource router(Site byDefault, Site other, Supplier<String> key) {
+        return router(source(byDefault), source(other), key);
+    }
+
+    private static DataSource router(DataSource byDefault, DataSource other, Supplier<String> key) {
+        AbstractRoutingDataSource router = new AbstractRoutingDataSource() {
+            @Override
+            protected Object determineCurrentLookupKey() {
+                return key.get();
+            }
+        };
+        router.setDefaultTargetDataSource(byDefault);
+        router.setTargetDataSources(Map.of("other", other));
+        router.initialize();
+        return router;
+    }
+}
