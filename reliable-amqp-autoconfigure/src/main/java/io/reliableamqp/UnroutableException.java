@@ -10,8 +10,8 @@ public final class UnroutableException extends PublishException {
                 exchange,
                 routingKey,
                 messageId,
-                "reached no queue (NO_ROUTE). Bind a queue for this key, or list the exchange in"
-                        + " reliable-amqp.publisher.allow-unroutable if it may have no subscriber.",
+                "reached no queue (NO_ROUTE). Bind a queue for this key. If it may have no subscriber, send it with"
+                        + " SendOptions.allowUnroutable(), or list the exchange in reliable-amqp.publisher.allow-unroutable.",
                 null);
     }
 }

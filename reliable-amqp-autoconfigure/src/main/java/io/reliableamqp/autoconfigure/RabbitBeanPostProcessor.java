@@ -52,9 +52,10 @@ final class RabbitBeanPostProcessor implements BeanPostProcessor {
         if (bean instanceof RabbitTemplate template) {
             return protect(template, name);
         }
-        if (bean instanceof ConfigurableTransactionManager manager
-                && bean instanceof PlatformTransactionManager
-                && !(bean instanceof RabbitTransactionManager)) {
+        if (bean instanceof RabbitTransactionManager manager) {
+            resources.get().sendPath().commitReturns().attachTo(manager);
+        } else if (bean instanceof ConfigurableTransactionManager manager
+                && bean instanceof PlatformTransactionManager) {
             held.attachTo(manager);
         } else if (bean instanceof AbstractRabbitListenerContainerFactory<?> factory
                 && hasNoConverterBean()

@@ -62,13 +62,15 @@ public final class SharedResources implements SmartInitializingSingleton, SmartL
         this.json = json;
         this.tracing =
                 SingletonSupplier.of(() -> beans.getBeanProvider(Tracing.class).getIfUnique(() -> Tracing.OFF));
+        this.brokers = new Brokers(properties, beans);
         SendRules rules = new SendRules(
                 properties.publisher().allowUnroutable(),
                 properties.publisher().mode() == ReliableAmqpProperties.Publishing.Mode.TRANSACTION,
-                sent -> tracing.get().send(sent));
+                sent -> tracing.get().send(sent),
+                brokers::isDelayedExchange);
         this.threads = new Threads(Threading.VIRTUAL.isActive(environment), beans.getBeanClassLoader());
-        this.sendPath = new SendPath(rules, held, threads.callbacks());
-        this.brokers = new Brokers(properties, beans);
+        this.sendPath = new SendPath(rules, held, threads.callbacks(), brokers.unroutableQueue());
+
         for (String factory : beans.getBeanNamesForType(ConnectionFactory.class, false, false)) {
             beans.registerDependentBean(factory, BEAN_NAME);
         }
@@ -78,6 +80,7 @@ public final class SharedResources implements SmartInitializingSingleton, SmartL
     @Override
     public void afterSingletonsInstantiated() {
         Objects.requireNonNull(tracing.get());
+        brokers.started();
     }
 
     public Brokers brokers() {
@@ -90,7 +93,10 @@ public final class SharedResources implements SmartInitializingSingleton, SmartL
 
     DefaultReliablePublisher sender(String factoryName, String converterName) {
         return new DefaultReliablePublisher(
-                () -> brokers.named(factoryName), () -> conversion(converterName), sendPath);
+                brokers.ofCallingThread(factoryName),
+                () -> brokers.named(factoryName),
+                () -> conversion(converterName),
+                sendPath);
     }
 
     private Conversion conversion(String converterName) {
@@ -136,6 +142,7 @@ public final class SharedResources implements SmartInitializingSingleton, SmartL
     @Override
     public void stop() {
         running = false;
+        sendPath.commitReturns().awaitKept(stopTimeout());
         brokers.all().forEach(broker -> broker.quiesce(stopTimeout()));
     }
 

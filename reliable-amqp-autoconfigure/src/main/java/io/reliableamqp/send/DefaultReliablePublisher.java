@@ -13,17 +13,27 @@ import org.springframework.amqp.rabbit.support.DefaultMessagePropertiesConverter
 import org.springframework.amqp.rabbit.support.MessagePropertiesConverter;
 import org.springframework.util.function.SingletonSupplier;
 
-/** {@link ReliablePublisher} for one broker and one converter. Listeners send their replies through it too. */
+/** {@link ReliablePublisher} for one connection factory and one converter. Listeners send their replies through it too. */
 public final class DefaultReliablePublisher implements ReliablePublisher {
 
     private static final MessagePropertiesConverter PROPERTIES = new DefaultMessagePropertiesConverter();
 
     private final Supplier<BrokerClient> broker;
+    private final Supplier<BrokerClient> replyBroker;
     private final Supplier<Conversion> conversion;
     private final SendPath path;
 
-    public DefaultReliablePublisher(Supplier<BrokerClient> broker, Supplier<Conversion> conversion, SendPath path) {
-        this.broker = SingletonSupplier.of(broker);
+    /**
+     * @param broker asked at each send, because a routing connection factory answers by the thread
+     * @param replyBroker the listener's own
+     */
+    public DefaultReliablePublisher(
+            Supplier<BrokerClient> broker,
+            Supplier<BrokerClient> replyBroker,
+            Supplier<Conversion> conversion,
+            SendPath path) {
+        this.broker = broker;
+        this.replyBroker = SingletonSupplier.of(replyBroker);
         this.conversion = SingletonSupplier.of(conversion);
         this.path = path;
     }
@@ -42,7 +52,8 @@ public final class DefaultReliablePublisher implements ReliablePublisher {
 
     /** Sends a listener's reply, which a transaction may hold. */
     public CompletableFuture<Void> reply(String exchange, String routingKey, Message reply, boolean requested) {
-        return path.reply(broker.get(), request(exchange, routingKey, reply, requested ? Kind.ANSWER : Kind.USUAL));
+        return path.reply(
+                replyBroker.get(), request(exchange, routingKey, reply, requested ? Kind.REQUESTED_REPLY : Kind.USUAL));
     }
 
     private Message convert(String exchange, String routingKey, Object payload, MessagePostProcessor postProcessor) {

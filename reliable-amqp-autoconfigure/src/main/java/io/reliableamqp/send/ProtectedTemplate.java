@@ -6,29 +6,35 @@ import com.rabbitmq.client.AMQP.BasicProperties;
 import com.rabbitmq.client.Channel;
 import io.reliableamqp.convert.Conversion;
 import io.reliableamqp.publish.BrokerClient;
+import io.reliableamqp.publish.OutboundMessage;
 import io.reliableamqp.support.Mocks;
+import java.lang.reflect.Method;
 import java.lang.reflect.Modifier;
 import java.lang.reflect.Proxy;
 import java.util.Arrays;
-import java.util.List;
 import java.util.Set;
 import java.util.function.BiConsumer;
 import java.util.function.Function;
-import java.util.function.UnaryOperator;
 import org.aopalliance.intercept.MethodInterceptor;
 import org.aopalliance.intercept.MethodInvocation;
 import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.core.Message;
 import org.springframework.amqp.core.MessagePostProcessor;
 import org.springframework.amqp.core.MessageProperties;
+import org.springframework.amqp.rabbit.AsyncRabbitTemplate;
 import org.springframework.amqp.rabbit.connection.ConnectionFactory;
+import org.springframework.amqp.rabbit.connection.ConnectionFactoryUtils;
+import org.springframework.amqp.rabbit.connection.ConsumerChannelRegistry;
 import org.springframework.amqp.rabbit.connection.CorrelationData;
-import org.springframework.amqp.rabbit.connection.RoutingConnectionFactory;
+import org.springframework.amqp.rabbit.connection.RabbitUtils;
 import org.springframework.amqp.rabbit.core.BatchingRabbitTemplate;
 import org.springframework.amqp.rabbit.core.RabbitTemplate;
 import org.springframework.aop.ProxyMethodInvocation;
 import org.springframework.aop.framework.ProxyFactory;
 import org.springframework.aop.support.AopUtils;
+import org.springframework.expression.Expression;
+import org.springframework.transaction.support.TransactionSynchronizationManager;
+import org.springframework.util.ReflectionUtils;
 
 /**
  * Reroutes a {@code RabbitTemplate}'s sends, and nothing else. The template still prepares each message, with its own
@@ -36,9 +42,11 @@ import org.springframework.aop.support.AopUtils;
  */
 public final class ProtectedTemplate implements MethodInterceptor {
 
-    static final Set<String> SENDS = Set.of("send", "convertAndSend", "correlationConvertAndSend");
+    private static final Set<String> SENDS = Set.of("send", "convertAndSend", "correlationConvertAndSend");
     private static final TemplateField FACTORY = TemplateField.named("connectionFactory");
     private static final TemplateField INVOKE_CHANNEL = TemplateField.named("dedicatedChannels");
+
+    private static final TemplateField SELECTOR = TemplateField.named("sendConnectionFactorySelectorExpression");
 
     private final RabbitTemplate template;
     private final Function<ConnectionFactory, BrokerClient> brokers;
@@ -62,15 +70,9 @@ public final class ProtectedTemplate implements MethodInterceptor {
     }
 
     /** Generates the proxy's class, which takes a tenth of a second the first time. */
+    @SuppressWarnings("NullAway") // This proxy is never called.
     public static void prepare() {
-        SendPath unused =
-                new SendPath(new SendRules(List.of(), false, UnaryOperator.identity()), new HeldSends(), Runnable::run);
-        wrap(
-                new RabbitTemplate(),
-                factory -> {
-                    throw new UnsupportedOperationException();
-                },
-                unused);
+        wrap(new RabbitTemplate(), null, null);
     }
 
     /** Why wrapping this template would change what it does, or null. */
@@ -81,9 +83,7 @@ public final class ProtectedTemplate implements MethodInterceptor {
         if (template instanceof BatchingRabbitTemplate) {
             return "it batches";
         }
-        if (template.getConnectionFactory() instanceof RoutingConnectionFactory) {
-            return "its connection factory routes";
-        }
+
         Class<?> type = AopUtils.getTargetClass(template);
         boolean overrides = Arrays.stream(type.getMethods())
                 .anyMatch(method -> SENDS.contains(method.getName())
@@ -97,7 +97,6 @@ public final class ProtectedTemplate implements MethodInterceptor {
     public @Nullable Object invoke(MethodInvocation call) throws Throwable {
         passOnFactory(((ProxyMethodInvocation) call).getProxy());
         if (!SENDS.contains(call.getMethod().getName())
-                || template.getConnectionFactory() instanceof RoutingConnectionFactory
                 || (INVOKE_CHANNEL.of(template) instanceof ThreadLocal<?> channel && channel.get() != null)) {
             return call.proceed();
         }
@@ -134,28 +133,83 @@ public final class ProtectedTemplate implements MethodInterceptor {
     }
 
     private void send(String exchange, String routingKey, Message message, @Nullable CorrelationData correlation) {
-        if (SpringsOwnSends.trySend(template, path.rules(), exchange, routingKey, message, correlation)) {
-            return;
+        ConnectionFactory factory = selectFactory(message);
+        boolean bound = hasBoundChannel(factory);
+        if (bound && factory.equals(template.getConnectionFactory())) {
+            sendOnBoundChannel(exchange, routingKey, message, correlation);
+        } else if (bound || isAsyncRequest(message)) {
+            SendRules.identify(message.getMessageProperties());
+            OutboundMessage.checkNames(
+                    exchange, routingKey, message.getMessageProperties().getMessageId());
+            template.send(exchange, routingKey, message, correlation);
+        } else {
+            TemplateCallbacks callbacks = TemplateCallbacks.of(template, message, correlation);
+            // A caller with correlation data may wait for its future before the transaction ends.
+            SendRequest.Kind kind = correlation == null ? SendRequest.Kind.USUAL : SendRequest.Kind.IMMEDIATE;
+            Channel ours = publishingTo((properties, body) -> path.send(
+                    brokers.apply(factory),
+                    new SendRequest(exchange, routingKey, properties, body, kind),
+                    template.isChannelTransacted(),
+                    callbacks));
+            template.doSend(ours, exchange, routingKey, message, false, correlation);
         }
-        TemplateCallbacks callbacks = TemplateCallbacks.of(template, message, correlation);
-        // A caller with correlation data may wait for its future before the transaction ends.
-        SendRequest.Kind kind = correlation == null ? SendRequest.Kind.USUAL : SendRequest.Kind.IMMEDIATE;
-        Channel ours = publishingTo((properties, body) -> path.send(
-                brokers.apply(template.getConnectionFactory()),
-                new SendRequest(exchange, routingKey, properties, body, kind),
-                template.isChannelTransacted(),
-                callbacks));
-        template.doSend(ours, exchange, routingKey, message, false, correlation);
+    }
+
+    /** The template's factory, or the target of a routing factory that its selector expression names. */
+    private ConnectionFactory selectFactory(Message message) {
+        if (!(SELECTOR.of(template) instanceof Expression selector)) {
+            return template.getConnectionFactory();
+        }
+        Method select = requireNonNull(ReflectionUtils.findMethod(
+                RabbitTemplate.class, "obtainTargetConnectionFactory", Expression.class, Object.class));
+        ReflectionUtils.makeAccessible(select);
+        return (ConnectionFactory) requireNonNull(ReflectionUtils.invokeMethod(select, template, selector, message));
+    }
+
+    /** A transacted channel that Spring has bound to this thread, and will commit or roll back after the send returns. */
+    private boolean hasBoundChannel(ConnectionFactory factory) {
+        return template.isChannelTransacted()
+                && (TransactionSynchronizationManager.hasResource(factory)
+                        || ConsumerChannelRegistry.getConsumerChannel(factory) != null);
+    }
+
+    private void sendOnBoundChannel(
+            String exchange, String routingKey, Message message, @Nullable CorrelationData correlation) {
+        ConnectionFactory factory = template.getConnectionFactory();
+        boolean mandatory = template.isMandatoryFor(message);
+        template.execute(channel -> {
+            Channel ours = publishingTo((properties, body) -> path.sendOn(
+                    channel,
+                    brokers.apply(factory),
+                    new SendRequest(exchange, routingKey, properties, body, SendRequest.Kind.IMMEDIATE),
+                    mandatory));
+            template.doSend(ours, exchange, routingKey, message, true, correlation);
+            // A container's channel that no transaction holds is committed by the template, as in Spring.
+            if (!ConnectionFactoryUtils.isChannelTransactional(channel, factory)) {
+                RabbitUtils.commitIfNecessary(channel);
+            }
+            return true;
+        });
+    }
+
+    /** Its caller waits for the reply, so it must not be held, and learns of a failure from the future. */
+    private static boolean isAsyncRequest(Message message) {
+        return message.getMessageProperties().getReplyTo() != null
+                && StackWalker.getInstance()
+                        .walk(frames -> frames.dropWhile(frame -> !SENDS.contains(frame.getMethodName())
+                                        || frame.getClassName().equals(ProtectedTemplate.class.getName()))
+                                .limit(2)
+                                .anyMatch(frame -> frame.getClassName().equals(AsyncRabbitTemplate.class.getName())));
     }
 
     private static Channel publishingTo(BiConsumer<BasicProperties, byte[]> publisher) {
         return (Channel) Proxy.newProxyInstance(
                 Channel.class.getClassLoader(), new Class<?>[] {Channel.class}, (channel, method, arguments) -> {
-                    // The only other call is a transacted template's commit, which the publisher has done.
                     if (method.getName().equals("basicPublish")) {
                         publisher.accept((BasicProperties) arguments[3], (byte[]) arguments[4]);
                     }
-                    return null;
+                    // A transacted template also looks for this channel among the bound ones, and then commits it.
+                    return method.getName().equals("equals") ? false : null;
                 });
     }
 }

@@ -1,13 +1,18 @@
 package io.reliableamqp.send;
 
+import com.rabbitmq.client.Channel;
 import io.reliableamqp.PublishException;
 import io.reliableamqp.RefusedException;
+import io.reliableamqp.broker.Declaration;
 import io.reliableamqp.publish.BrokerClient;
+import io.reliableamqp.publish.OutboundMessage;
 import io.reliableamqp.publish.Publisher;
+import java.io.IOException;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
 import org.jspecify.annotations.Nullable;
+import org.springframework.amqp.rabbit.support.RabbitExceptionTranslator;
 
 /**
  * The path of every send that the application makes. The rules make the message safe, a transaction holds it if one is
@@ -20,12 +25,17 @@ public final class SendPath {
     private final HeldSends held;
     private final Executor callbacks;
     private final UnobservedFailures unobserved;
+    private final CommitReturns commitReturns;
 
-    /** @param callbacks completes the futures that the application holds */
-    public SendPath(SendRules rules, HeldSends held, Executor callbacks) {
+    /**
+     * @param callbacks completes the futures that the application holds
+     * @param unroutableQueue see {@link CommitReturns}
+     */
+    public SendPath(SendRules rules, HeldSends held, Executor callbacks, Declaration unroutableQueue) {
         this.rules = rules;
         this.held = held;
         this.callbacks = callbacks;
+        this.commitReturns = new CommitReturns(unroutableQueue, rules, callbacks);
         this.unobserved = new UnobservedFailures(callbacks);
     }
 
@@ -33,7 +43,8 @@ public final class SendPath {
     void send(BrokerClient broker, SendRequest request, boolean transactional, TemplateCallbacks template) {
         PreparedSend send;
         try {
-            send = new PreparedSend(broker, rules.apply(request), transactional || rules.transactional(), template);
+            send = new PreparedSend(
+                    broker, rules.apply(broker, request), transactional || rules.transactional(), template);
         } catch (RefusedException e) {
             template.confirm(e);
             throw e;
@@ -89,7 +100,7 @@ public final class SendPath {
     private CompletableFuture<?> holdOrSubmit(BrokerClient broker, SendRequest request) {
         PreparedSend send;
         try {
-            send = new PreparedSend(broker, rules.apply(request), rules.transactional(), null);
+            send = new PreparedSend(broker, rules.apply(broker, request), rules.transactional(), null);
         } catch (RefusedException e) {
             // Nobody looks at the future of a held send, and its transaction must not commit without it.
             if (request.isHoldable() && held.isHolding()) {
@@ -100,12 +111,34 @@ public final class SendPath {
         return request.isHoldable() && held.hold(send) ? HELD : send.submit();
     }
 
-    /** Logs the failures that are still waiting to be looked at. */
-    public void close() {
-        unobserved.close();
+    /**
+     * Publishes on a transacted channel that Spring has bound to this thread, and will commit or roll back later.
+     *
+     * @param mandatory whether the template asks for returns even where no queue need take the message
+     */
+    void sendOn(Channel channel, BrokerClient broker, SendRequest request, boolean mandatory) {
+        OutboundMessage message = rules.apply(broker, request);
+        commitReturns.watch(channel, broker, message);
+        try {
+            channel.basicPublish(
+                    message.exchange(),
+                    message.routingKey(),
+                    message.routing() == OutboundMessage.Routing.REQUIRED
+                            || (mandatory && rules.allowsUnroutable(message.exchange())),
+                    message.properties(),
+                    message.body());
+        } catch (IOException e) {
+            throw RabbitExceptionTranslator.convertRabbitAccessException(e);
+        }
     }
 
-    SendRules rules() {
-        return rules;
+    public CommitReturns commitReturns() {
+        return commitReturns;
+    }
+
+    /** Logs the failures that are still waiting to be looked at, and the returned messages that were not kept. */
+    public void close() {
+        unobserved.close();
+        commitReturns.close();
     }
 }

@@ -10,8 +10,8 @@ record SendRequest(String exchange, String routingKey, BasicProperties propertie
         USUAL,
         /** No transaction holds it. */
         IMMEDIATE,
-        /** Its requester may have gone away, so no queue need take it. */
-        ANSWER
+        /** A reply to a reply-to address. Its requester may have gone away, so no queue need take it. */
+        REQUESTED_REPLY
     }
 
     boolean isHoldable() {

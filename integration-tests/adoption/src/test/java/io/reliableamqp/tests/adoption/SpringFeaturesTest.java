@@ -163,7 +163,7 @@ class SpringFeaturesTest extends Fixture {
         String batches = classic(unique("batches"), Map.of());
 
         app.context().getBean("metrics", RabbitTemplate.class).convertAndSend(unique("nowhere"), "dropped");
-        app.context().getBean("routing", RabbitTemplate.class).convertAndSend(unique("nowhere"), "dropped");
+
         app.bean(BatchingRabbitTemplate.class).convertAndSend(batches, "one");
         app.bean(BatchingRabbitTemplate.class).convertAndSend(batches, "two");
 
@@ -175,7 +175,7 @@ class SpringFeaturesTest extends Fixture {
                 .contains(
                         "'usual': protected",
                         "'metrics': left alone (excluded)",
-                        "'routing': left alone (its connection factory routes)",
+                        "'routing': protected",
                         "'batching': left alone (it batches)",
                         "listener '%1$s': %1$s, %1$s.retry.100ms, %1$s.suspect, %1$s.dlq".formatted(queue));
     }

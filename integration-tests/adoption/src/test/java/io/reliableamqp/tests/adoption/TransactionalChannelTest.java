@@ -5,11 +5,13 @@ import static io.reliableamqp.tests.support.Wire.unique;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import com.rabbitmq.client.Delivery;
 import io.reliableamqp.Acknowledgment;
 import io.reliableamqp.PublishException;
 import io.reliableamqp.RefusedException;
 import io.reliableamqp.ReliableListener;
 import io.reliableamqp.ReliablePublisher;
+import io.reliableamqp.SendOptions;
 import io.reliableamqp.UnroutableException;
 import io.reliableamqp.tests.support.App;
 import io.reliableamqp.tests.support.Wire;
@@ -20,9 +22,13 @@ import java.util.stream.IntStream;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
+import org.springframework.amqp.rabbit.annotation.RabbitListener;
 import org.springframework.amqp.rabbit.connection.ConnectionFactory;
 import org.springframework.amqp.rabbit.core.RabbitTemplate;
+import org.springframework.amqp.rabbit.listener.AbstractMessageListenerContainer;
+import org.springframework.amqp.rabbit.listener.RabbitListenerEndpointRegistry;
 import org.springframework.amqp.rabbit.transaction.RabbitTransactionManager;
 import org.springframework.beans.factory.annotation.Autowired;
 import org.springframework.beans.factory.annotation.Value;
@@ -31,6 +37,7 @@ import org.springframework.transaction.support.TransactionTemplate;
 
 class TransactionalChannelTest extends Fixture {
 
+    private static final String KEPT = "reliable-amqp.unroutable";
     private static final String CONFIRMS = "spring.rabbitmq.publisher-confirm-type=correlated";
 
     static class Transacted {
@@ -191,16 +198,61 @@ class TransactionalChannelTest extends Fixture {
         assertAllSettled(app);
     }
 
+    static class TransactedListeners {
+        @Autowired
+        RabbitTemplate template;
+
+        @Value("${q}.nowhere")
+        String nowhere;
+
+        @RabbitListener(queues = "${q}")
+        void on(String id) {
+            template.convertAndSend(nowhere, id);
+        }
+    }
+
+    /** Without a transaction manager bean the container is transacted by itself. */
+    @ParameterizedTest
+    @CsvSource({"simple, true", "simple, false", "direct, true"})
+    void whatATransactedContainerCommitsToNoQueueIsKept(String type, boolean withManager) {
+        wire.sendAll(classic(queue, Map.of()), Wire.ids(20));
+        App app = closing(
+                app("spring.rabbitmq.listener.type=" + type, "spring.rabbitmq.listener." + type + ".auto-startup=false")
+                        .start(withManager ? RabbitTransactions.class : Transacted.class, TransactedListeners.class));
+        var container = (AbstractMessageListenerContainer) app.bean(RabbitListenerEndpointRegistry.class)
+                .getListenerContainers()
+                .iterator()
+                .next();
+        container.setChannelTransacted(true);
+        if (withManager) {
+            container.setTransactionManager(app.bean(RabbitTransactionManager.class));
+        }
+        container.start();
+
+        eventually(() -> assertThat(exists(KEPT)).isTrue());
+        List<Delivery> kept = wire.take(KEPT, 20);
+        assertThat(kept).extracting(Wire::text).containsExactlyInAnyOrderElementsOf(Wire.ids(20));
+        assertThat(log.with("ERROR", queue + ".nowhere", KEPT)).isNotEmpty();
+        assertThat(Wire.header(kept.get(0), "reliable-routing-key")).isEqualTo(queue + ".nowhere");
+        assertAllSettled(app);
+    }
+
     @Test
-    void aMessageThatRabbitTransactionManagerCommitsToNoQueueIsLoggedAsAnError() {
+    void aCommitOfRabbitTransactionManagerThrowsForAMessageThatNoQueueTook() {
         App app = start(RabbitTransactions.class);
         TransactionTemplate transaction = new TransactionTemplate(app.bean(RabbitTransactionManager.class));
 
         for (int i = 0; i < 2; i++) {
-            transaction.executeWithoutResult(status -> app.template().convertAndSend(queue, "lost"));
+            assertThatThrownBy(() -> transaction.executeWithoutResult(
+                            status -> app.template().convertAndSend(queue, "returned")))
+                    .isInstanceOf(UnroutableException.class)
+                    .hasMessageContaining(queue);
+            transaction.executeWithoutResult(
+                    status -> app.template().convertAndSend("", queue, "excused", SendOptions.allowUnroutable()));
         }
 
-        assertThat(log.with("ERROR", "has lost a message", queue)).hasSize(2);
+        app.close();
+        assertThat(bodies(KEPT)).containsExactly("returned", "returned");
     }
 
     @Test

@@ -20,9 +20,14 @@ import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.stream.IntStream;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
+import org.springframework.amqp.core.Declarable;
+import org.springframework.amqp.core.Declarables;
+import org.springframework.amqp.core.Exchange;
+import org.springframework.amqp.core.ExchangeBuilder;
 import org.springframework.amqp.core.Message;
 import org.springframework.amqp.core.MessageBuilder;
 import org.springframework.amqp.core.MessageDeliveryMode;
@@ -127,7 +132,14 @@ class SendTest extends OnSharedBroker {
 
     @Test
     void aDelayedMessageIsNotFailedForComingBackButNeedsItsExchange() {
-        RabbitTemplate template = start().template();
+        // The test broker has no plugin. A topic exchange with no binding returns every message just as its does.
+        RabbitTemplate template = start(new Declarables(Stream.of("amq.topic", exchange)
+                        .map(name -> ExchangeBuilder.topicExchange(name)
+                                .delayed()
+                                .suppressDeclaration()
+                                .<Exchange>build())
+                        .toArray(Declarable[]::new)))
+                .template();
         MessagePostProcessor delayed = message -> {
             message.getMessageProperties().setDelayLong(1000L);
             return message;

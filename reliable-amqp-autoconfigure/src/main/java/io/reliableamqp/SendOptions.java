@@ -1,0 +1,87 @@
+package io.reliableamqp;
+
+import static java.util.Objects.requireNonNull;
+
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.function.BiFunction;
+import org.jspecify.annotations.Nullable;
+import org.springframework.amqp.core.Correlation;
+import org.springframework.amqp.core.Message;
+import org.springframework.amqp.core.MessagePostProcessor;
+
+/**
+ * Options for one send, given where the template and the publisher take a post-processor. They are immutable, and apply
+ * to that send alone: a handler that forwards the message it received does not inherit them.
+ *
+ * <pre>{@code
+ * rabbit.convertAndSend("shop", "order.changed", change, SendOptions.key(change.orderId()));
+ * publisher.publish("devices", "", ping, SendOptions.allowUnroutable().and(myPostProcessor));
+ * }</pre>
+ */
+public final class SendOptions implements MessagePostProcessor {
+    // The options travel as headers, which send.SendOptionHeaders reads. It knows this literal by its identity.
+    private static final String SET_HERE = "set by SendOptions";
+
+    private final Map<String, Object> headers;
+    private final List<MessagePostProcessor> postProcessors;
+
+    private SendOptions(Map<String, Object> headers, List<MessagePostProcessor> postProcessors) {
+        this.headers = headers;
+        this.postProcessors = postProcessors;
+    }
+
+    /** The send succeeds even if no queue takes the message, or its exchange is gone. */
+    public static SendOptions allowUnroutable() {
+        return new SendOptions(Map.of("reliable-allow-unroutable", SET_HERE), List.of());
+    }
+
+    /** The outbox sends messages with the same key in order. Keys are compared as text, or as bytes. */
+    public static SendOptions key(Object key) {
+        Object value = requireNonNull(key, "The key must not be null") instanceof byte[] bytes
+                ? bytes.clone()
+                : key.toString();
+        return new SendOptions(Map.of("reliable-send-key", value, "reliable-has-send-key", SET_HERE), List.of());
+    }
+
+    /** These options with more options, or with a post-processor. Of two keys the later counts. */
+    public SendOptions and(MessagePostProcessor other) {
+        Map<String, Object> allHeaders = new HashMap<>(headers);
+        List<MessagePostProcessor> allPostProcessors = new ArrayList<>(postProcessors);
+        if (other instanceof SendOptions options) {
+            allHeaders.putAll(options.headers);
+            allPostProcessors.addAll(options.postProcessors);
+        } else {
+            allPostProcessors.add(requireNonNull(other, "The post-processor must not be null"));
+        }
+        return new SendOptions(allHeaders, allPostProcessors);
+    }
+
+    @Override
+    public Message postProcessMessage(Message message) {
+        return apply(message, MessagePostProcessor::postProcessMessage);
+    }
+
+    @Override
+    public Message postProcessMessage(Message message, @Nullable Correlation correlation) {
+        return apply(message, (each, given) -> each.postProcessMessage(given, correlation));
+    }
+
+    @Override
+    public Message postProcessMessage(
+            Message message, @Nullable Correlation correlation, String exchange, String routingKey) {
+        return apply(message, (each, given) -> each.postProcessMessage(given, correlation, exchange, routingKey));
+    }
+
+    /** The options come last, because a post-processor may build a new message. */
+    private Message apply(Message message, BiFunction<MessagePostProcessor, Message, Message> call) {
+        Message result = message;
+        for (MessagePostProcessor each : postProcessors) {
+            result = call.apply(each, result);
+        }
+        headers.forEach(result.getMessageProperties()::setHeader);
+        return result;
+    }
+}

@@ -1,0 +1,183 @@
+package io.reliableamqp.send;
+
+import static java.util.concurrent.TimeUnit.SECONDS;
+
+import com.rabbitmq.client.AMQP.BasicProperties;
+import com.rabbitmq.client.Channel;
+import com.rabbitmq.client.ReturnListener;
+import io.reliableamqp.RefusedException;
+import io.reliableamqp.UnroutableException;
+import io.reliableamqp.broker.Declaration;
+import io.reliableamqp.publish.BrokerClient;
+import io.reliableamqp.publish.OutboundMessage;
+import io.reliableamqp.publish.OutboundMessage.Routing;
+import io.reliableamqp.support.Headers;
+import io.reliableamqp.support.Text;
+import io.reliableamqp.support.Wait;
+import java.time.Duration;
+import java.util.Collections;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.WeakHashMap;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.Executor;
+import java.util.concurrent.atomic.AtomicInteger;
+import java.util.concurrent.atomic.AtomicReference;
+import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+import org.springframework.amqp.rabbit.connection.ConsumerChannelRegistry;
+import org.springframework.amqp.rabbit.connection.RabbitResourceHolder;
+import org.springframework.amqp.rabbit.transaction.RabbitTransactionManager;
+import org.springframework.transaction.TransactionExecution;
+import org.springframework.transaction.TransactionExecutionListener;
+import org.springframework.transaction.support.TransactionSynchronizationManager;
+
+/**
+ * Keeps the messages that come back from a channel which Spring commits. The broker returns an unroutable message only
+ * with the commit, which has also acknowledged what the transaction received, so the message goes to a durable queue.
+ * Where the application called that commit, it gets the exception as well.
+ */
+public final class CommitReturns {
+    public static final String QUEUE = "reliable-amqp.unroutable";
+
+    private static final Logger log = LoggerFactory.getLogger(CommitReturns.class);
+
+    private final Declaration queue;
+    private final SendRules rules;
+    private final Executor threads;
+    private final Map<Channel, Returns> byChannel = Collections.synchronizedMap(new WeakHashMap<>());
+    private final AtomicInteger unkept = new AtomicInteger();
+    private volatile @Nullable Throwable obstacle;
+    private volatile boolean closed;
+
+    /** @param queue is declared only once a message needs it */
+    public CommitReturns(Declaration queue, SendRules rules, Executor threads) {
+        this.queue = queue;
+        this.rules = rules;
+        this.threads = threads;
+    }
+
+    /** Call before each publish. While returned messages cannot be kept, it refuses to risk another. */
+    void watch(Channel channel, BrokerClient broker, OutboundMessage message) {
+        Throwable cause = obstacle;
+        if (cause != null && unkept.get() > 0 && message.routing() == Routing.REQUIRED) {
+            throw new RefusedException(
+                    message.exchange(),
+                    message.routingKey(),
+                    message.properties().getMessageId(),
+                    "earlier messages that no queue took cannot be kept in the queue '" + QUEUE
+                            + "'. Create that queue," + " and let this user write to amq.default.",
+                    cause);
+        }
+        Returns returns = byChannel.computeIfAbsent(channel, key -> new Returns(broker));
+        // Spring's channel is a proxy that may have reopened, so it may or may not have the listener already.
+        channel.removeReturnListener(returns);
+        channel.addReturnListener(returns);
+    }
+
+    /** Makes the manager's commit throw for a returned message. */
+    public void attachTo(RabbitTransactionManager manager) {
+        manager.addListener(new TransactionExecutionListener() {
+            @Override
+            public void beforeCommit(TransactionExecution transaction) {
+                // Forgets the returns of whoever had this cached channel before.
+                var unused = takeFirstReturn(manager);
+            }
+
+            @Override
+            public void afterCommit(TransactionExecution transaction, @Nullable Throwable failure) {
+                UnroutableException returned = takeFirstReturn(manager);
+                // A container would answer an exception by rejecting the delivery that it has just acknowledged.
+                if (returned != null && failure == null && ConsumerChannelRegistry.getConsumerChannel() == null) {
+                    returned.fillInStackTrace();
+                    throw returned;
+                }
+            }
+        });
+    }
+
+    private @Nullable UnroutableException takeFirstReturn(RabbitTransactionManager manager) {
+        Returns returns = TransactionSynchronizationManager.getResource(manager.getResourceFactory())
+                        instanceof RabbitResourceHolder holder
+                ? byChannel.get(holder.getChannel())
+                : null;
+        return returns == null ? null : returns.first.getAndSet(null);
+    }
+
+    @SuppressWarnings("FutureReturnValueIgnored") // Both outcomes are handled.
+    private void keep(BrokerClient broker, OutboundMessage copy) {
+        broker.reconciler().want(List.of(queue));
+        broker.reconciler()
+                .start()
+                .thenComposeAsync(declared -> broker.publisher().publish(copy), threads)
+                .whenComplete((returned, failure) -> {
+                    obstacle = failure;
+                    if (failure == null) {
+                        unkept.decrementAndGet();
+                    } else if (!closed) {
+                        CompletableFuture.delayedExecutor(1, SECONDS, threads).execute(() -> keep(broker, copy));
+                    }
+                });
+    }
+
+    /** Returns once all that came back is kept, or cannot be. */
+    public void awaitKept(Duration limit) {
+        Wait.until(() -> unkept.get() == 0 || obstacle != null, limit);
+    }
+
+    void close() {
+        closed = true;
+        if (unkept.get() > 0) {
+            log.error(
+                    "{} message(s) that no queue took could not be kept in the queue '{}', and are lost",
+                    unkept,
+                    QUEUE);
+        }
+    }
+
+    /** Runs on the connection's reader thread, before the commit's answer is read. */
+    private final class Returns implements ReturnListener {
+        final AtomicReference<@Nullable UnroutableException> first = new AtomicReference<>();
+        private final BrokerClient broker;
+
+        Returns(BrokerClient broker) {
+            this.broker = broker;
+        }
+
+        @Override
+        public void handleReturn(
+                int code, String text, String exchange, String routingKey, BasicProperties properties, byte[] body) {
+            if (rules.allowsUnroutable(exchange)) {
+                return;
+            }
+            UnroutableException returned = new UnroutableException(exchange, routingKey, properties.getMessageId());
+            first.compareAndSet(null, returned);
+            unkept.incrementAndGet();
+            threads.execute(() -> {
+                log.error(
+                        "A message that Spring committed came back, and goes to the queue '{}'. {}",
+                        QUEUE,
+                        Text.oneLine(returned.getMessage()));
+                keep(broker, copyOf(exchange, routingKey, properties, body));
+            });
+        }
+    }
+
+    /** The copy must not expire, nor go to the queues that its CC and BCC headers name. */
+    private static OutboundMessage copyOf(String exchange, String routingKey, BasicProperties properties, byte[] body) {
+        Map<String, Object> headers = new HashMap<>(Headers.of(properties));
+        headers.remove("CC");
+        headers.remove("BCC");
+        BasicProperties.Builder copy = properties.builder().expiration(null).userId(null);
+        BasicProperties bare = copy.headers(headers).build();
+        headers.put("reliable-exchange", exchange);
+        headers.put("reliable-routing-key", routingKey);
+        try {
+            return new OutboundMessage("", QUEUE, copy.headers(headers).build(), body, Routing.REQUIRED);
+        } catch (RefusedException noRoomForTwoHeaders) {
+            return new OutboundMessage("", QUEUE, bare, body, Routing.REQUIRED);
+        }
+    }
+}
