@@ -6,6 +6,7 @@ import static java.util.stream.Collectors.partitioningBy;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.attribute.PosixFilePermissions;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.UUID;
@@ -19,6 +20,11 @@ final class NodeSettings {
     private static final String ERLANG_FLAGS = "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}"
             + " +sbwt none +sbwtdcpu none +sbwtdio none +fnu";
 
+    // RabbitMQ 4.3 denies them, but Debian's build does not. Before 3.13 this term is ignored, whereas the same setting
+    // in rabbitmq.conf would stop the node.
+    private static final String DENY_TRANSIENT_QUEUES =
+            "{permit_deprecated_features, #{transient_nonexcl_queues => false}}";
+
     private NodeSettings() {}
 
     static void write(Sandbox sandbox, String name, int port, List<String> configLines) {
@@ -31,7 +37,11 @@ final class NodeSettings {
                 log.console.use_colors = off
                 %s
                 """.formatted(Support.LOOPBACK, port, String.join("\n", requireNonNull(lines.get(false))));
-        String advanced = "[{rabbit, [" + String.join(", ", requireNonNull(lines.get(true))) + "]}].\n";
+        List<String> terms = new ArrayList<>(requireNonNull(lines.get(true)));
+        if (configLines.stream().noneMatch(line -> line.contains("deprecated_features"))) {
+            terms.add(DENY_TRANSIENT_QUEUES);
+        }
+        String advanced = "[{rabbit, [" + String.join(", ", terms) + "]}].\n";
 
         sandbox.set("ERL_AFLAGS", ERLANG_FLAGS);
         sandbox.set("ERL_EPMD_PORT", PortMapper.INSTANCE.port());

@@ -33,6 +33,8 @@ public final class RabbitNode implements AmqpEndpoint, AutoCloseable {
     /**
      * Starts a node with these extra lines of rabbitmq.conf, and returns once it accepts logins. A line such as
      * {@code {channel_tick_interval, 500}} goes to the {@code rabbit} section of advanced.config instead.
+     * From RabbitMQ 3.13, a node denies queues that are neither durable nor exclusive, as 4.3 does by default, unless a
+     * line sets {@code deprecated_features}.
      */
     public static RabbitNode start(String... configLines) {
         RabbitNode node = new RabbitNode();
