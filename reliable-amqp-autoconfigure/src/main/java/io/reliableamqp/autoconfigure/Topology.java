@@ -7,7 +7,6 @@ import io.reliableamqp.support.SetupException;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
-import java.util.Locale;
 import java.util.Map;
 import java.util.Set;
 import java.util.TreeMap;
@@ -38,7 +37,7 @@ final class Topology {
     private final Set<String> orderedQueues;
 
     /** A bean that cannot be made yet may be any of our queues or exchanges, with other arguments. */
-    private final boolean premature;
+    private final boolean beansPending;
 
     Topology(TopologyProperties properties, ConfigurableListableBeanFactory beans, List<ListenerDefinition> listeners) {
         this.properties = properties;
@@ -51,7 +50,8 @@ final class Topology {
                         ownExchanges.put(exchange.getName(), exchange);
                     }
                 }));
-        premature = !own.pending(Queue.class, Exchange.class, Declarables.class).isEmpty();
+        beansPending =
+                !own.pending(Queue.class, Exchange.class, Declarables.class).isEmpty();
         orderedQueues = listeners.stream()
                 .map(ListenerDefinition::settings)
                 .filter(ListenerSettings::ordered)
@@ -64,7 +64,7 @@ final class Topology {
         List<Declaration> all = new ArrayList<>();
         properties.exchanges().forEach(exchange -> all.add(exchange(exchange.name(), exchange.type())));
         properties.queues().forEach(queue -> all.addAll(queueWithBindings(queue.name())));
-        return premature ? List.of() : all;
+        return beansPending ? List.of() : all;
     }
 
     /** What one listener needs, its own queue first. */
@@ -73,7 +73,10 @@ final class Topology {
         String queue = settings.queues().work();
         List<Declaration> all = queueWithBindings(queue);
 
-        settings.queues().companions(settings.queuedDelays()).forEach(companion -> all.add(ownOr(companion)));
+        settings.queues()
+                .companions(
+                        settings.queuedDelays(), properties.companionQueueType().argument())
+                .forEach(companion -> all.add(ownOr(companion)));
         if (!listener.exchange().isEmpty()) {
             Declaration.OfExchange exchange = exchange(listener.exchange(), listener.exchangeType());
             all.add(exchange);
@@ -84,7 +87,7 @@ final class Topology {
             listener.routingKeys()
                     .forEach(key -> all.add(new Declaration.OfBinding(exchange.name(), queue, key, Map.of())));
         }
-        return premature ? List.of() : all;
+        return beansPending ? List.of() : all;
     }
 
     private List<Declaration> queueWithBindings(String name) {
@@ -97,7 +100,7 @@ final class Topology {
         }
         configured.forEach(queue -> arguments.putAll(queue.arguments()));
         List<Declaration> all = new ArrayList<>();
-        all.add(ownOr(Queues.durable(name, properties.queueType().name().toLowerCase(Locale.ROOT), arguments)));
+        all.add(ownOr(Queues.durable(name, properties.queueType().argument(), arguments)));
         configured.stream().flatMap(queue -> queue.bindings().stream()).forEach(binding -> {
             Declaration.OfExchange exchange = exchange(binding.exchange(), "topic");
             String key = binding.routingKey() != null

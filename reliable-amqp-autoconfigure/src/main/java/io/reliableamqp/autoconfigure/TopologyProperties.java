@@ -1,6 +1,7 @@
 package io.reliableamqp.autoconfigure;
 
 import java.util.List;
+import java.util.Locale;
 import java.util.Map;
 import java.util.Set;
 import java.util.TreeMap;
@@ -12,7 +13,8 @@ import org.springframework.util.StringUtils;
  * The {@code reliable-amqp.topology.*} settings.
  *
  * @param mode Whether to declare what is missing, or only to log it.
- * @param queueType The type of the work queues that are declared. Retry and dead-letter queues are always quorum queues.
+ * @param queueType The type of the work queues that are declared.
+ * @param companionQueueType The type of the retry, suspect and dead-letter queues that are declared. Choose classic only for a broker without quorum queues: a classic retry queue can lose a message on its way back.
  * @param allowNonDurable Names of the application's queues and exchanges that may be non-durable. An asterisk matches any text.
  * @param exchanges Durable exchanges to declare, each with a name, a type and arguments.
  * @param queues Durable queues to declare, each with a name, arguments and bindings.
@@ -20,11 +22,12 @@ import org.springframework.util.StringUtils;
 record TopologyProperties(
         @DefaultValue("declare") Mode mode,
         @DefaultValue("quorum") QueueType queueType,
+        @DefaultValue("quorum") QueueType companionQueueType,
         @DefaultValue List<String> allowNonDurable,
         @DefaultValue List<Exchange> exchanges,
         @DefaultValue List<Queue> queues) {
 
-    /** These name something, whatever they look like. */
+    /** The values of these arguments stay text, even if they look like a number. */
     private static final Set<String> NAMES =
             Set.of("x-dead-letter-exchange", "x-dead-letter-routing-key", "alternate-exchange");
 
@@ -57,7 +60,12 @@ record TopologyProperties(
 
     enum QueueType {
         QUORUM,
-        CLASSIC
+        CLASSIC;
+
+        /** As the broker names it in x-queue-type. */
+        String argument() {
+            return name().toLowerCase(Locale.ROOT);
+        }
     }
 
     record Exchange(
