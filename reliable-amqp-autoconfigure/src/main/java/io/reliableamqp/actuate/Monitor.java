@@ -23,7 +23,7 @@ import org.springframework.context.SmartLifecycle;
 /** The state of listeners, brokers and the outbox, for health, meters and the endpoint. Unwatched, it does nothing. */
 public final class Monitor implements SmartLifecycle, AutoCloseable {
 
-    private static final Duration ANSWER_TIME = Duration.ofSeconds(1);
+    private static final Duration REFRESH_TIMEOUT = Duration.ofSeconds(1);
 
     /** One of a listener's queues. */
     record Stage(String kind, String queue, @Nullable String delay) {}
@@ -102,7 +102,7 @@ public final class Monitor implements SmartLifecycle, AutoCloseable {
     /** Takes these readings and probes every broker, but waits only a moment for the answers. */
     void refresh(Stream<PolledValue<?>> wanted) {
         Stream<PolledValue<?>> probes = brokers().values().stream().map(this::probe);
-        Wait.finished(Wait.forAll(Stream.concat(probes, wanted).map(PolledValue::refresh)), ANSWER_TIME);
+        Wait.finished(Wait.forAll(Stream.concat(probes, wanted).map(PolledValue::refresh)), REFRESH_TIMEOUT);
     }
 
     @Override

@@ -21,16 +21,17 @@ final class BatchFetcher {
     static final int MAX_BYTES = 32 * 1024 * 1024;
 
     /** Stands for a body that did not fit in memory beside the rest of its round. */
-    static final byte[] LEFT_OUT = {};
+    static final byte[] OMITTED_BODY = {};
 
     private static final int MAX_ROUND = 1000;
-    private static final Duration PATIENCE = Duration.ofSeconds(3);
+    private static final Duration REQUEUE_TIMEOUT = Duration.ofSeconds(3);
+    private static final int SILENT_SECONDS_BEFORE_RECOUNT = 3;
     private static final int MAX_SILENT_SECONDS = 10;
 
     private final BrokerClient broker;
     private final String queue;
     private BlockingQueue<Delivery> arrived = new LinkedBlockingQueue<>();
-    private volatile int largest = 1;
+    private volatile int largestBody = 1;
 
     BatchFetcher(BrokerClient broker, String queue) {
         this.broker = broker;
@@ -38,7 +39,7 @@ final class BatchFetcher {
     }
 
     /** Closing the channel puts back all that was fetched on it and not acknowledged. */
-    Channel begin() throws IOException {
+    Channel openChannel() throws IOException {
         // A late delivery from the last channel has a tag that means another message on this one.
         arrived = new LinkedBlockingQueue<>();
         return broker.consuming().openChannel();
@@ -46,7 +47,7 @@ final class BatchFetcher {
 
     /** Rounds start small, since the size of the bodies is not known. */
     int sizeAfter(int size) {
-        return Math.max(1, Math.min(Math.min(4 * size, MAX_ROUND), MAX_BYTES / 2 / largest));
+        return Math.max(1, Math.min(Math.min(4 * size, MAX_ROUND), MAX_BYTES / 2 / largestBody));
     }
 
     /** Each round has a consumer of its own, so that what is kept from earlier rounds uses up no prefetch. */
@@ -57,8 +58,8 @@ final class BatchFetcher {
 
             @Override
             public void handleDelivery(String tag, Envelope envelope, BasicProperties properties, byte[] body) {
-                largest = Math.max(largest, body.length);
-                ofThisChannel.add(new Delivery(envelope, properties, bytes > MAX_BYTES ? LEFT_OUT : body));
+                largestBody = Math.max(largestBody, body.length);
+                ofThisChannel.add(new Delivery(envelope, properties, bytes > MAX_BYTES ? OMITTED_BODY : body));
                 bytes += body.length;
             }
         };
@@ -74,7 +75,7 @@ final class BatchFetcher {
             if (next != null) {
                 deliveries.add(next);
                 silentSeconds = 0;
-            } else if (++silentSeconds >= PATIENCE.toSeconds() && depth(channel) == 0 && arrived.isEmpty()) {
+            } else if (++silentSeconds >= SILENT_SECONDS_BEFORE_RECOUNT && depth(channel) == 0 && arrived.isEmpty()) {
                 // Another instance has taken the rest.
                 break;
             } else if (silentSeconds >= MAX_SILENT_SECONDS && arrived.isEmpty()) {
@@ -91,12 +92,12 @@ final class BatchFetcher {
     }
 
     /** The broker puts messages back a moment after the close, and the next scan would miss them. */
-    void awaitReturn(int kept) {
+    void awaitRequeue(int kept) {
         Wait.until(
                 () -> {
                     var state = broker.declarer().inspect(queue).join();
                     return state == null || (state.getConsumerCount() == 0 && state.getMessageCount() >= kept);
                 },
-                PATIENCE);
+                REQUEUE_TIMEOUT);
     }
 }

@@ -38,8 +38,8 @@ public final class DeadLetterQueues implements DeadLetters {
     @Override
     public List<DeadLetter> peek(String listenerId, int limit) {
         Place place = places.apply(listenerId);
-        // While worn messages cannot be renewed, each further look would use up their deliveries.
-        // This copy is at worst a duplicate.
+        // While messages near the delivery limit cannot be renewed, each further scan would bring them closer to it.
+        // So the renewal that failed must succeed first. It is at worst a duplicate.
         OutboundMessage copy = unrenewed.get(place);
         if (copy != null) {
             Publisher.await(place.broker().publisher().publish(copy));
@@ -70,7 +70,7 @@ public final class DeadLetterQueues implements DeadLetters {
         Lock lock = locks.computeIfAbsent(place, key -> new ReentrantLock());
         lock.lock();
         try {
-            // Worn messages could not be renewed, and more looks would use them up.
+            // Messages near the delivery limit could not be renewed, and more scans would make the broker drop them.
             Outage outage = place.broker().publishing().outage();
             if (outage != null) {
                 throw new IOException(outage.description());

@@ -26,8 +26,8 @@ import org.springframework.util.StringUtils;
 /** A delivery from a dead-letter queue, whoever put it there. */
 final class ParkedMessage {
 
-    /** Half of RabbitMQ 4's default delivery limit, against which every look counts. */
-    private static final int WORN = 10;
+    /** Half of RabbitMQ 4's default delivery limit, against which every scan counts. */
+    private static final int RENEW_AT_DELIVERIES = 10;
 
     private final Delivery delivery;
     private final BasicProperties properties;
@@ -75,8 +75,8 @@ final class ParkedMessage {
         return delivery.getBody().length;
     }
 
-    boolean isWorn() {
-        return headers.get("x-delivery-count") instanceof Number count && count.longValue() >= WORN;
+    boolean isNearDeliveryLimit() {
+        return headers.get("x-delivery-count") instanceof Number count && count.longValue() >= RENEW_AT_DELIVERIES;
     }
 
     boolean isIn(Selection selection) {

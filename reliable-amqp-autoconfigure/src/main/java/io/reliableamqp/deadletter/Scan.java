@@ -18,9 +18,9 @@ import org.jspecify.annotations.Nullable;
  * One pass over a dead-letter queue. A message is acknowledged only when what replaces it is confirmed. The others stay
  * unacknowledged, without their bodies in memory, until closing the channel puts them back.
  *
- * <p>Each look counts against a delivery limit, which the queue or a policy may have, and the broker drops a message
- * at the limit. So a worn message is replaced by a copy. That goes to the back, and all behind it follow to keep the
- * order, unless they are very many.
+ * <p>Each pass counts as a delivery against a limit that the queue or a policy may have, and the broker drops a message
+ * at the limit. So a message near the limit is renewed: replaced by a copy. The copy goes to the back, and all behind
+ * it are renewed too to keep the order, unless they are very many.
  */
 final class Scan {
 
@@ -43,7 +43,7 @@ final class Scan {
     private final String queue;
     private final Selection selection;
     private final Action action;
-    private final BatchFetcher rounds;
+    private final BatchFetcher fetcher;
 
     private int wanted;
 
@@ -57,7 +57,7 @@ final class Scan {
     private long keptBytes;
     private int kept;
     private int removed;
-    private boolean rotating;
+    private boolean renewingAll;
 
     Scan(BrokerClient broker, Queues queues, Selection selection, Action action) {
         this.broker = broker;
@@ -65,7 +65,7 @@ final class Scan {
         this.queue = queues.deadLetters();
         this.selection = selection;
         this.action = action;
-        this.rounds = new BatchFetcher(broker, queue);
+        this.fetcher = new BatchFetcher(broker, queue);
         this.wanted = selection.limit();
     }
 
@@ -74,7 +74,7 @@ final class Scan {
         return removed;
     }
 
-    /** The copy of a worn message that could not be stored, or null. */
+    /** The renewal that could not be stored, or null. */
     @Nullable
     OutboundMessage unrenewed() {
         return unrenewed;
@@ -82,12 +82,12 @@ final class Scan {
 
     void run() throws IOException, InterruptedException {
         for (boolean again = true; again; ) {
-            Channel channel = rounds.begin();
+            Channel channel = fetcher.openChannel();
             try {
                 again = !pass(channel);
             } finally {
                 ManagedConnection.closeQuietly(channel);
-                rounds.awaitReturn(kept);
+                fetcher.awaitRequeue(kept);
             }
         }
     }
@@ -95,18 +95,20 @@ final class Scan {
     /** Returns false if it met far larger bodies than it expected, and must start again in smaller rounds. */
     private boolean pass(Channel channel) throws IOException, InterruptedException {
         int toSkip = examinedAndKept;
-        unseen = unseen < 0 ? rounds.depth(channel) : unseen + toSkip;
+        unseen = unseen < 0 ? fetcher.depth(channel) : unseen + toSkip;
         kept = 0;
-        boolean fitted = true;
-        boolean small = unseen <= MAX_ORDERED;
+        boolean fitsInMemory = true;
+        boolean keepsOrder = unseen <= MAX_ORDERED;
         boolean unconditional = selection.equals(Selection.all().withLimit(selection.limit()));
         List<Removal> previous = List.of();
-        boolean amongReturned = false;
-        for (int round = 0, size = 1; fitted && unseen > 0 && (wanted > 0 || rotating || amongReturned); round++) {
+        boolean amongRequeued = false;
+        for (int round = 0, size = 1;
+                fitsInMemory && unseen > 0 && (wanted > 0 || renewingAll || amongRequeued);
+                round++) {
             int count = Math.min(Math.min(size, unseen), unconditional && wanted > 0 ? wanted : unseen);
             List<Delivery> deliveries;
             try {
-                deliveries = rounds.fetch(channel, round, count);
+                deliveries = fetcher.fetch(channel, round, count);
             } catch (IOException e) {
                 // The last round has been copied, and the next try would copy it again.
                 if (channel.isOpen()) {
@@ -117,18 +119,19 @@ final class Scan {
             unseen = deliveries.size() < count ? deliveries.size() : unseen;
             List<Removal> current = new ArrayList<>();
             for (Delivery delivery : deliveries) {
-                fitted &= delivery.getBody() != BatchFetcher.LEFT_OUT;
-                if (fitted) {
+                fitsInMemory &= delivery.getBody() != BatchFetcher.OMITTED_BODY;
+                if (fitsInMemory) {
                     unseen--;
                 }
-                if (fitted && toSkip-- <= 0) {
-                    decide(new ParkedMessage(queues.work(), delivery), small, current);
+                if (fitsInMemory && toSkip-- <= 0) {
+                    decide(new ParkedMessage(queues.work(), delivery), keepsOrder, current);
                 } else {
                     kept++;
                 }
             }
-            // What is put back goes behind what was put back earlier, so to keep the order, that must all be taken too.
-            amongReturned = small
+            // A quorum queue puts requeued messages behind those requeued earlier. To keep the order, the pass must go
+            // on until it has taken all the earlier ones too.
+            amongRequeued = keepsOrder
                     && kept > 0
                     && deliveries.stream().allMatch(each -> each.getEnvelope().isRedeliver());
             // One round's copies are confirmed while the next is fetched.
@@ -137,19 +140,19 @@ final class Scan {
                 previous.forEach(each -> Publisher.await(each.allowed()));
             }
             previous = current;
-            size = rounds.sizeAfter(size);
+            size = fetcher.sizeAfter(size);
         }
         settle(channel, previous);
         previous.forEach(each -> Publisher.await(each.allowed()));
-        // A busy channel holds acks back, and would drop them as it closes. This goes through the queue behind them.
+        // A busy channel holds acks back, and would drop them as it closes. basicGet is a barrier: the queue answers
+        // only after it has processed our acks.
         if (kept > 0 && removed > 0 && channel.basicGet(queue, false) != null) {
             kept++;
         }
-        return fitted || (wanted == 0 && !rotating);
+        return fitsInMemory || (wanted == 0 && !renewingAll);
     }
 
-    private void decide(ParkedMessage letter, boolean mayRotate, List<Removal> removals) {
-
+    private void decide(ParkedMessage letter, boolean keepsOrder, List<Removal> removals) {
         if (wanted > 0 && letter.isIn(selection)) {
             CompletableFuture<?> allowed = action.on(letter);
             keptBytes += allowed == null ? letter.size() : 0;
@@ -159,8 +162,8 @@ final class Scan {
                 return;
             }
         }
-        if (rotating || letter.isWorn()) {
-            rotating = mayRotate;
+        if (renewingAll || letter.isNearDeliveryLimit()) {
+            renewingAll = keepsOrder;
             OutboundMessage renewal = letter.renewal(queue, broker.maxPropertiesBytes());
             removals.add(new Removal(letter.tag(), broker.publisher().publish(renewal), renewal));
         } else {
