@@ -18,6 +18,11 @@
       <version>${project.version}</version>
       <scope>test</scope>
     </dependency>
+    <dependency>
+      <groupId>org.apache.commons</groupId>
+      <artifactId>commons-pool2</artifactId>
+      <scope>test</scope>
+    </dependency>
   </dependencies>
 
   <build>

@@ -4,6 +4,7 @@ import com.rabbitmq.client.Channel;
 import io.reliableamqp.support.Text;
 import java.io.IOException;
 import java.util.Map;
+import java.util.Set;
 import java.util.TreeMap;
 import org.springframework.amqp.core.Exchange;
 
@@ -18,6 +19,11 @@ public sealed interface Declaration {
     /** Whether a message sent this way needs it. */
     boolean serves(String exchange, String routingKey);
 
+    /** Whether some brokers refuse to create it by closing the whole connection. */
+    default boolean mayCloseConnection() {
+        return false;
+    }
+
     /** On one line, whatever the names hold. */
     String describe();
 
@@ -27,8 +33,14 @@ public sealed interface Declaration {
             return Boolean.TRUE.equals(arguments.get(Queues.SINGLE_ACTIVE_CONSUMER));
         }
 
+        /** RabbitMQ 4.3 denies a queue that is neither durable nor exclusive. */
+        @Override
+        public boolean mayCloseConnection() {
+            return !durable;
+        }
+
         boolean isQuorum() {
-            return "quorum".equals(arguments.get(Queues.TYPE));
+            return Queues.QUORUM.equals(arguments.get(Queues.TYPE));
         }
 
         @Override
@@ -63,6 +75,12 @@ public sealed interface Declaration {
 
         public static OfExchange durable(String name, String type, Map<String, Object> arguments) {
             return new OfExchange(name, type, true, false, false, arguments);
+        }
+
+        /** RabbitMQ 3 closes the connection for a type whose plugin is not enabled. */
+        @Override
+        public boolean mayCloseConnection() {
+            return !Set.of("direct", "fanout", "topic", "headers").contains(type);
         }
 
         /** As Spring's admin declares it. */

@@ -2,11 +2,15 @@ package io.reliableamqp.broker;
 
 import com.rabbitmq.client.AMQP;
 import com.rabbitmq.client.Channel;
+import com.rabbitmq.client.Connection;
+import io.reliableamqp.support.Backoff;
 import io.reliableamqp.support.Scheduler;
 import io.reliableamqp.support.Text;
 import java.io.IOException;
+import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Comparator;
+import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
@@ -24,22 +28,28 @@ import org.slf4j.LoggerFactory;
 public final class Declarer {
 
     private static final Logger log = LoggerFactory.getLogger(Declarer.class);
+    private static final Backoff RETRY = new Backoff(Duration.ofSeconds(2), Duration.ofMinutes(1));
 
-    private final ManagedConnection link;
+    /** A refusal that closed a connection, and when to ask again, by {@link System#nanoTime()}. */
+    private record FatalRefusal(Refusal refusal, int count, long nextAttempt) {}
+
+    private final ManagedConnection connection;
     private final Scheduler control;
     private final boolean verifyOnly;
     private final Consumer<Declaration> created;
     private final Set<Declaration> seen = ConcurrentHashMap.newKeySet();
     private final Map<Declaration, String> problems = new ConcurrentHashMap<>();
     private final Differences differences = new Differences();
+    private final Map<Declaration, FatalRefusal> fatalRefusals = new HashMap<>();
     private @Nullable Channel channel;
 
     /**
      * @param verifyOnly declare nothing, and log what is needed
      * @param created told of each queue and exchange that had to be created
      */
-    public Declarer(ManagedConnection link, Scheduler control, boolean verifyOnly, Consumer<Declaration> created) {
-        this.link = link;
+    public Declarer(
+            ManagedConnection connection, Scheduler control, boolean verifyOnly, Consumer<Declaration> created) {
+        this.connection = connection;
         this.control = control;
         this.verifyOnly = verifyOnly;
         this.created = created;
@@ -47,7 +57,7 @@ public final class Declarer {
 
     /** Call on the control thread. What the broker refuses is logged and left out; only an outage throws. */
     public void declare(List<Declaration> declarations) throws IOException {
-        List<String> news = new ArrayList<>();
+        List<String> newProblems = new ArrayList<>();
         for (Declaration each : declarations.stream()
                 .sorted(Comparator.comparing(Declaration.OfBinding.class::isInstance))
                 .toList()) {
@@ -63,16 +73,16 @@ public final class Declarer {
                 problems.remove(each);
                 seen.add(each);
             } else if (!problem.equals(problems.put(each, problem))) {
-                news.add(each.describe() + ": " + problem);
+                newProblems.add(each.describe() + ": " + problem);
             }
         }
-        if (!news.isEmpty()) {
-            log.error("An administrator must create:\n  {}", String.join("\n  ", news));
+        if (!newProblems.isEmpty()) {
+            log.error("An administrator must create:\n  {}", String.join("\n  ", newProblems));
         }
     }
 
     private @Nullable String ensure(Declaration declaration) throws IOException {
-        Refusal absent = attempt(declaration::find);
+        Refusal absent = attempt(channel(), declaration::find);
         boolean missing = absent != null && absent.isNotFound();
         if (verifyOnly) {
             // RabbitMQ 4.3 will not say whether a queue exists to a user who has no permission on it.
@@ -83,7 +93,7 @@ public final class Declarer {
             return missing ? "it is missing, and reliable-amqp.topology.mode is verify" : null;
         }
         if (missing || declaration instanceof Declaration.OfBinding) {
-            Refusal refusal = attempt(declaration::create);
+            Refusal refusal = create(declaration);
             if (refusal != null) {
                 return Text.oneLine(refusal.text());
             }
@@ -103,7 +113,7 @@ public final class Declarer {
 
     /** Declaring what exists changes nothing, and the refusal names the first difference. */
     private void compare(Declaration existing) throws IOException {
-        Refusal refusal = attempt(existing::create);
+        Refusal refusal = create(existing);
         if (refusal == null) {
             differences.recordNone(existing);
         } else if (refusal.code() == AMQP.PRECONDITION_FAILED) {
@@ -155,11 +165,51 @@ public final class Declarer {
                 control);
     }
 
-    private @Nullable Refusal attempt(Call call) throws IOException {
+    /** What the broker may refuse by closing the connection is tried on another connection than the listeners'. */
+    private @Nullable Refusal create(Declaration declaration) throws IOException {
+        FatalRefusal earlier = fatalRefusals.get(declaration);
+        if (earlier != null && System.nanoTime() - earlier.nextAttempt() < 0) {
+            return earlier.refusal();
+        }
+        Connection unshared = earlier != null || declaration.mayCloseConnection() ? connection.connectUnshared() : null;
+        if (earlier != null && unshared == null) {
+            return remember(declaration, earlier.refusal());
+        }
         try {
-            call.on(channel());
+            Refusal refusal = attempt(unshared == null ? channel() : unshared.createChannel(), declaration::create);
+            fatalRefusals.remove(declaration);
+            return refusal;
+        } catch (IOException e) {
+            Refusal fatal = Refusal.closingConnection(e);
+            if (fatal == null) {
+                throw e;
+            }
+            return remember(declaration, fatal);
+        } finally {
+            if (unshared != null) {
+                unshared.abort(FactoryAccess.CLOSE_MILLIS);
+            }
+        }
+    }
+
+    private Refusal remember(Declaration declaration, Refusal fatal) {
+        FatalRefusal earlier = fatalRefusals.get(declaration);
+        int count = earlier == null ? 1 : earlier.count() + 1;
+        long nextAttempt = System.nanoTime() + RETRY.after(count).toNanos();
+        fatalRefusals.put(declaration, new FatalRefusal(fatal, count, nextAttempt));
+        return fatal;
+    }
+
+    /** Returns the refusal that closed the channel, or null if the call succeeded. */
+    private @Nullable Refusal attempt(Channel used, Call call) throws IOException {
+        try {
+            call.on(used);
             return null;
         } catch (IOException e) {
+            if (used.equals(channel)) {
+                // After a failed write the channel may be open, and still waiting for an answer that never comes.
+                channel = null;
+            }
             Refusal refusal = Refusal.in(e);
             if (refusal == null) {
                 throw e;
@@ -170,7 +220,7 @@ public final class Declarer {
 
     private Channel channel() throws IOException {
         if (channel == null || !channel.isOpen()) {
-            channel = link.openChannel();
+            channel = connection.openChannel();
         }
         return channel;
     }

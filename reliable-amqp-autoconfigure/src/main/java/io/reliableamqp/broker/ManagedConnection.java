@@ -1,13 +1,11 @@
 package io.reliableamqp.broker;
 
 import static java.util.Objects.requireNonNull;
-import static java.util.concurrent.TimeUnit.MILLISECONDS;
 import static java.util.concurrent.TimeUnit.NANOSECONDS;
-import static java.util.concurrent.TimeUnit.SECONDS;
 
-import com.rabbitmq.client.Address;
 import com.rabbitmq.client.Channel;
 import com.rabbitmq.client.Connection;
+import io.reliableamqp.support.Backoff;
 import io.reliableamqp.support.Text;
 import java.io.IOException;
 import java.net.Socket;
@@ -15,10 +13,12 @@ import java.time.Duration;
 import java.util.List;
 import java.util.Objects;
 import java.util.concurrent.locks.ReentrantLock;
+import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 import org.springframework.amqp.AmqpAuthenticationException;
+import org.springframework.amqp.rabbit.connection.AutoRecoverConnectionNotCurrentlyOpenException;
 import org.springframework.amqp.rabbit.connection.ConnectionFactory;
 import org.springframework.amqp.rabbit.connection.RabbitUtils;
 
@@ -29,27 +29,36 @@ import org.springframework.amqp.rabbit.connection.RabbitUtils;
 public final class ManagedConnection {
 
     private static final Logger log = LoggerFactory.getLogger(ManagedConnection.class);
-    private static final long FIRST_PAUSE = MILLISECONDS.toNanos(200);
-    private static final long LONGEST_PAUSE = SECONDS.toNanos(1);
-
-    /** The factory itself is tried once in this many attempts, in case it mends something, such as a password. */
-    private static final int PROBES = 60;
+    private static final Backoff RECONNECT = new Backoff(Duration.ofMillis(200), Duration.ofSeconds(1));
 
     private final String purpose;
-    private final ConnectionFactory factory;
+    private final Supplier<ConnectionFactory> factories;
     private final Sockets sockets;
+    private final ChannelLimit channelLimit = new ChannelLimit(this::connectUnshared);
     private final ReentrantLock connecting = new ReentrantLock();
     private volatile @Nullable Outage outage;
     private volatile @Nullable Connection connection;
     private org.springframework.amqp.rabbit.connection.@Nullable Connection borrowed;
     private long nextAttempt = System.nanoTime();
-    private volatile long restingUntil = System.nanoTime();
-    private long failures;
+    private volatile long suspendedUntil = System.nanoTime();
+    private int failures;
 
-    public ManagedConnection(String purpose, ConnectionFactory factory, Sockets sockets) {
+    /** @param factories asked at each attempt to connect, because a refreshed bean is another factory */
+    public ManagedConnection(String purpose, Supplier<ConnectionFactory> factories, Sockets sockets) {
         this.purpose = purpose;
-        this.factory = factory;
+        this.factories = factories;
         this.sockets = sockets;
+        prepare(factories.get());
+    }
+
+    private void prepare(ConnectionFactory factory) {
+        var client = FactoryAccess.clientOf(factory);
+        if (client != null) {
+            sockets.watch(client);
+            // The client's own recovery restarts sequence numbers and delivery tags, and Spring's pooled and thread
+            // factories never reconnect while it is on. Only its caching factory turns it off by itself.
+            client.setAutomaticRecoveryEnabled(false);
+        }
     }
 
     /** The open connection. Connects if an attempt is due, and otherwise fails at once. */
@@ -60,7 +69,7 @@ public final class ManagedConnection {
             if (current != null && current.isOpen()) {
                 return current;
             }
-            if (System.nanoTime() - nextAttempt < 0 || System.nanoTime() - restingUntil < 0) {
+            if (System.nanoTime() - nextAttempt < 0 || System.nanoTime() - suspendedUntil < 0) {
                 Outage known = outage;
                 throw new IOException(known != null ? known.description() : "not connected");
             }
@@ -72,41 +81,59 @@ public final class ManagedConnection {
 
     private Connection attempt() throws IOException {
         long began = System.nanoTime();
+        ConnectionFactory factory = factories.get();
         try {
             RabbitUtils.closeConnection(borrowed);
             borrowed = null;
-            if (failures % PROBES != 0) {
-                Probe.logIn(factory);
-            }
+            prepare(factory);
             borrowed = factory.createConnection();
             Connection opened = requireNonNull(borrowed.getDelegate(), "the factory gave no connection");
             failures = 0;
             adopt(opened);
             opened.addBlockedListener(
-                    reason -> begin(opened, System.nanoTime(), Outage.ALARM + " (" + Text.oneLine(reason) + ")", null),
-                    () -> end(opened));
+                    reason -> beginOutage(
+                            opened, System.nanoTime(), Outage.ALARM + " (" + Text.oneLine(reason) + ")", null),
+                    () -> endOutage(opened));
             opened.addShutdownListener(signal -> {
                 if (!signal.isInitiatedByApplication()) {
-                    begin(opened, System.nanoTime(), "the connection was lost: " + Refusal.describe(signal), signal);
+                    beginOutage(
+                            opened, System.nanoTime(), "the connection was lost: " + Refusal.describe(signal), signal);
                 }
             });
             return opened;
         } catch (RuntimeException e) {
-            nextAttempt = System.nanoTime() + Math.min(++failures * FIRST_PAUSE, LONGEST_PAUSE);
-            List<Address> addresses = Probe.addressesOf(factory);
+            if (e instanceof AutoRecoverConnectionNotCurrentlyOpenException) {
+                // The factory connected before recovery was turned off, and would keep that connection for ever.
+                factory.resetConnection();
+            }
+            nextAttempt = System.nanoTime() + RECONNECT.after(++failures).toNanos();
+            List<?> addresses = FactoryAccess.addressesOf(factory);
             String where = addresses.isEmpty() ? "" : " to RabbitMQ at " + Text.oneLine(addresses);
-            begin(connection, began, "cannot connect" + where + ": " + Refusal.describe(e), e);
+            beginOutage(connection, began, "cannot connect" + where + ": " + Refusal.describe(e), e);
             throw new IOException(e);
         }
     }
 
+    /** Connects if need be. Throws {@link NoFreeChannelException} if the connection is at its limit. */
     public Channel openChannel() throws IOException {
-        return connect().openChannel().orElseThrow(() -> new IOException("the connection has no free channel"));
+        return channelLimit.openChannel(connect());
     }
 
-    /** Null if it is out of reach. */
-    public @Nullable Socket socketOf(Connection opened) {
-        return sockets.of(opened);
+    /** The most channels that the connection may have, as far as is known. */
+    public int channelMax() {
+        Connection last = connection;
+        return last == null ? Integer.MAX_VALUE : channelLimit.of(last);
+    }
+
+    /** For a request that the broker may refuse by closing the connection. Null if none can be made. */
+    @Nullable
+    Connection connectUnshared() {
+        try {
+            return FactoryAccess.connectUnshared(factories.get());
+        } catch (RuntimeException e) {
+            log.debug("Could not make an extra connection", e);
+            return null;
+        }
     }
 
     /** The largest frame that the last connection negotiated; unlimited before the first. */
@@ -125,23 +152,45 @@ public final class ManagedConnection {
         Socket socket = current == null ? null : sockets.of(current);
         // A connection whose socket is out of reach is left to its heartbeat.
         if (socket != null || current == null || !current.isOpen()) {
-            begin(current, silentSince, "the broker does not answer", null);
+            beginOutage(current, silentSince, "the broker does not answer", null);
         }
         if (socket != null) {
             Sockets.sever(socket);
         }
     }
 
+    /** Closes a connection on which a write has failed. Some transports leave it open, with half a message written. */
+    public void discard(Connection broken, Throwable failure) {
+        if (broken.isOpen()) {
+            beginOutage(broken, System.nanoTime(), "a write failed: " + Refusal.describe(failure), failure);
+            Socket socket = sockets.of(broken);
+            if (socket != null) {
+                Sockets.sever(socket);
+            }
+            broken.abort(FactoryAccess.CLOSE_MILLIS);
+        }
+    }
+
+    /** Blocks until the broker has answered a request. Returns at once if there is no connection or no free channel. */
+    public void ping() throws IOException {
+        Connection current = connection;
+        try {
+            if (current != null && current.isOpen()) {
+                closeQuietly(channelLimit.openChannel(current));
+            }
+        } catch (NoFreeChannelException e) {
+            log.debug("Could not ping, so only the heartbeat will notice a dead connection", e);
+        }
+    }
+
     /** Whether closing it would end soon. Blocks for as long as the broker does not answer. */
     public boolean canClose() {
-        Connection current = connection;
-        if (connecting.isLocked()) {
+        Outage current = outage;
+        if (connecting.isLocked() || (current != null && current.isAlarm())) {
             return false;
         }
         try {
-            if (current != null && current.isOpen()) {
-                closeQuietly(current.createChannel());
-            }
+            ping();
             return true;
         } catch (IOException | RuntimeException e) {
             return false;
@@ -149,8 +198,8 @@ public final class ManagedConnection {
     }
 
     /** Makes no attempt to connect for a while. */
-    public void rest(Duration duration) {
-        restingUntil = System.nanoTime() + duration.toNanos();
+    public void suspend(Duration duration) {
+        suspendedUntil = System.nanoTime() + duration.toNanos();
     }
 
     public static void closeQuietly(@Nullable Channel channel) {
@@ -165,11 +214,11 @@ public final class ManagedConnection {
 
     private synchronized void adopt(Connection opened) {
         connection = opened;
-        end(opened);
+        endOutage(opened);
     }
 
     /** Late news of a connection that has been replaced would begin an outage that nothing ends. */
-    private synchronized void begin(
+    private synchronized void beginOutage(
             @Nullable Connection concerned, long since, String description, @Nullable Throwable cause) {
         if (!Objects.equals(concerned, connection)) {
             return;
@@ -184,7 +233,7 @@ public final class ManagedConnection {
         }
     }
 
-    private synchronized void end(Connection concerned) {
+    private synchronized void endOutage(Connection concerned) {
         Outage ended = outage;
         if (ended != null && concerned.equals(connection)) {
             outage = null;

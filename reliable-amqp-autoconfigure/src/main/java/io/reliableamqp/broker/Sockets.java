@@ -1,8 +1,8 @@
 package io.reliableamqp.broker;
 
 import com.rabbitmq.client.Connection;
+import com.rabbitmq.client.ConnectionFactory;
 import com.rabbitmq.client.impl.NetworkConnection;
-import io.reliableamqp.support.Mocks;
 import java.io.IOException;
 import java.net.Socket;
 import java.util.Collections;
@@ -10,8 +10,6 @@ import java.util.List;
 import java.util.Set;
 import java.util.WeakHashMap;
 import org.jspecify.annotations.Nullable;
-import org.springframework.amqp.rabbit.connection.AbstractConnectionFactory;
-import org.springframework.amqp.rabbit.connection.ConnectionFactory;
 
 /**
  * The sockets of one connection factory. A blocked write has no timeout, and the client's own close waits behind it;
@@ -20,13 +18,12 @@ import org.springframework.amqp.rabbit.connection.ConnectionFactory;
 public final class Sockets {
 
     private final Set<Socket> sockets = Collections.newSetFromMap(new WeakHashMap<>());
+    private final Set<ConnectionFactory> watched = Collections.newSetFromMap(new WeakHashMap<>());
 
-    public Sockets(ConnectionFactory... factories) {
-        for (ConnectionFactory factory : factories) {
-            if (factory instanceof AbstractConnectionFactory spring && !Mocks.isMock(factory)) {
-                var client = spring.getRabbitConnectionFactory();
-                client.setSocketConfigurator(client.getSocketConfigurator().andThen(this::add));
-            }
+    /** Notes the sockets that this factory makes from now on. */
+    synchronized void watch(ConnectionFactory client) {
+        if (watched.add(client)) {
+            client.setSocketConfigurator(client.getSocketConfigurator().andThen(this::add));
         }
     }
 
@@ -54,7 +51,7 @@ public final class Sockets {
 
     static void sever(Socket socket) {
         try (socket) {
-            // Without this, a TLS socket waits to say goodbye.
+            // With a linger time, closing a TLS socket waits to write its close_notify.
             socket.setSoLinger(true, 0);
         } catch (IOException e) {
             // It was closed already.

@@ -7,6 +7,7 @@ import java.io.IOException;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Collection;
+import java.util.Comparator;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -15,13 +16,17 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CopyOnWriteArraySet;
 import java.util.stream.Collectors;
 import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
-/** Remembers what the application wants on one broker, and has it declared: at the start, after an outage, and when a send finds it gone. */
+/**
+ * Remembers what the application wants on one broker, and has it declared: at the start, after an outage, and when a
+ * send finds it gone.
+ */
 public final class TopologyReconciler {
     private static final Logger log = LoggerFactory.getLogger(TopologyReconciler.class);
-    private static final Duration PAUSE = Duration.ofSeconds(2);
+    private static final Duration RETRY_PAUSE = Duration.ofSeconds(2);
     private static final Duration CONNECT_PAUSE = Duration.ofMillis(100);
     private static final int CONNECT_TRIES = 50;
 
@@ -74,7 +79,7 @@ public final class TopologyReconciler {
         declareQuietly(unseen());
         if (!unseen().isEmpty() && !retryScheduled) {
             retryScheduled = true;
-            control.after(PAUSE, () -> {
+            control.after(RETRY_PAUSE, () -> {
                 retryScheduled = false;
                 declareUnseen();
             });
@@ -98,6 +103,17 @@ public final class TopologyReconciler {
             repairs.computeIfAbsent(needed, key -> new ArrayList<>()).add(then);
         }
         return true;
+    }
+
+    /** What a message sent this way may need and could not be declared, with the reason; null if there is nothing. */
+    public @Nullable String obstacleFor(String exchange, String routingKey) {
+        Map<Declaration, String> problems = declarer.problems();
+        return neededFor(exchange, routingKey).stream()
+                .filter(problems::containsKey)
+                // A binding fails because its queue or exchange is missing, so those tell more.
+                .min(Comparator.comparing(Declaration.OfBinding.class::isInstance))
+                .map(each -> "The " + each.describe() + " could not be declared: " + problems.get(each))
+                .orElse(null);
     }
 
     private List<Declaration> neededFor(String exchange, String routingKey) {

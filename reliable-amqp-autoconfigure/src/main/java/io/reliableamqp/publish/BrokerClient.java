@@ -19,7 +19,7 @@ import org.springframework.amqp.rabbit.connection.ConnectionFactory;
 /** All that is kept per connection factory: its two connections, its topology, its publisher and their threads. */
 public final class BrokerClient implements AutoCloseable {
 
-    private static final Duration ANSWER_TIME = Duration.ofSeconds(2);
+    private static final Duration CLOSE_TIMEOUT = Duration.ofSeconds(2);
 
     private final Scheduler timer = Scheduler.daemon("timer");
     private final Scheduler acks = Scheduler.daemon("acks");
@@ -27,7 +27,7 @@ public final class BrokerClient implements AutoCloseable {
     /** While the broker is down no connection thread exists, and an application that only listens would exit. */
     private final Scheduler control = Scheduler.keepingAlive("control");
 
-    private final Sockets sockets;
+    private final Sockets sockets = new Sockets();
     private final ManagedConnection consuming;
     private final ManagedConnection publishing;
     private final Declarer declarer;
@@ -37,11 +37,10 @@ public final class BrokerClient implements AutoCloseable {
 
     public BrokerClient(
             ConnectionFactory factory, Duration timeout, boolean verifyOnly, Consumer<Declaration> created) {
+        consuming = new ManagedConnection("Receiving", () -> factory, sockets);
         // An alarm stops the broker from reading a connection that publishes, its acks included.
-        ConnectionFactory forPublishing = requireNonNullElse(factory.getPublisherConnectionFactory(), factory);
-        sockets = new Sockets(factory, forPublishing);
-        consuming = new ManagedConnection("Receiving", factory, sockets);
-        publishing = new ManagedConnection("Sending", forPublishing, sockets);
+        publishing = new ManagedConnection(
+                "Sending", () -> requireNonNullElse(factory.getPublisherConnectionFactory(), factory), sockets);
         declarer = new Declarer(consuming, control, verifyOnly, created);
         reconciler = new TopologyReconciler(declarer, control);
         publisher = new Publisher(publishing, timeout, reconciler, timer);
@@ -101,10 +100,10 @@ public final class BrokerClient implements AutoCloseable {
         Wait.until(() -> health.unconfirmed() == 0, limit);
         CompletableFuture<Boolean> answered = CompletableFuture.supplyAsync(
                 () -> publishing.canClose() && consuming.canClose(), task -> DaemonThread.run("close", task));
-        if (!Wait.finished(answered, ANSWER_TIME) || !answered.join()) {
+        if (!Wait.finished(answered, CLOSE_TIMEOUT) || !answered.join()) {
             // Nothing may start to connect again in the moment before the factory closes.
-            publishing.rest(ANSWER_TIME);
-            consuming.rest(ANSWER_TIME);
+            publishing.suspend(CLOSE_TIMEOUT);
+            consuming.suspend(CLOSE_TIMEOUT);
             sockets.severAll();
         }
     }

@@ -1,24 +1,29 @@
 package io.reliableamqp.publish;
 
+import static java.util.Objects.requireNonNullElse;
+
+import com.rabbitmq.client.AMQP;
 import io.reliableamqp.broker.Refusal;
 import io.reliableamqp.broker.TopologyReconciler;
+import io.reliableamqp.support.Backoff;
 import io.reliableamqp.support.Scheduler;
 import java.time.Duration;
 import java.util.List;
 import java.util.Set;
 import java.util.function.Consumer;
 import java.util.function.Predicate;
+import org.jspecify.annotations.Nullable;
 
 /** What each answer of the broker means for a send: its end, or another attempt. Never blocks. */
 final class ConfirmHandler {
 
-    private static final Duration FIRST_PAUSE = Duration.ofMillis(50);
-    private static final int MAX_DOUBLINGS = 4;
+    private static final Backoff AFTER_NACK = new Backoff(Duration.ofMillis(50), Duration.ofMillis(800));
 
     private final Duration timeout;
     private final TopologyReconciler reconciler;
     private final Scheduler timer;
     private final Consumer<PendingSend> sendAgain;
+    private final SilentDestinations silent = new SilentDestinations();
     private volatile long lastHeard = System.nanoTime();
 
     ConfirmHandler(Duration timeout, TopologyReconciler reconciler, Scheduler timer, Consumer<PendingSend> sendAgain) {
@@ -34,6 +39,28 @@ final class ConfirmHandler {
 
     long lastHeard() {
         return lastHeard;
+    }
+
+    SilentDestinations silent() {
+        return silent;
+    }
+
+    /** Its deadline passed on a connection that works. */
+    void wentUnanswered(PendingSend send) {
+        // One that waited long for the budget or a channel has not given its destination a fair chance.
+        if (send.awaitsDestination && System.nanoTime() - send.writtenAt > timeout.toNanos() / 2) {
+            silent.add(send.destination);
+            // The answer may have come in between.
+            if (!send.awaitsDestination) {
+                silent.remove(send.destination);
+            }
+        }
+    }
+
+    /** It has been answered, or its channel is gone and no answer can come. */
+    void stopAwaiting(PendingSend send) {
+        send.awaitsDestination = false;
+        silent.remove(send.destination);
     }
 
     boolean hasExpired(long began) {
@@ -58,15 +85,16 @@ final class ConfirmHandler {
         }
         send.keepOnly(Set.copyOf(required)::contains);
         if (!repair(send, required)) {
-            send.fail(OutboundMessage::unroutable);
+            send.reject(
+                    message -> message.unroutable(reconciler.obstacleFor(message.exchange(), message.routingKey())));
         }
     }
 
     void nacked(PendingSend send) {
-        Duration pause = FIRST_PAUSE.multipliedBy(1L << Math.min(send.nacks++, MAX_DOUBLINGS));
+        Duration pause = AFTER_NACK.after(++send.nacks);
         // A last attempt that ran into the deadline would turn a clear "no" into "unknown".
         if (hasExpired(send.began - pause.plus(timeout.dividedBy(5)).toNanos())) {
-            send.fail(message -> message.refused(
+            send.reject(message -> message.refused(
                     "the broker answered with a nack " + send.nacks + " times. A queue that it routes to is full or"
                             + " unavailable; other queues may have taken it.",
                     null));
@@ -75,34 +103,42 @@ final class ConfirmHandler {
         }
     }
 
-    /** The broker closed the channel because of this send, and stored nothing of it. */
-    void refused(PendingSend send, Refusal refusal, Throwable cause) {
+    /** The broker closed the channel because of this send. */
+    void refused(PendingSend send, Refusal refusal, @Nullable Throwable cause) {
         heard();
         List<OutboundMessage> messages = send.remaining();
-        List<OutboundMessage> homeless = messages.stream()
-                .filter(each -> refusal.isNotFound()
-                        && (messages.size() == 1 || refusal.text().contains("no exchange '" + each.exchange() + "'")))
+        List<OutboundMessage> withoutExchange = messages.stream()
+                .filter(each ->
+                        messages.size() == 1 ? refusal.isNotFound() : refusal.namesMissingExchange(each.exchange()))
                 .toList();
-        if (homeless.isEmpty()) {
-            send.fail(message -> message.refused(refusal.text(), cause));
-        } else if (!repair(send, homeless)) {
-            OutboundMessage required = homeless.stream()
+        if (withoutExchange.isEmpty()) {
+            if (refusal.isPartialCommit()) {
+                send.mayBeStored |= messages.size() > 1;
+            } else if (refusal.code() == AMQP.PRECONDITION_FAILED) {
+                // The fault is in the message itself, such as its size, so every attempt was refused.
+                send.mayBeStored = false;
+            }
+            send.reject(message -> message.refused(refusal.text(), cause));
+        } else if (!repair(send, withoutExchange)) {
+            OutboundMessage required = withoutExchange.stream()
                     .filter(each -> each.routing().needsExchange())
                     .findFirst()
                     .orElse(null);
             if (required != null) {
-                send.fail(first -> required.refused(
-                        refusal.text() + ". Declare the exchange, for instance under reliable-amqp.topology.", cause));
-            } else if (homeless.size() == messages.size()) {
+                String advice = requireNonNullElse(
+                        reconciler.obstacleFor(required.exchange(), required.routingKey()),
+                        "Declare the exchange, for instance under reliable-amqp.topology.");
+                send.reject(first -> required.refused(refusal.text() + ". " + advice, cause));
+            } else if (withoutExchange.size() == messages.size()) {
                 send.succeed();
             } else {
-                send.keepOnly(Predicate.not(Set.copyOf(homeless)::contains));
+                send.keepOnly(Predicate.not(Set.copyOf(withoutExchange)::contains));
                 sendAgain.accept(send);
             }
         }
     }
 
-    /** If the way of one of these is ours and may have been deleted, declares it and tries once more. */
+    /** If we declared the route of the first of these, it may have been deleted: declares it and tries once more. */
     private boolean repair(PendingSend send, List<OutboundMessage> undelivered) {
         OutboundMessage first = undelivered.get(0);
         if (send.repaired.stream()

@@ -33,6 +33,20 @@ final class ConfirmLedger {
         return sends.size();
     }
 
+    synchronized List<PendingSend> sends() {
+        return List.copyOf(sends.values());
+    }
+
+    /** Whether every send has had its outcome, which for an unanswered one means that its deadline has passed. */
+    synchronized boolean allEnded() {
+        return sends.values().stream().allMatch(send -> send.remaining().isEmpty());
+    }
+
+    /** Whether it has sends, and nobody waits for any of them. */
+    synchronized boolean isAbandoned() {
+        return !sends.isEmpty() && allEnded();
+    }
+
     /** Confirms come in any order, and a multiple one may span numbers that are settled already. */
     synchronized List<PendingSend> take(long sequence, boolean multiple) {
         if (!multiple) {

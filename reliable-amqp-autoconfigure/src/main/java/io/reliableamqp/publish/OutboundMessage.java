@@ -101,6 +101,10 @@ public final class OutboundMessage {
         return routing;
     }
 
+    Destination destination() {
+        return new Destination(exchange, routingKey);
+    }
+
     long size() {
         return (long) propertiesSize + body.length;
     }
@@ -117,7 +121,9 @@ public final class OutboundMessage {
         return new UnconfirmedException(exchange, routingKey, properties.getMessageId(), why, cause);
     }
 
-    UnroutableException unroutable() {
-        return new UnroutableException(exchange, routingKey, properties.getMessageId());
+    UnroutableException unroutable(@Nullable String advice) {
+        return advice == null
+                ? new UnroutableException(exchange, routingKey, properties.getMessageId())
+                : new UnroutableException(exchange, routingKey, properties.getMessageId(), advice);
     }
 }

@@ -18,7 +18,19 @@ import org.jspecify.annotations.Nullable;
  */
 final class PendingSend {
 
-    final boolean transactional;
+    /** How the broker is made to answer for it. */
+    enum Mode {
+        CONFIRM,
+        COMMIT,
+        /** Published in a transaction that is rolled back, so that it is neither delivered nor counted as unroutable. */
+        ROLLBACK
+    }
+
+    final Mode mode;
+
+    /** That of its first message. */
+    final Destination destination;
+
     final long began;
     final CompletableFuture<List<OutboundMessage>> outcome = new CompletableFuture<>();
 
@@ -33,12 +45,21 @@ final class PendingSend {
 
     int nacks;
 
+    /** Whether an attempt ended with no answer, so that a later refusal does not prove that it is not stored. */
+    boolean mayBeStored;
+
+    /** Whether it is written and unanswered, and no other destination can be the reason. */
+    volatile boolean awaitsDestination;
+
+    volatile long writtenAt;
+
     private final Consumer<PendingSend> ended;
     private final AtomicReference<List<OutboundMessage>> remaining;
 
-    PendingSend(List<OutboundMessage> messages, boolean transactional, long began, Consumer<PendingSend> ended) {
+    PendingSend(List<OutboundMessage> messages, Mode mode, long began, Consumer<PendingSend> ended) {
         this.remaining = new AtomicReference<>(messages);
-        this.transactional = transactional;
+        this.mode = mode;
+        this.destination = messages.get(0).destination();
         this.began = began;
         this.ended = ended;
     }
@@ -65,12 +86,23 @@ final class PendingSend {
         }
     }
 
+    /** Fails with the broker's "no" to the last attempt, or as unconfirmed if an earlier one may have been stored. */
+    void reject(Function<OutboundMessage, PublishException> rejection) {
+        fail(first -> {
+            PublishException last = rejection.apply(first);
+            return mayBeStored
+                    ? first.unconfirmed(
+                            "the broker may have stored it before this: " + last.getMessage(), last.getCause())
+                    : last;
+        });
+    }
+
     private @Nullable OutboundMessage end() {
         List<OutboundMessage> messages = remaining.getAndSet(List.of());
         if (messages.isEmpty()) {
             return null;
         }
-        // Room comes first: whoever waits for the outcome may send again.
+        // The budget is released first, because whoever waits for the outcome may send again.
         ended.accept(this);
         return messages.get(0);
     }

@@ -1,87 +1,124 @@
 package io.reliableamqp.publish;
 
+import static java.util.Objects.requireNonNullElse;
+import static java.util.concurrent.TimeUnit.MILLISECONDS;
+
 import com.rabbitmq.client.AMQP;
 import com.rabbitmq.client.Channel;
-import com.rabbitmq.client.ShutdownSignalException;
 import io.reliableamqp.broker.ManagedConnection;
 import io.reliableamqp.broker.Refusal;
+import io.reliableamqp.publish.PendingSend.Mode;
+import io.reliableamqp.support.DaemonThread;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.ArrayDeque;
 import java.util.Deque;
+import java.util.HashSet;
 import java.util.List;
+import java.util.Set;
+import java.util.concurrent.CompletableFuture;
+import java.util.function.BiConsumer;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One channel at a time and the sends waiting for it. Each exchange has its own, because a channel error leaves every
- * unanswered send on that channel in doubt. Transactions share one, and one commit covers all that were waiting.
+ * One channel at a time, and the sends that wait for it. On a transactional channel, one commit covers all that were
+ * waiting.
  *
- * <p>It belongs to the writer thread. The connection's reader thread touches only {@link ConfirmLedger}, {@link RefusalIsolator} and the volatile fields.
+ * <p>It belongs to the writer thread. The connection's reader thread touches only the {@link ConfirmLedger}, the
+ * {@link RefusalIsolator} and the volatile fields.
  */
 final class PublishChannel {
 
     private static final Duration SHORTEST_CHANNEL_LIFE = Duration.ofSeconds(1);
+    private static final int MAX_KNOWN_EXCHANGES = 10_000;
 
-    private final boolean transactional;
-    private final Writer writer;
-    private final ConfirmHandler answers;
+    private final Mode mode;
+    private final ConfirmHandler confirms;
+    private final BiConsumer<PublishChannel, Runnable> onWriterThread;
     private final Deque<PendingSend> waiting = new ArrayDeque<>();
-    private final RefusalIsolator window = new RefusalIsolator();
-    private ConfirmLedger unconfirmed = new ConfirmLedger();
+    private final RefusalIsolator isolator = new RefusalIsolator();
+    private final Set<String> knownExchanges = new HashSet<>();
+    private ConfirmLedger ledger = new ConfirmLedger();
     private @Nullable Channel channel;
+
+    /** Null until the sends in the ledger have been followed by a commit. */
+    private @Nullable CompletableFuture<?> commit;
+
+    private boolean lastExchangeWasNew;
     private long lastUsed;
     private long openedAt;
     private volatile boolean nacked;
     private volatile boolean awaitsCommit;
 
-    PublishChannel(boolean transactional, Writer writer, ConfirmHandler answers) {
-        this.transactional = transactional;
-        this.writer = writer;
-        this.answers = answers;
+    /** @param onWriterThread runs a task on the writer thread, which then writes what this channel has waiting */
+    PublishChannel(Mode mode, ConfirmHandler confirms, BiConsumer<PublishChannel, Runnable> onWriterThread) {
+        this.mode = mode;
+        this.confirms = confirms;
+        this.onWriterThread = onWriterThread;
     }
 
     void add(PendingSend send) {
         waiting.add(send);
-        lastUsed = send.began;
+        lastUsed = System.nanoTime();
     }
 
-    boolean hasWork() {
+    /** Hands over the sends that are not written yet. */
+    List<PendingSend> takeWaiting() {
+        List<PendingSend> taken = List.copyOf(waiting);
+        waiting.clear();
+        return taken;
+    }
+
+    boolean hasWaiting() {
         while (!waiting.isEmpty() && waiting.getFirst().remaining().isEmpty()) {
             waiting.removeFirst();
         }
         return !waiting.isEmpty();
     }
 
-    /** How many sends it is likely to write now. */
-    int writable() {
-        return channel == null || (transactional && unconfirmed.size() > 0)
-                ? 0
-                : Math.min(waiting.size(), Math.max(0, window.size() - unconfirmed.size()));
+    boolean isOpen() {
+        return channel != null;
     }
 
-    /** Writes what may be written now. An answer or the channel's end wakes it for the rest. */
-    void write(ManagedConnection link, TcpBatching burst) throws IOException {
-        Channel open = channel != null ? channel : open(link, burst);
-        // Set before the look, so that an answer which comes just after it wakes the writer.
-        awaitsCommit = transactional;
-        if (transactional && unconfirmed.size() > 0) {
+    /** Whether it has no send to write, and none whose caller still waits for the answer. */
+    boolean isIdle() {
+        return !hasWaiting() && ledger.allEnded();
+    }
+
+    /** An unanswered send keeps it in use for longer, because the late answer ends a destination's silence. */
+    boolean isUnusedFor(Duration duration) {
+        return isIdle()
+                && System.nanoTime() - lastUsed > (ledger.size() == 0 ? duration : SilentDestinations.MEMORY).toNanos();
+    }
+
+    /** Writes what may be written now. An answer or the channel's end wakes the writer for the rest. */
+    void write(ManagedConnection connection) throws IOException {
+        // Set before the check, so that an answer which comes just after it wakes the writer.
+        awaitsCommit = mode != Mode.CONFIRM;
+        if (mode != Mode.CONFIRM && ledger.isAbandoned()) {
+            abandonCommit();
+        }
+        if (mode != Mode.CONFIRM && ledger.size() > 0) {
             return;
         }
         awaitsCommit = false;
+        commit = null;
         // On RabbitMQ 3, a channel first used while a queue's leader was dead nacks until that very node is back.
-        if (nacked && unconfirmed.size() == 0 && System.nanoTime() - openedAt > SHORTEST_CHANNEL_LIFE.toNanos()) {
-            burst.close();
-            ManagedConnection.closeQuietly(open);
-            return;
+        if (nacked && ledger.size() == 0 && System.nanoTime() - openedAt > SHORTEST_CHANNEL_LIFE.toNanos()) {
+            close();
         }
-        while (hasWork() && open.isOpen() && unconfirmed.size() < window.size()) {
-            burst.beforeSend();
+        Channel open = channel != null ? channel : open(connection);
+        while (hasWaiting() && open.isOpen() && (ledger.size() < isolator.window() || ledger.isAbandoned())) {
+            if (lastExchangeWasNew && ledger.size() > 0) {
+                // basicQos is a barrier. If the exchange is missing, its first send is then the last one written, which
+                // is the only one that a refusal proves not to be stored.
+                open.basicQos(0);
+            }
             publish(open, waiting.removeFirst());
         }
-        if (transactional && unconfirmed.size() > 0) {
-            burst.close();
-            commit(open, unconfirmed);
+        if (mode != Mode.CONFIRM && ledger.size() > 0 && open.isOpen()) {
+            endTransaction(open, ledger);
         }
     }
 
@@ -90,95 +127,160 @@ final class PublishChannel {
         if (messages.isEmpty()) {
             return;
         }
-        unconfirmed.add(send);
+        send.writtenAt = System.nanoTime();
+        send.awaitsDestination = mode == Mode.CONFIRM;
+        ledger.add(send);
         for (OutboundMessage message : messages) {
             try {
                 boolean mandatory = message.routing().isMandatory();
                 open.basicPublish(
                         message.exchange(), message.routingKey(), mandatory, message.properties(), message.body());
             } catch (IllegalArgumentException e) {
-                // This broker's frames are smaller than usual. Nothing of this message was written.
-                unconfirmed.withdrawLast();
-                send.fail(first -> message.refused(String.valueOf(e.getMessage()), e));
-                if (transactional) {
-                    ManagedConnection.closeQuietly(open);
+                // Its headers exceed the negotiated frame size. Nothing of this message was written.
+                ledger.withdrawLast();
+                send.reject(first -> message.refused(e.getMessage() + ". Move large values to the body.", e));
+                if (mode != Mode.CONFIRM) {
+                    close();
                 }
                 return;
-            } catch (RuntimeException | Error e) {
-                // Nobody knows whether the broker counted it, so later confirms could match the wrong send.
-                ManagedConnection.closeQuietly(open);
-                throw e;
             }
         }
+        if (knownExchanges.size() > MAX_KNOWN_EXCHANGES) {
+            knownExchanges.clear();
+        }
+        lastExchangeWasNew = mode == Mode.CONFIRM && knownExchanges.add(send.destination.exchange());
     }
 
-    @SuppressWarnings("FutureReturnValueIgnored") // A failed commit closes the channel, which reports it.
-    private void commit(Channel open, ConfirmLedger written) throws IOException {
-        open.asyncCompletableRpc(new AMQP.Tx.Commit.Builder().build())
-                .thenRun(() -> answered(written.takeAll(), answers::confirmed));
+    private void endTransaction(Channel open, ConfirmLedger written) throws IOException {
+        List<PendingSend> sends = written.sends();
+        Destination first = sends.get(0).destination;
+        boolean oneDestination = sends.stream()
+                .flatMap(send -> send.remaining().stream())
+                .allMatch(message -> message.destination().equals(first));
+        sends.forEach(send -> send.awaitsDestination = mode == Mode.COMMIT && oneDestination);
+        // Set before the write, since one that fails may still have reached the broker.
+        commit = new CompletableFuture<>();
+        // A failed commit closes the channel, which reports it.
+        commit = open.asyncCompletableRpc(
+                        mode == Mode.COMMIT
+                                ? new AMQP.Tx.Commit.Builder().build()
+                                : new AMQP.Tx.Rollback.Builder().build())
+                .thenRun(() -> answered(written.takeAll(), confirms::confirmed));
     }
 
-    private Channel open(ManagedConnection link, TcpBatching burst) throws IOException {
-        burst.close();
-        Channel opened = link.openChannel();
+    /** Leaves a commit that has outlasted its sends on a channel of its own, so that other transactions can go on. */
+    @SuppressWarnings("FutureReturnValueIgnored") // Either outcome closes the channel.
+    private void abandonCommit() {
+        Channel stuck = channel;
+        requireNonNullElse(commit, CompletableFuture.completedFuture(null))
+                .orTimeout(SilentDestinations.MEMORY.toMillis(), MILLISECONDS)
+                .whenComplete(
+                        (done, failure) -> DaemonThread.run("close", () -> ManagedConnection.closeQuietly(stuck)));
+        // The next transactions go in smaller groups, so that a silent destination can be told from the others.
+        isolator.refusedOneOf(ledger.size());
+        channel = null;
+        ledger = new ConfirmLedger();
+    }
+
+    private Channel open(ManagedConnection connection) throws IOException {
+        Channel opened = connection.openChannel();
         ConfirmLedger written = new ConfirmLedger();
-        if (transactional) {
-            opened.txSelect();
-        } else {
+        if (mode == Mode.CONFIRM) {
             opened.confirmSelect();
             opened.addConfirmListener(
-                    (sequence, multiple) -> answered(written.take(sequence, multiple), answers::confirmed),
+                    (sequence, multiple) -> answered(written.take(sequence, multiple), confirms::confirmed),
                     (sequence, multiple) -> {
                         nacked = true;
-                        answered(written.take(sequence, multiple), answers::nacked);
+                        answered(written.take(sequence, multiple), confirms::nacked);
                     });
+        } else {
+            opened.txSelect();
         }
         opened.addReturnListener(written::markReturned);
-        opened.addShutdownListener(signal -> writer.run(this, () -> closed(signal)));
-        unconfirmed = written;
+        opened.addShutdownListener(signal -> onWriterThread.accept(this, () -> {
+            if (opened.equals(channel)) {
+                ended(Refusal.in(signal), signal);
+            }
+        }));
+        ledger = written;
         channel = opened;
         openedAt = System.nanoTime();
-        nacked = false;
-        answers.heard();
+        knownExchanges.clear();
+        confirms.heard();
         return opened;
     }
 
     private void answered(List<PendingSend> sends, Consumer<PendingSend> answer) {
-        answers.heard();
+        confirms.heard();
+        sends.forEach(confirms::stopAwaiting);
         sends.forEach(answer);
-        if (window.answered(sends.size()) || awaitsCommit) {
-            writer.run(this, () -> {});
+        if (isolator.answered(sends.size()) || awaitsCommit) {
+            onWriterThread.accept(this, () -> {});
         }
     }
 
-    private void closed(ShutdownSignalException signal) {
+    /** What is unanswered waits for the next channel. */
+    void close() {
+        Channel closing = channel;
+        forget();
+        ManagedConnection.closeQuietly(closing);
+    }
+
+    /** As {@link #close}, for a channel to which nothing more may be written. */
+    void forget() {
+        ended(null, null);
+    }
+
+    private void ended(@Nullable Refusal refusal, @Nullable Throwable signal) {
         channel = null;
-        List<PendingSend> inDoubt = unconfirmed.takeAll();
-        Refusal refusal = Refusal.in(signal);
-        if (refusal != null) {
-            if (!transactional && refusal.isNotFound()) {
-                inDoubt.forEach(send -> answers.refused(send, refusal, signal));
-                return;
-            }
-            window.refusedOneOf(inDoubt.size());
-            if (inDoubt.size() == 1) {
-                answers.refused(inDoubt.get(0), refusal, signal);
-                return;
-            }
+        nacked = false;
+        List<PendingSend> unanswered = ledger.takeAll();
+        unanswered.forEach(confirms::stopAwaiting);
+        possiblyStored(unanswered, refusal).forEach(send -> send.mayBeStored |= send.returned.isEmpty());
+        commit = null;
+        if (refusal != null && unanswered.size() == 1 && !(mode == Mode.CONFIRM && refusal.isNotFound())) {
+            isolator.refusedOneOf(1);
+            confirms.refused(unanswered.get(0), refusal, signal);
+            return;
         }
-        for (int i = inDoubt.size() - 1; i >= 0; i--) {
-            waiting.addFirst(inDoubt.get(i));
+        for (int i = unanswered.size() - 1; i >= 0; i--) {
+            waiting.addFirst(unanswered.get(i));
+        }
+        if (refusal != null && !refuseMissingExchange(unanswered, refusal, signal)) {
+            isolator.refusedOneOf(unanswered.size());
         }
     }
 
-    /** Returns whether it had nothing to do for that long, and is now closed. */
-    boolean closeIfIdle(Duration idle) {
-        if (hasWork()
-                || System.nanoTime() - lastUsed < idle.toNanos()
-                || (unconfirmed.size() > 0 && !answers.hasExpired(lastUsed))) {
+    private List<PendingSend> possiblyStored(List<PendingSend> unanswered, @Nullable Refusal refusal) {
+        if (mode == Mode.CONFIRM) {
+            // The broker discards all that follows the send which it refuses, so the last one written is not stored.
+            return refusal == null || unanswered.isEmpty() ? unanswered : unanswered.subList(0, unanswered.size() - 1);
+        }
+        boolean committed = refusal == null ? commit != null : refusal.isPartialCommit() && unanswered.size() > 1;
+        return committed ? unanswered : List.of();
+    }
+
+    /** Ends every send to a missing exchange at once, so that each need not close a channel of its own. */
+    private boolean refuseMissingExchange(List<PendingSend> unanswered, Refusal refusal, @Nullable Throwable signal) {
+        List<String> exchanges = unanswered.stream()
+                .map(send -> send.destination.exchange())
+                .distinct()
+                .toList();
+        // The broker cuts its text short, so a long name is recognized only by being the only one.
+        String missing = exchanges.stream()
+                .filter(exchange -> exchanges.size() == 1 || refusal.namesMissingExchange(exchange))
+                .findFirst()
+                .orElse(null);
+        if (mode != Mode.CONFIRM || !refusal.isNotFound() || missing == null) {
             return false;
         }
-        ManagedConnection.closeQuietly(channel);
+        for (PendingSend send : takeWaiting()) {
+            if (send.destination.exchange().equals(missing)) {
+                confirms.refused(send, refusal, signal);
+            } else {
+                waiting.add(send);
+            }
+        }
         return true;
     }
 }

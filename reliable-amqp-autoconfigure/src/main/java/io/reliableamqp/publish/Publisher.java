@@ -1,22 +1,21 @@
 package io.reliableamqp.publish;
 
-import static java.util.concurrent.TimeUnit.NANOSECONDS;
-
 import io.reliableamqp.PublishException;
 import io.reliableamqp.UnconfirmedException;
 import io.reliableamqp.broker.ManagedConnection;
 import io.reliableamqp.broker.Outage;
 import io.reliableamqp.broker.TopologyReconciler;
+import io.reliableamqp.publish.PendingSend.Mode;
 import io.reliableamqp.support.Scheduler;
 import io.reliableamqp.support.Text;
 import io.reliableamqp.support.Ticker;
 import java.time.Duration;
 import java.util.List;
+import java.util.Optional;
 import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionException;
 import java.util.concurrent.ConcurrentHashMap;
-import java.util.concurrent.Semaphore;
 import java.util.function.ObjLongConsumer;
 import org.jspecify.annotations.Nullable;
 
@@ -29,43 +28,54 @@ import org.jspecify.annotations.Nullable;
  */
 public final class Publisher {
 
-    static final int MAX_UNCONFIRMED = 4096;
-    /** The bytes that may be unconfirmed. */
-    public static final int ROOM = 32 * 1024 * 1024;
+    /** The bytes that may be unconfirmed. One destination gets at most three quarters of them. */
+    public static final int ROOM = SendBudget.BYTES;
 
-    private static final Duration SWEEP = Duration.ofMillis(100);
+    private static final Duration SWEEP_INTERVAL = Duration.ofMillis(100);
 
-    private final ManagedConnection link;
+    private final ManagedConnection connection;
     private final Duration timeout;
     private final Ticker sweeper;
     private final Writer writer;
-
-    private final Semaphore room = new Semaphore(ROOM, true);
-    private final Set<PendingSend> open = ConcurrentHashMap.newKeySet();
+    private final ConfirmHandler confirms;
+    private final SendBudget budget = new SendBudget();
+    private final Set<PendingSend> pending = ConcurrentHashMap.newKeySet();
 
     private volatile boolean closed;
     private volatile @Nullable ObjLongConsumer<@Nullable Throwable> meter;
 
-    Publisher(ManagedConnection link, Duration timeout, TopologyReconciler reconciler, Scheduler timer) {
-        this.link = link;
+    Publisher(ManagedConnection connection, Duration timeout, TopologyReconciler reconciler, Scheduler timer) {
+        this.connection = connection;
         this.timeout = timeout;
-        this.sweeper = new Ticker(timer, SWEEP, SWEEP, this::sweep);
-        this.writer = new Writer(link, timeout, reconciler, timer);
+        this.sweeper = new Ticker(timer, SWEEP_INTERVAL, SWEEP_INTERVAL, this::sweep);
+        this.writer = new Writer(connection, timeout, reconciler, timer);
+        this.confirms = writer.confirms();
     }
 
     /** Sends on a confirm channel. Blocks only while too much is unconfirmed. */
     public CompletableFuture<List<OutboundMessage>> publish(OutboundMessage message) {
-        return measured(List.of(message), false, timeout);
+        return publish(message, System.nanoTime());
+    }
+
+    /** With a timeout that started at this {@link System#nanoTime()}, so that several sends can share one deadline. */
+    public CompletableFuture<List<OutboundMessage>> publish(OutboundMessage message, long began) {
+        return measured(1, began, submit(List.of(message), Mode.CONFIRM, began, timeout));
     }
 
     /** Like {@link #publish}, but never blocks: while too much is unconfirmed, it fails at once and sends nothing. */
     public CompletableFuture<List<OutboundMessage>> tryPublish(OutboundMessage message) {
-        return measured(List.of(message), false, Duration.ZERO);
+        long began = System.nanoTime();
+        return measured(1, began, submit(List.of(message), Mode.CONFIRM, began, Duration.ZERO));
     }
 
     /** Sends in one transaction of the broker. Blocks only while too much is unconfirmed. */
     public CompletableFuture<List<OutboundMessage>> commit(List<OutboundMessage> messages) {
-        return measured(messages, true, timeout);
+        return commit(messages, System.nanoTime());
+    }
+
+    /** With a timeout that started at this {@link System#nanoTime()}. */
+    public CompletableFuture<List<OutboundMessage>> commit(List<OutboundMessage> messages, long began) {
+        return measured(messages.size(), began, submit(messages, Mode.COMMIT, began, timeout));
     }
 
     /** The meter is told of each message's failure, or null, and how many nanoseconds it took. It must not block. */
@@ -74,46 +84,39 @@ public final class Publisher {
     }
 
     @SuppressWarnings("FutureReturnValueIgnored")
-    private CompletableFuture<List<OutboundMessage>> measured(
-            List<OutboundMessage> messages, boolean transactional, Duration wait) {
-        long began = System.nanoTime();
-        CompletableFuture<List<OutboundMessage>> outcome = submit(messages, transactional, began, wait);
-        ObjLongConsumer<@Nullable Throwable> told = meter;
-        if (told != null) {
-            int count = messages.size();
+    private <T> CompletableFuture<T> measured(int messages, long began, CompletableFuture<T> outcome) {
+        ObjLongConsumer<@Nullable Throwable> current = meter;
+        if (current != null) {
             outcome.whenComplete((returned, failure) -> {
                 long nanos = System.nanoTime() - began;
-                for (int i = 0; i < count; i++) {
-                    told.accept(failure, nanos);
+                for (int i = 0; i < messages; i++) {
+                    current.accept(failure, nanos);
                 }
             });
         }
         return outcome;
     }
 
-    /** Unseen by the meter. */
+    /** @param budgetWait until how long after {@code began} it may wait for the budget */
     CompletableFuture<List<OutboundMessage>> submit(
-            List<OutboundMessage> messages, boolean transactional, long began, Duration wait) {
-        Outage outage = link.outage();
-        int weight = weigh(messages);
-        try {
-            if (outage != null && outage.hasLasted(timeout)) {
-                return CompletableFuture.failedFuture(timedOut(messages.get(0)));
-            }
-            if (!(wait.isZero() ? room.tryAcquire(weight) : room.tryAcquire(weight, wait.toNanos(), NANOSECONDS))) {
-                OutboundMessage first = messages.get(0);
-                return CompletableFuture.failedFuture(
-                        wait.isZero() ? first.unconfirmed("too many sends are unconfirmed.", null) : timedOut(first));
-            }
-        } catch (InterruptedException e) {
-            Thread.currentThread().interrupt();
-            return CompletableFuture.failedFuture(messages.get(0).unconfirmed("the thread was interrupted.", e));
+            List<OutboundMessage> messages, Mode mode, long began, Duration budgetWait) {
+        UnconfirmedException hopeless = failureWithoutTrying(messages, began);
+        if (hopeless != null) {
+            return CompletableFuture.failedFuture(hopeless);
         }
-        PendingSend send = new PendingSend(messages, transactional, began, ended -> {
-            open.remove(ended);
-            room.release(weight);
+        SendBudget.Claim claim = SendBudget.Claim.of(messages);
+        if (!budget.acquire(claim, began + budgetWait.toNanos() - System.nanoTime())) {
+            OutboundMessage first = messages.get(0);
+            return CompletableFuture.failedFuture(
+                    confirms.hasExpired(began)
+                            ? timedOut(first)
+                            : first.unconfirmed("too many sends are unconfirmed, and it could not wait.", null));
+        }
+        PendingSend send = new PendingSend(messages, mode, began, ended -> {
+            pending.remove(ended);
+            budget.release(claim);
         });
-        open.add(send);
+        pending.add(send);
         if (closed) {
             send.fail(Publisher::shutDown);
         } else {
@@ -123,39 +126,65 @@ public final class Publisher {
         return send.outcome;
     }
 
-    /** A small message weighs as much as its share of the count, so one bound serves for both. */
-    public static long weight(long bytes) {
-        return Math.max(bytes, ROOM / MAX_UNCONFIRMED);
+    /** Null if the messages should be sent. */
+    private @Nullable UnconfirmedException failureWithoutTrying(List<OutboundMessage> messages, long began) {
+        Outage outage = connection.outage();
+        if (confirms.hasExpired(began) || (outage != null && outage.hasLasted(timeout))) {
+            return timedOut(messages.get(0));
+        }
+        if (Thread.currentThread().isInterrupted()) {
+            return messages.get(0).unconfirmed("the thread was interrupted.", new InterruptedException());
+        }
+        OutboundMessage barred = confirms.silent().firstBarred(messages);
+        return barred == null
+                ? null
+                : barred.unconfirmed(
+                        "the broker has left an earlier message to this destination unanswered for over "
+                                + Text.of(timeout) + ". A quorum queue may have lost its majority.",
+                        null);
     }
 
-    private static int weigh(List<OutboundMessage> messages) {
-        long bytes = 0;
-        for (OutboundMessage message : messages) {
-            bytes += weight(message.size());
-        }
-        return (int) Math.min(bytes, ROOM);
+    /** What a message of this size counts for against {@link #ROOM}. */
+    public static long weight(long bytes) {
+        return SendBudget.weight(bytes);
     }
 
     /** The timer keeps the deadlines, because the writer may be stuck in the socket. */
     private boolean sweep() {
-        ConfirmHandler answers = writer.answers();
-        for (PendingSend send : open) {
-            if (answers.hasExpired(send.began)) {
-                // Nothing has been heard since its channel was opened: the connection is dead, though it looks open.
-                if (link.outage() == null && answers.lastHeard() - send.began < SWEEP.toNanos()) {
-                    link.abandon(send.began);
-                }
-                send.fail(this::timedOut);
+        long now = System.nanoTime();
+        long silence = now - confirms.lastHeard();
+        long pingAfter = timeout.toNanos() / 4;
+        boolean overdue = false;
+        for (PendingSend send : pending) {
+            overdue |= now - send.began > pingAfter;
+            if (confirms.hasExpired(send.began)) {
+                expire(send, silence);
             }
         }
-        return !open.isEmpty();
+        if (overdue && silence > pingAfter) {
+            writer.ping();
+        }
+        return !pending.isEmpty();
+    }
+
+    private void expire(PendingSend send, long silence) {
+        if (connection.outage() == null) {
+            if (confirms.lastHeard() - send.began < SWEEP_INTERVAL.toNanos()) {
+                // Not even a ping has been answered since it began: the connection is dead, though it looks open.
+                connection.abandon(send.began);
+            } else if (silence < timeout.toNanos() / 2) {
+                confirms.wentUnanswered(send);
+            }
+        }
+        send.fail(this::timedOut);
     }
 
     private UnconfirmedException timedOut(OutboundMessage message) {
-        Outage outage = link.outage();
+        Outage outage = connection.outage();
+        String obstacle = outage != null ? outage.description() : writer.channelShortage();
         return message.unconfirmed(
                 "reliable-amqp.publisher.timeout (" + Text.of(timeout) + ") ran out"
-                        + (outage == null ? " before the broker answered." : ", and " + outage.description()),
+                        + (obstacle == null ? " before the broker answered." : ", and " + obstacle),
                 outage == null ? null : outage.cause());
     }
 
@@ -164,14 +193,18 @@ public final class Publisher {
     }
 
     /** The sends that have no outcome yet. */
-    Set<PendingSend> open() {
-        return open;
+    Set<PendingSend> pending() {
+        return pending;
+    }
+
+    Optional<Destination> silentDestination() {
+        return confirms.silent().any();
     }
 
     void close() {
         closed = true;
         writer.close();
-        open.forEach(send -> send.fail(Publisher::shutDown));
+        pending.forEach(send -> send.fail(Publisher::shutDown));
     }
 
     /** Waits for an outcome, which comes by its deadline, and throws a failure as the caller's own. */

@@ -6,33 +6,33 @@ package io.reliableamqp.publish;
  */
 final class RefusalIsolator {
 
-    private static final int OPEN = Integer.MAX_VALUE;
+    private static final int UNLIMITED = Integer.MAX_VALUE;
 
-    /** Few groups would duplicate their innocents more often; many would use up their time. */
+    /** With fewer groups, innocent sends would be duplicated more often. With more, they would miss their deadline. */
     private static final int GROUPS = 32;
 
-    private int size = OPEN;
+    private int window = UNLIMITED;
     private int suspects;
 
-    synchronized int size() {
-        return size;
+    synchronized int window() {
+        return window;
     }
 
     synchronized void refusedOneOf(int unanswered) {
-        size = Math.max(1, (unanswered + GROUPS - 1) / GROUPS);
+        window = Math.max(1, (unanswered + GROUPS - 1) / GROUPS);
         suspects = unanswered > 1 ? unanswered : 0;
     }
 
     /** Returns whether it is narrowed, so that sends may be waiting for this answer. */
     synchronized boolean answered(int count) {
-        if (size == OPEN) {
+        if (window == UNLIMITED) {
             return false;
         }
         if (suspects > 0) {
             suspects -= count;
         } else {
             // It reopens gradually, because refused messages tend to come in runs.
-            size = size + count >= Publisher.MAX_UNCONFIRMED ? OPEN : size + count;
+            window = window + count >= SendBudget.MESSAGES ? UNLIMITED : window + count;
         }
         return true;
     }

@@ -5,15 +5,16 @@ import static java.util.concurrent.TimeUnit.NANOSECONDS;
 import com.rabbitmq.client.Connection;
 import com.rabbitmq.client.ShutdownSignalException;
 import io.reliableamqp.broker.ManagedConnection;
+import io.reliableamqp.broker.NoFreeChannelException;
+import io.reliableamqp.broker.Outage;
 import io.reliableamqp.broker.TopologyReconciler;
+import io.reliableamqp.publish.PendingSend.Mode;
 import io.reliableamqp.support.Scheduler;
 import io.reliableamqp.support.Wait;
 import java.io.IOException;
-import java.net.Socket;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.HashMap;
-import java.util.Iterator;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
@@ -21,86 +22,122 @@ import java.util.Set;
 import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
-/** The one thread that writes to the publishing connection, so that no caller can be stuck in a socket. */
+/**
+ * The one thread that writes to the publishing connection, so that no caller can be stuck in a socket.
+ *
+ * <p>Each exchange gets a channel of its own, because a refusal leaves every unanswered send on its channel in doubt.
+ * When channels are scarce, the further exchanges share one.
+ */
 final class Writer {
 
     private static final Logger log = LoggerFactory.getLogger(Writer.class);
-    private static final Duration IDLE = Duration.ofSeconds(30);
-    private static final Duration RETRY = Duration.ofMillis(50);
+    private static final Duration IDLE_CHANNEL_LIFE = Duration.ofSeconds(30);
+    private static final Duration BUSY_POLL = Duration.ofMillis(50);
+    private static final Duration IDLE_POLL = Duration.ofSeconds(1);
+    private static final int MAX_DEDICATED_CHANNELS = 1000;
 
-    /** Well under the broker's default of 2,047 channels a connection. */
-    private static final int MANY_ROUTES = 1000;
+    private record FailedWrite(Connection connection, Throwable cause) {}
 
-    private final ManagedConnection link;
-    private final ConfirmHandler answers;
-    private final Runnable onNewConnection;
+    private final ManagedConnection connection;
+    private final ConfirmHandler confirms;
+    private final Runnable awaitTopology;
     private final BlockingQueue<Runnable> tasks = new LinkedBlockingQueue<>();
-    private final Map<String, PublishChannel> routes = new HashMap<>();
-    private final PublishChannel transactions;
+    private final Map<String, PublishChannel> dedicated = new HashMap<>();
+    private final PublishChannel shared;
+    private final PublishChannel commits;
+    private final PublishChannel rollbacks;
     private final Set<PublishChannel> ready = new LinkedHashSet<>();
     private final Thread thread = new Thread(this::work, "reliable-amqp-writer");
     private final AtomicBoolean started = new AtomicBoolean();
     private volatile boolean closed;
-    private @Nullable Connection connection;
-    private @Nullable Socket socket;
+    private volatile boolean pingWanted;
+    private volatile @Nullable String channelShortage;
+    private @Nullable Connection lastConnection;
+    private @Nullable FailedWrite failedWrite;
     private long lastTidied = System.nanoTime();
 
-    Writer(ManagedConnection link, Duration timeout, TopologyReconciler reconciler, Scheduler timer) {
-        this.link = link;
-        this.answers = new ConfirmHandler(timeout, reconciler, timer, this::submit);
+    Writer(ManagedConnection connection, Duration timeout, TopologyReconciler reconciler, Scheduler timer) {
+        this.connection = connection;
+        this.confirms = new ConfirmHandler(timeout, reconciler, timer, this::submit);
         // After a start without the broker, a message must not overtake the bindings that it needs.
-        this.onNewConnection = () -> Wait.finished(reconciler.catchUp(), timeout.dividedBy(2));
-        this.transactions = new PublishChannel(true, this, answers);
+        this.awaitTopology = () -> Wait.finished(reconciler.catchUp(), timeout.dividedBy(2));
+        this.shared = newChannel(Mode.CONFIRM);
+        this.commits = newChannel(Mode.COMMIT);
+        this.rollbacks = newChannel(Mode.ROLLBACK);
         thread.setDaemon(true);
     }
 
-    ConfirmHandler answers() {
-        return answers;
+    private PublishChannel newChannel(Mode mode) {
+        return new PublishChannel(
+                mode,
+                confirms,
+                (channel, task) -> tasks.add(() -> {
+                    task.run();
+                    ready.add(channel);
+                }));
+    }
+
+    ConfirmHandler confirms() {
+        return confirms;
+    }
+
+    /** Why the last send that needed a channel could get none, or null if it got one. */
+    @Nullable
+    String channelShortage() {
+        return channelShortage;
     }
 
     void submit(PendingSend send) {
-        tasks.add(() -> enqueue(send));
+        tasks.add(() -> enqueue(send, channelFor(send)));
         if (!started.get() && started.compareAndSet(false, true)) {
             thread.start();
         }
     }
 
-    /** Runs the task on the writer thread, and then writes what the route has waiting. */
-    void run(PublishChannel route, Runnable task) {
-        tasks.add(() -> {
-            task.run();
-            ready.add(route);
-        });
+    /** Has the broker asked for a sign of life, which tells a silent queue from a dead connection. */
+    void ping() {
+        pingWanted = true;
+        tasks.add(() -> {});
     }
 
-    private void enqueue(PendingSend send) {
-        List<OutboundMessage> messages = send.remaining();
-        if (!messages.isEmpty()) {
-            PublishChannel route = send.transactional
-                    ? transactions
-                    : routes.computeIfAbsent(
-                            messages.get(0).exchange(), exchange -> new PublishChannel(false, this, answers));
-            route.add(send);
-            ready.add(route);
+    private PublishChannel channelFor(PendingSend send) {
+        if (send.mode != Mode.CONFIRM) {
+            return send.mode == Mode.COMMIT ? commits : rollbacks;
         }
+        String exchange = send.destination.exchange();
+        // Earlier sends to this exchange may be on the shared channel, and a new channel would overtake them.
+        if (!dedicated.containsKey(exchange) && (dedicated.size() >= maxDedicated() || !shared.isIdle())) {
+            return shared;
+        }
+        return dedicated.computeIfAbsent(exchange, name -> newChannel(Mode.CONFIRM));
+    }
+
+    /** Half of the connection's channels are left to transactions and to Spring. */
+    private int maxDedicated() {
+        return Math.min(MAX_DEDICATED_CHANNELS, connection.channelMax() / 2);
+    }
+
+    private void enqueue(PendingSend send, PublishChannel channel) {
+        channel.add(send);
+        ready.add(channel);
     }
 
     private void work() {
         List<Runnable> batch = new ArrayList<>();
         while (!closed) {
             try {
-                boolean healthy = ready.isEmpty() && link.outage() == null;
-                Runnable first = tasks.poll((healthy ? Duration.ofSeconds(1) : RETRY).toNanos(), NANOSECONDS);
+                boolean idle = ready.isEmpty() && connection.outage() == null && failedWrite == null;
+                Runnable first = tasks.poll((idle ? IDLE_POLL : BUSY_POLL).toNanos(), NANOSECONDS);
                 if (first != null) {
                     batch.add(first);
                     tasks.drainTo(batch);
                     batch.forEach(Runnable::run);
                 }
-                tidy();
                 write();
             } catch (InterruptedException e) {
                 return;
@@ -115,41 +152,116 @@ final class Writer {
     }
 
     private void write() throws IOException {
-        ready.removeIf(route -> !route.hasWork());
-        // During an outage sends are turned away, so its end has to be looked for.
-        if (ready.isEmpty() && link.outage() == null) {
+        ready.removeIf(channel -> !channel.hasWaiting());
+        // During an outage sends are turned away, so the writer must reconnect even with nothing to write.
+        if (ready.isEmpty() && connection.outage() == null && failedWrite == null && !pingWanted) {
+            closeUnusedChannels();
             return;
         }
-        Connection current = link.connect();
-        if (!current.equals(connection)) {
-            connection = current;
-            socket = link.socketOf(current);
-            answers.heard();
-            onNewConnection.run();
+        Connection current = connection.connect();
+        if (!current.equals(lastConnection)) {
+            lastConnection = current;
+            confirms.silent().clear();
+            confirms.heard();
+            awaitTopology.run();
         }
-        IOException failure = null;
-        try (TcpBatching burst = new TcpBatching(
-                socket, ready.stream().mapToInt(PublishChannel::writable).sum())) {
-            for (Iterator<PublishChannel> each = ready.iterator(); each.hasNext(); ) {
-                try {
-                    each.next().write(link, burst);
-                    each.remove();
-                } catch (IOException e) {
-                    // A route that can get no channel must not hold up those that have one.
-                    failure = e;
-                }
+        Outage outage = connection.outage();
+        if (outage != null && outage.isAlarm()) {
+            // The broker reads nothing, so a write could only get stuck or fail.
+            return;
+        }
+        if (failedWrite != null) {
+            discardConnection(failedWrite);
+            return;
+        }
+        try {
+            if (pingWanted) {
+                pingWanted = false;
+                connection.ping();
+                confirms.heard();
             }
+            for (PublishChannel channel : List.copyOf(ready)) {
+                write(channel);
+            }
+        } catch (IOException | RuntimeException | Error e) {
+            // Nobody knows how much of it the broker got, so later confirms could match the wrong sends.
+            failedWrite = new FailedWrite(current, e);
+            throw e;
         }
-        if (failure != null) {
-            throw failure;
+        closeUnusedChannels();
+    }
+
+    private void write(PublishChannel channel) throws IOException {
+        try {
+            boolean opening = !channel.isOpen();
+            if (opening && dedicated.size() > maxDedicated() && moveToShared(channel)) {
+                return;
+            }
+            channel.write(connection);
+            if (opening) {
+                channelShortage = null;
+            }
+        } catch (NoFreeChannelException e) {
+            doWithoutChannel(channel, e);
+        } catch (IOException | ShutdownSignalException e) {
+            // The shutdown listener deals with a channel that has closed, and the other channels go on.
+            if (!(e instanceof ShutdownSignalException || e.getCause() instanceof ShutdownSignalException)) {
+                throw e;
+            }
         }
     }
 
-    private void tidy() {
-        boolean crowded = routes.size() > MANY_ROUTES;
-        if (System.nanoTime() - lastTidied > (crowded ? RETRY : IDLE).toNanos()) {
-            routes.values().removeIf(route -> route.closeIfIdle(crowded ? Duration.ZERO : IDLE));
-            lastTidied = System.nanoTime();
+    private void doWithoutChannel(PublishChannel channel, NoFreeChannelException shortage) {
+        if (channel.equals(rollbacks)) {
+            // A health probe is not worth a channel that real sends may need.
+            channel.takeWaiting().forEach(PendingSend::succeed);
+        } else if (!moveToShared(channel)) {
+            channelShortage = shortage.getMessage();
+            channels()
+                    .filter(other -> other.isOpen() && other.isIdle())
+                    .findFirst()
+                    .ifPresent(PublishChannel::close);
+        }
+    }
+
+    /** Returns false if it is not a dedicated channel. */
+    private boolean moveToShared(PublishChannel channel) {
+        if (!dedicated.values().remove(channel)) {
+            return false;
+        }
+        channel.takeWaiting().forEach(send -> enqueue(send, shared));
+        // Wakes this thread, so that the shared channel is written without a pause.
+        tasks.add(() -> {});
+        return true;
+    }
+
+    private void discardConnection(FailedWrite failed) {
+        failedWrite = null;
+        connection.discard(failed.connection(), failed.cause());
+        // A connection whose close goes unanswered may never tell its channels.
+        channels().forEach(channel -> {
+            channel.forget();
+            ready.add(channel);
+        });
+        tasks.add(() -> {});
+    }
+
+    private Stream<PublishChannel> channels() {
+        return Stream.concat(dedicated.values().stream(), Stream.of(shared, commits, rollbacks));
+    }
+
+    private void closeUnusedChannels() {
+        if (System.nanoTime() - lastTidied < IDLE_CHANNEL_LIFE.toNanos()) {
+            return;
+        }
+        lastTidied = System.nanoTime();
+        confirms.silent().forgetOld();
+        for (var channels = dedicated.values().iterator(); channels.hasNext(); ) {
+            PublishChannel channel = channels.next();
+            if (channel.isUnusedFor(IDLE_CHANNEL_LIFE)) {
+                channels.remove();
+                channel.close();
+            }
         }
     }
 

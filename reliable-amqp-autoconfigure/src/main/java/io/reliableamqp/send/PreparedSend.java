@@ -30,24 +30,32 @@ public record PreparedSend(
     }
 
     CompletableFuture<List<OutboundMessage>> submit() {
-        return transactional
-                ? broker.publisher().commit(List.of(message))
-                : broker.publisher().publish(message);
+        return submit(System.nanoTime());
     }
 
-    /** Sends them all, pipelined or in one transaction per broker, waits for every outcome, and throws the first failure. */
-    static void sendAll(List<PreparedSend> parcels) {
+    private CompletableFuture<List<OutboundMessage>> submit(long began) {
+        return transactional
+                ? broker.publisher().commit(List.of(message), began)
+                : broker.publisher().publish(message, began);
+    }
+
+    /**
+     * Sends them all within one timeout, pipelined or in one transaction per broker, waits for every outcome, and throws
+     * the first failure.
+     */
+    static void sendAll(List<PreparedSend> sends) {
+        long began = System.nanoTime();
         Map<BrokerClient, CompletableFuture<List<OutboundMessage>>> commits = new HashMap<>();
-        List<CompletableFuture<List<OutboundMessage>>> outcomes = new ArrayList<>(parcels.size());
-        for (PreparedSend parcel : parcels) {
+        List<CompletableFuture<List<OutboundMessage>>> outcomes = new ArrayList<>(sends.size());
+        for (PreparedSend send : sends) {
             outcomes.add(
-                    parcel.transactional
-                            ? commits.computeIfAbsent(parcel.broker, broker -> commit(broker, parcels))
-                            : parcel.submit());
+                    send.transactional
+                            ? commits.computeIfAbsent(send.broker, broker -> commit(broker, sends, began))
+                            : send.submit(began));
         }
         PublishException first = null;
-        for (int i = 0; i < parcels.size(); i++) {
-            PublishException failure = parcels.get(i).await(outcomes.get(i));
+        for (int i = 0; i < sends.size(); i++) {
+            PublishException failure = sends.get(i).await(outcomes.get(i));
             first = first != null ? first : failure;
         }
         if (first != null) {
@@ -55,12 +63,15 @@ public record PreparedSend(
         }
     }
 
-    private static CompletableFuture<List<OutboundMessage>> commit(BrokerClient broker, List<PreparedSend> parcels) {
+    private static CompletableFuture<List<OutboundMessage>> commit(
+            BrokerClient broker, List<PreparedSend> sends, long began) {
         return broker.publisher()
-                .commit(parcels.stream()
-                        .filter(parcel -> parcel.transactional && parcel.broker.equals(broker))
-                        .map(PreparedSend::message)
-                        .toList());
+                .commit(
+                        sends.stream()
+                                .filter(send -> send.transactional && send.broker.equals(broker))
+                                .map(PreparedSend::message)
+                                .toList(),
+                        began);
     }
 
     private @Nullable PublishException await(CompletableFuture<List<OutboundMessage>> outcome) {

@@ -32,7 +32,7 @@ class ConfirmLedgerTest {
                             .build();
                     OutboundMessage message = new OutboundMessage(
                             "x", "key", properties, new byte[random.nextInt(2)], OutboundMessage.Routing.REQUIRED);
-                    PendingSend send = new PendingSend(List.of(message), false, 0, ended -> {});
+                    PendingSend send = new PendingSend(List.of(message), PendingSend.Mode.CONFIRM, 0, ended -> {});
                     unconfirmed.add(send);
                     if (random.nextInt(10) == 0) {
                         unconfirmed.withdrawLast();

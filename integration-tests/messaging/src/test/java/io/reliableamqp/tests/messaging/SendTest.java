@@ -252,7 +252,8 @@ class SendTest extends OnSharedBroker {
 
         try (Fault fault = proxy.stall()) {
             sender.start();
-            steadily(Duration.ofMillis(300), () -> assertThat(copy(sent)).hasSize(31));
+            // One destination gets three quarters of the 32 MiB.
+            steadily(Duration.ofMillis(300), () -> assertThat(copy(sent)).hasSize(24));
         }
 
         sender.join();

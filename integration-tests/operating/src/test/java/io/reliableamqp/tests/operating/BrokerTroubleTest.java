@@ -73,6 +73,26 @@ class BrokerTroubleTest extends Scenario {
         awaitUp();
     }
 
+    /** RabbitMQ's stock alert fires at one unroutable message in five minutes. */
+    @Test
+    void healthChecksCountAsNoUnroutableMessage() {
+        long unroutable = brokerCount("messages_unroutable_dropped_total");
+        long received = brokerCount("messages_received_total");
+
+        watch(app());
+        eventually(() -> {
+            awaitUp();
+            assertThat(brokerCount("messages_received_total")).isGreaterThan(received + 1);
+        });
+
+        assertThat(brokerCount("messages_unroutable_dropped_total")).isEqualTo(unroutable);
+    }
+
+    private static long brokerCount(String counter) {
+        String sum = "lists:sum([maps:get(%s, Each, 0) || Each <- maps:values(rabbit_global_counters:overview())]).";
+        return Long.parseLong(NODE.ctl("eval", sum.formatted(counter)).strip());
+    }
+
     @Test
     void aListenerThatCannotConsumeIsDownThoughTheConnectionIsFineAndAPausedOneIsNot() throws Exception {
         wire.queue(queue);

@@ -3,6 +3,7 @@ package io.reliableamqp.tests.recovery;
 import static io.reliableamqp.tests.support.Conditions.eventually;
 import static org.assertj.core.api.Assertions.assertThat;
 
+import ch.qos.logback.classic.Level;
 import ch.qos.logback.classic.Logger;
 import ch.qos.logback.classic.spi.ILoggingEvent;
 import ch.qos.logback.core.read.ListAppender;
@@ -14,6 +15,7 @@ import java.lang.management.ManagementFactory;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.atomic.AtomicInteger;
+import java.util.function.Predicate;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.parallel.Isolated;
@@ -95,13 +97,13 @@ class FootprintTest {
     }
 
     @Test
-    void anOutageLogsAFewLinesHoweverManyAttemptsAndSendsFail() {
+    void anOutageLogsAFewLinesBesideSpringsOnePerAttemptHoweverManySendsFail() {
         ListAppender<ILoggingEvent> log = new ListAppender<>();
+        AtomicInteger attempts = new AtomicInteger();
         Logger root = (Logger) LoggerFactory.getLogger(Logger.ROOT_LOGGER_NAME);
         try (TcpProxy proxy = node.proxy();
                 Client client = Client.of(App.on(proxy).with("reliable-amqp.publisher.timeout=2s"))) {
             client.roundTrip();
-            AtomicInteger attempts = new AtomicInteger();
             var factory = client.app().bean(CachingConnectionFactory.class).getRabbitConnectionFactory();
             factory.setSocketConfigurator(
                     factory.getSocketConfigurator().andThen(socket -> attempts.incrementAndGet()));
@@ -121,7 +123,11 @@ class FootprintTest {
             root.detachAppender(log);
         }
 
-        // For each connection: the client's complaint, ours, a failed and a good attempt, and two lines of success.
-        assertThat(log.list).hasSizeBetween(4, 12);
+        // Spring's factory announces each attempt. For each connection, the rest is the client's complaint, ours, and
+        // two lines of success.
+        Predicate<ILoggingEvent> announcement =
+                line -> line.getLevel().equals(Level.INFO) && line.getMessage().startsWith("Attempting to connect");
+        assertThat(log.list).filteredOn(announcement.negate()).hasSizeBetween(4, 8);
+        assertThat(log.list).filteredOn(announcement).hasSizeLessThanOrEqualTo(attempts.get());
     }
 }

@@ -1,0 +1,61 @@
+package io.reliableamqp.broker;
+
+import com.rabbitmq.client.Address;
+import com.rabbitmq.client.Connection;
+import io.reliableamqp.support.Mocks;
+import java.lang.reflect.Method;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+import org.springframework.amqp.rabbit.connection.AbstractConnectionFactory;
+import org.springframework.amqp.rabbit.connection.ConnectionFactory;
+import org.springframework.aop.support.AopUtils;
+import org.springframework.beans.DirectFieldAccessor;
+import org.springframework.util.ReflectionUtils;
+
+/** What is needed of a Spring connection factory beyond its public interface. */
+final class FactoryAccess {
+
+    /** How long to wait for the broker to answer the closing of a connection. */
+    static final int CLOSE_MILLIS = 1000;
+
+    private FactoryAccess() {}
+
+    /** The client's factory behind it, or null if it has none of its own. */
+    static com.rabbitmq.client.@Nullable ConnectionFactory clientOf(ConnectionFactory factory) {
+        return factory instanceof AbstractConnectionFactory spring && !Mocks.isMock(factory)
+                ? spring.getRabbitConnectionFactory()
+                : null;
+    }
+
+    /** A new connection that Spring shares with nobody, or null if this factory cannot make one. */
+    static @Nullable Connection connectUnshared(ConnectionFactory factory) {
+        Method connect = ReflectionUtils.findMethod(AbstractConnectionFactory.class, "createBareConnection");
+        if (connect == null || !isPlain(factory)) {
+            return null;
+        }
+        ReflectionUtils.makeAccessible(connect);
+        return ReflectionUtils.invokeMethod(connect, factory)
+                        instanceof org.springframework.amqp.rabbit.connection.Connection opened
+                ? opened.getDelegate()
+                : null;
+    }
+
+    /** For messages only. Empty if they are not a fixed list. */
+    static List<?> addressesOf(ConnectionFactory factory) {
+        DirectFieldAccessor fields = new DirectFieldAccessor(factory);
+        if (!isPlain(factory)
+                || !fields.isReadableProperty("addresses")
+                || !fields.isReadableProperty("addressResolver")
+                || fields.getPropertyValue("addressResolver") != null) {
+            return List.of();
+        }
+        return fields.getPropertyValue("addresses") instanceof List<?> addresses
+                ? addresses
+                : List.of(new Address(factory.getHost(), factory.getPort()));
+    }
+
+    /** The fields of a proxy or a mock are empty. */
+    private static boolean isPlain(ConnectionFactory factory) {
+        return clientOf(factory) != null && !AopUtils.isAopProxy(factory);
+    }
+}
