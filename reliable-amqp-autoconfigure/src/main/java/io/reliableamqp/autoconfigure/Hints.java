@@ -2,16 +2,26 @@ package io.reliableamqp.autoconfigure;
 
 import com.rabbitmq.client.Channel;
 import io.reliableamqp.send.ProtectedTemplate;
+import java.util.List;
 import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.core.MessageProperties;
 import org.springframework.amqp.rabbit.config.AbstractRabbitListenerContainerFactory;
+import org.springframework.amqp.rabbit.connection.AbstractConnectionFactory;
 import org.springframework.amqp.rabbit.connection.AbstractRoutingConnectionFactory;
 import org.springframework.amqp.rabbit.connection.RabbitAccessor;
 import org.springframework.amqp.rabbit.core.RabbitTemplate;
+import org.springframework.amqp.rabbit.listener.AbstractMessageListenerContainer;
 import org.springframework.amqp.rabbit.listener.RabbitListenerContainerFactory;
+import org.springframework.amqp.rabbit.listener.adapter.AbstractAdaptableMessageListener;
+import org.springframework.amqp.rabbit.listener.adapter.MessagingMessageListenerAdapter;
+import org.springframework.aop.SpringProxy;
+import org.springframework.aop.framework.Advised;
 import org.springframework.aot.hint.MemberCategory;
 import org.springframework.aot.hint.RuntimeHints;
 import org.springframework.aot.hint.RuntimeHintsRegistrar;
+import org.springframework.aot.hint.TypeReference;
+import org.springframework.core.DecoratingProxy;
+import org.springframework.messaging.handler.invocation.InvocableHandlerMethod;
 
 /** What the library reflects on, proxies or loads, for Spring's ahead-of-time processing. */
 final class Hints implements RuntimeHintsRegistrar {
@@ -33,9 +43,30 @@ final class Hints implements RuntimeHintsRegistrar {
                         MemberCategory.ACCESS_DECLARED_FIELDS,
                         MemberCategory.INVOKE_PUBLIC_METHODS)
                 .registerType(AbstractRabbitListenerContainerFactory.class, MemberCategory.ACCESS_DECLARED_FIELDS)
+                .registerType(AbstractMessageListenerContainer.class, MemberCategory.ACCESS_DECLARED_FIELDS)
+                .registerType(AbstractAdaptableMessageListener.class, MemberCategory.ACCESS_DECLARED_FIELDS)
+                .registerType(MessagingMessageListenerAdapter.class, MemberCategory.ACCESS_DECLARED_FIELDS)
+                .registerType(InvocableHandlerMethod.class, MemberCategory.ACCESS_DECLARED_FIELDS)
+                .registerType(
+                        AbstractConnectionFactory.class,
+                        MemberCategory.ACCESS_DECLARED_FIELDS,
+                        MemberCategory.INVOKE_DECLARED_METHODS)
                 .registerType(AbstractRoutingConnectionFactory.class, MemberCategory.INVOKE_DECLARED_METHODS)
                 // Copying a caller's message reads and writes every property.
                 .registerType(MessageProperties.class, MemberCategory.INVOKE_PUBLIC_METHODS);
+        // HandlerAdapter moved in Spring AMQP 4.1.
+        for (String parent : List.of("rabbit.listener", "listener")) {
+            hints.reflection()
+                    .registerTypeIfPresent(
+                            classLoader,
+                            "org.springframework.amqp." + parent + ".adapter.HandlerAdapter",
+                            MemberCategory.ACCESS_DECLARED_FIELDS);
+        }
+        // A container with advice calls its listener through a proxy of this private interface.
+        hints.proxies()
+                .registerJdkProxy(proxy -> proxy.proxiedInterfaces(TypeReference.of(
+                                AbstractMessageListenerContainer.class.getName() + "$ContainerDelegate"))
+                        .proxiedInterfaces(SpringProxy.class, Advised.class, DecoratingProxy.class));
         // Spring keeps the classes that are generated while it processes, and a native image can generate none.
         ProtectedTemplate.prepare();
     }

@@ -1,8 +1,10 @@
 package io.reliableamqp.autoconfigure;
 
 import io.reliableamqp.convert.JsonConverter;
+import io.reliableamqp.convert.JsonFallbackArguments;
 import io.reliableamqp.convert.JsonFallbackConverter;
 import io.reliableamqp.send.HeldSends;
+import io.reliableamqp.send.PlainListenerAdvice;
 import io.reliableamqp.send.ProtectedTemplate;
 import io.reliableamqp.support.Mocks;
 import java.util.Map;
@@ -10,8 +12,11 @@ import java.util.Objects;
 import java.util.concurrent.ConcurrentSkipListMap;
 import java.util.function.Supplier;
 import org.springframework.amqp.rabbit.config.AbstractRabbitListenerContainerFactory;
+import org.springframework.amqp.rabbit.config.ContainerCustomizer;
 import org.springframework.amqp.rabbit.connection.AbstractConnectionFactory;
+import org.springframework.amqp.rabbit.core.BatchingRabbitTemplate;
 import org.springframework.amqp.rabbit.core.RabbitTemplate;
+import org.springframework.amqp.rabbit.listener.AbstractMessageListenerContainer;
 import org.springframework.amqp.rabbit.transaction.RabbitTransactionManager;
 import org.springframework.amqp.support.converter.MessageConverter;
 import org.springframework.amqp.support.converter.SimpleMessageConverter;
@@ -25,7 +30,7 @@ import org.springframework.transaction.PlatformTransactionManager;
 import org.springframework.util.function.SingletonSupplier;
 import tools.jackson.databind.json.JsonMapper;
 
-/** Fits the application's templates, transaction managers and Rabbit factories as they are created. */
+/** Adapts the application's templates, transaction managers, listener containers and Rabbit factories as they are created. */
 final class RabbitBeanPostProcessor implements BeanPostProcessor {
     /** The most that any broker can be set to accept. The client's default, 64 MiB, is below that of RabbitMQ 3. */
     private static final int LARGEST_BODY = 512 * 1024 * 1024 + 1;
@@ -48,6 +53,14 @@ final class RabbitBeanPostProcessor implements BeanPostProcessor {
     }
 
     @Override
+    public Object postProcessBeforeInitialization(Object bean, String name) {
+        if (bean instanceof AbstractMessageListenerContainer container && !Mocks.isMock(bean)) {
+            PlainListenerAdvice.install(container);
+        }
+        return bean;
+    }
+
+    @Override
     public Object postProcessAfterInitialization(Object bean, String name) {
         if (bean instanceof RabbitTemplate template) {
             return protect(template, name);
@@ -57,32 +70,52 @@ final class RabbitBeanPostProcessor implements BeanPostProcessor {
         } else if (bean instanceof ConfigurableTransactionManager manager
                 && bean instanceof PlatformTransactionManager) {
             held.attachTo(manager);
-        } else if (bean instanceof AbstractRabbitListenerContainerFactory<?> factory
-                && hasNoConverterBean()
-                && !Mocks.isMock(bean)
-                && new DirectFieldAccessor(factory).getPropertyValue("messageConverter") == null) {
-            factory.setMessageConverter(withJson(new SimpleMessageConverter()));
+        } else if (bean instanceof AbstractRabbitListenerContainerFactory<?> factory && !Mocks.isMock(bean)) {
+            adaptContainers(factory);
         } else if (bean instanceof AbstractConnectionFactory factory && !Mocks.isMock(bean)) {
             acceptLargestBodies(factory);
         }
         return bean;
     }
 
+    @SuppressWarnings("unchecked")
+    private <C extends AbstractMessageListenerContainer> void adaptContainers(
+            AbstractRabbitListenerContainerFactory<C> factory) {
+        DirectFieldAccessor fields = new DirectFieldAccessor(factory);
+        if (hasNoConverterBean() && fields.getPropertyValue("messageConverter") == null) {
+            factory.setMessageConverter(withJson(new SimpleMessageConverter()));
+        }
+        var own = (ContainerCustomizer<C>) fields.getPropertyValue("containerCustomizer");
+        factory.setContainerCustomizer(container -> {
+            if (own != null) {
+                own.configure(container);
+            }
+            PlainListenerAdvice.install(container);
+            JsonFallbackArguments.install(container.getMessageListener());
+        });
+    }
+
     private Object protect(RabbitTemplate template, String name) {
-        String obstacle = properties.get().publisher().excludeTemplates().contains(name)
-                ? "excluded"
-                : ProtectedTemplate.obstacle(template);
+        boolean excluded = properties.get().publisher().excludeTemplates().contains(name);
+        String obstacle = excluded ? "excluded" : ProtectedTemplate.obstacle(template);
         templates.put(name, obstacle == null ? "protected" : "left alone (" + obstacle + ")");
         if (obstacle != null) {
+            if (template instanceof BatchingRabbitTemplate && !excluded && !Mocks.isMock(template)) {
+                template.setUsePublisherConnection(true);
+            }
             return template;
         }
         if (template.getMessageConverter().getClass() == SimpleMessageConverter.class && hasNoConverterBean()) {
             template.setMessageConverter(withJson((SimpleMessageConverter) template.getMessageConverter()));
         }
+        // An alarm stops the broker from reading a connection that publishes, so listeners must not share one with
+        // request and reply or invoke. A transacted channel may receive too, and stays where it was.
+        boolean moved = !template.isUsePublisherConnection() && !template.isChannelTransacted();
+        template.setUsePublisherConnection(template.isUsePublisherConnection() || moved);
         // Whoever has the template may send until it is destroyed itself.
         beans.registerDependentBean(SharedResources.BEAN_NAME, name);
         SharedResources shared = resources.get();
-        return ProtectedTemplate.wrap(template, shared.brokers()::of, shared.sendPath());
+        return ProtectedTemplate.wrap(template, shared.brokers()::of, shared.sendPath(), moved);
     }
 
     /** A message too large for the client would close the connection at every delivery, for ever. */

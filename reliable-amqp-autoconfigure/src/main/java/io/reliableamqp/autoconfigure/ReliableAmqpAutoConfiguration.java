@@ -55,8 +55,8 @@ public final class ReliableAmqpAutoConfiguration {
                 ReliableAmqpProperties properties,
                 ConfigurableListableBeanFactory beans,
                 Environment environment,
-                RabbitBeanPostProcessor adapter) {
-            return new SharedResources(properties, beans, environment, adapter.held(), adapter.json());
+                RabbitBeanPostProcessor postProcessor) {
+            return new SharedResources(properties, beans, environment, postProcessor.held(), postProcessor.json());
         }
 
         @Bean
@@ -70,8 +70,8 @@ public final class ReliableAmqpAutoConfiguration {
                 ReliableAmqpProperties properties,
                 ConfigurableListableBeanFactory beans,
                 SharedResources resources,
-                RabbitBeanPostProcessor adapter) {
-            return new Listeners(properties, beans, resources, adapter);
+                RabbitBeanPostProcessor postProcessor) {
+            return new Listeners(properties, beans, resources, postProcessor);
         }
 
         @Bean

@@ -13,21 +13,22 @@ import org.springframework.core.ResolvableType;
 /** Turns payloads into messages and back: with the application's converter if it has one, and otherwise by our rules. */
 public final class Conversion {
 
-    private final @Nullable MessageConverter own;
+    private final @Nullable MessageConverter converterBean;
     private final JsonConverter json;
-    private final MessageConverter likeTemplate;
+    private final MessageConverter templateConverter;
     private final MessageConverter simple = new SimpleMessageConverter();
 
-    public Conversion(@Nullable MessageConverter own, JsonConverter json, boolean alwaysJson) {
-        this.own = own;
+    public Conversion(@Nullable MessageConverter converterBean, JsonConverter json, boolean alwaysJson) {
+        this.converterBean = converterBean;
         this.json = json;
-        this.likeTemplate =
-                own != null ? own : new JsonFallbackConverter(new SimpleMessageConverter(), json, alwaysJson);
+        this.templateConverter = converterBean != null
+                ? converterBean
+                : new JsonFallbackConverter(new SimpleMessageConverter(), json, alwaysJson);
     }
 
     /** For {@code ReliablePublisher}, which sends every object as JSON. */
     public Message write(Object payload) {
-        if (own == null && !(payload instanceof Message) && JsonConverter.isObject(payload)) {
+        if (converterBean == null && !(payload instanceof Message) && JsonConverter.isObject(payload)) {
             return json.write(payload, new MessageProperties());
         }
         return writeLikeTemplate(payload);
@@ -37,7 +38,7 @@ public final class Conversion {
     public Message writeLikeTemplate(Object payload) {
         return payload instanceof Message message
                 ? copyOf(message)
-                : likeTemplate.toMessage(payload, new MessageProperties());
+                : templateConverter.toMessage(payload, new MessageProperties());
     }
 
     /** Post-processors write into a message, and the caller's may be sent again or shared between threads. */
@@ -51,9 +52,9 @@ public final class Conversion {
     /** Reads the body as the type of a listener's parameter. No header chooses a class. */
     public @Nullable Object read(Message message, ResolvableType type) {
         MessageProperties properties = message.getMessageProperties();
-        if (own != null) {
+        if (converterBean != null) {
             properties.setInferredArgumentType(type.getType());
-            return own.fromMessage(message);
+            return converterBean.fromMessage(message);
         }
         Class<?> target = type.toClass();
         if (target == byte[].class) {

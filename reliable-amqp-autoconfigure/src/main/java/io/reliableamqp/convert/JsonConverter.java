@@ -34,7 +34,11 @@ public final class JsonConverter {
     }
 
     static boolean isJson(MessageProperties properties) {
-        return properties.getContentType().toLowerCase(Locale.ROOT).contains("json");
+        return isJson(properties.getContentType());
+    }
+
+    static boolean isJson(String contentType) {
+        return contentType.toLowerCase(Locale.ROOT).contains("json");
     }
 
     /** The content type's charset, or the content encoding, where Spring puts it. */
@@ -72,9 +76,12 @@ public final class JsonConverter {
     }
 
     /** For Spring's own readers, which would discard a message that is refused. */
-    @Nullable
     Object readLeniently(Message message, Type type) {
-        return read(message, type, ObjectReader::readValue);
+        Object payload = read(message, type, ObjectReader::readValue);
+        if (payload == null) {
+            throw new MessageConversionException("The body is JSON's null");
+        }
+        return payload;
     }
 
     /** For our listeners, which park it. */

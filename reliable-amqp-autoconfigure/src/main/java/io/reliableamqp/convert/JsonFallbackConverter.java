@@ -6,7 +6,6 @@ import java.util.List;
 import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.core.Message;
 import org.springframework.amqp.core.MessageProperties;
-import org.springframework.amqp.support.converter.MessageConversionException;
 import org.springframework.amqp.support.converter.SimpleMessageConverter;
 import org.springframework.amqp.support.converter.SmartMessageConverter;
 import org.springframework.core.ParameterizedTypeReference;
@@ -21,11 +20,27 @@ public final class JsonFallbackConverter extends SimpleMessageConverter implemen
     private final SimpleMessageConverter original;
     private final JsonConverter json;
     private final boolean alwaysJson;
+    private final boolean readsJson;
 
     public JsonFallbackConverter(SimpleMessageConverter original, JsonConverter json, boolean alwaysJson) {
+        this(original, json, alwaysJson, true);
+    }
+
+    private JsonFallbackConverter(
+            SimpleMessageConverter original, JsonConverter json, boolean alwaysJson, boolean readsJson) {
+        this.readsJson = readsJson;
         this.original = original;
         this.json = json;
         this.alwaysJson = alwaysJson;
+    }
+
+    /** Reads as Spring's default converter does. */
+    JsonFallbackConverter forWritingOnly() {
+        return new JsonFallbackConverter(original, json, alwaysJson, false);
+    }
+
+    JsonConverter json() {
+        return json;
     }
 
     @Override
@@ -48,14 +63,13 @@ public final class JsonFallbackConverter extends SimpleMessageConverter implemen
     }
 
     private Object read(Message message, @Nullable Type type) {
-        if (type == null || !JsonConverter.isJson(message.getMessageProperties()) || tookBytesBefore(type)) {
+        if (!readsJson
+                || type == null
+                || !JsonConverter.isJson(message.getMessageProperties())
+                || tookBytesBefore(type)) {
             return original.fromMessage(message);
         }
-        Object payload = json.readLeniently(message, type);
-        if (payload == null) {
-            throw new MessageConversionException("The body is JSON's null");
-        }
-        return payload;
+        return json.readLeniently(message, type);
     }
 
     private static boolean tookBytesBefore(Type type) {

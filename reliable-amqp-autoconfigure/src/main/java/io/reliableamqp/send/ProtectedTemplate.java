@@ -13,21 +13,25 @@ import java.lang.reflect.Modifier;
 import java.lang.reflect.Proxy;
 import java.util.Arrays;
 import java.util.Set;
+import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.BiConsumer;
 import java.util.function.Function;
 import org.aopalliance.intercept.MethodInterceptor;
 import org.aopalliance.intercept.MethodInvocation;
 import org.jspecify.annotations.Nullable;
+import org.springframework.amqp.AmqpException;
 import org.springframework.amqp.core.Message;
 import org.springframework.amqp.core.MessagePostProcessor;
 import org.springframework.amqp.core.MessageProperties;
 import org.springframework.amqp.rabbit.AsyncRabbitTemplate;
+import org.springframework.amqp.rabbit.connection.ChannelProxy;
 import org.springframework.amqp.rabbit.connection.ConnectionFactory;
 import org.springframework.amqp.rabbit.connection.ConnectionFactoryUtils;
 import org.springframework.amqp.rabbit.connection.ConsumerChannelRegistry;
 import org.springframework.amqp.rabbit.connection.CorrelationData;
 import org.springframework.amqp.rabbit.connection.RabbitUtils;
 import org.springframework.amqp.rabbit.core.BatchingRabbitTemplate;
+import org.springframework.amqp.rabbit.core.RabbitOperations;
 import org.springframework.amqp.rabbit.core.RabbitTemplate;
 import org.springframework.aop.ProxyMethodInvocation;
 import org.springframework.aop.framework.ProxyFactory;
@@ -37,7 +41,7 @@ import org.springframework.transaction.support.TransactionSynchronizationManager
 import org.springframework.util.ReflectionUtils;
 
 /**
- * Reroutes a {@code RabbitTemplate}'s sends, and nothing else. The template still prepares each message, with its own
+ * Reroutes a {@code RabbitTemplate}'s sends. The template still prepares each message, with its own
  * post-processors and observation, and writes it to a channel that is really our publisher.
  */
 public final class ProtectedTemplate implements MethodInterceptor {
@@ -46,33 +50,44 @@ public final class ProtectedTemplate implements MethodInterceptor {
     private static final TemplateField FACTORY = TemplateField.named("connectionFactory");
     private static final TemplateField INVOKE_CHANNEL = TemplateField.named("dedicatedChannels");
 
+    private static final TemplateField INVOKE_COUNT = TemplateField.named("activeTemplateCallbacks");
     private static final TemplateField SELECTOR = TemplateField.named("sendConnectionFactorySelectorExpression");
 
     private final RabbitTemplate template;
     private final Function<ConnectionFactory, BrokerClient> brokers;
     private final SendPath path;
+    private final boolean moved;
+
+    @SuppressWarnings("ThreadLocalUsage") // One per template, like the template's own.
+    private final ThreadLocal<@Nullable Channel> lent = new ThreadLocal<>();
 
     private ProtectedTemplate(
-            RabbitTemplate template, Function<ConnectionFactory, BrokerClient> brokers, SendPath path) {
+            RabbitTemplate template, Function<ConnectionFactory, BrokerClient> brokers, SendPath path, boolean moved) {
         this.template = template;
         this.brokers = brokers;
         this.path = path;
+        this.moved = moved;
     }
 
+    /**
+     * A proxy of the template's own class.
+     *
+     * @param moved whether we, and not the application, have made the template use the publisher connection
+     */
     public static Object wrap(
-            RabbitTemplate template, Function<ConnectionFactory, BrokerClient> brokers, SendPath path) {
+            RabbitTemplate template, Function<ConnectionFactory, BrokerClient> brokers, SendPath path, boolean moved) {
         ProxyFactory proxy = new ProxyFactory(template);
         proxy.setProxyTargetClass(true);
         // Skips Spring's warning about the final setConnectionFactory, which passOnFactory makes work.
         proxy.setOptimize(true);
-        proxy.addAdvice(new ProtectedTemplate(template, brokers, path));
+        proxy.addAdvice(new ProtectedTemplate(template, brokers, path, moved));
         return proxy.getProxy(template.getClass().getClassLoader());
     }
 
     /** Generates the proxy's class, which takes a tenth of a second the first time. */
     @SuppressWarnings("NullAway") // This proxy is never called.
     public static void prepare() {
-        wrap(new RabbitTemplate(), null, null);
+        wrap(new RabbitTemplate(), null, null, false);
     }
 
     /** Why wrapping this template would change what it does, or null. */
@@ -96,12 +111,81 @@ public final class ProtectedTemplate implements MethodInterceptor {
     @Override
     public @Nullable Object invoke(MethodInvocation call) throws Throwable {
         passOnFactory(((ProxyMethodInvocation) call).getProxy());
-        if (!SENDS.contains(call.getMethod().getName())
-                || (INVOKE_CHANNEL.of(template) instanceof ThreadLocal<?> channel && channel.get() != null)) {
+        String method = call.getMethod().getName();
+        Channel dedicated = invokeChannel().get();
+        if (method.equals("invoke")) {
+            return invokeWithProxy((ProxyMethodInvocation) call);
+        }
+        if (!SENDS.contains(method)) {
+            boolean mayReceive = method.startsWith("receive") || method.equals("execute");
+            return mayReceive && moved && dedicated == null ? onConsumersConnection(call) : call.proceed();
+        }
+        boolean invoked = dedicated != null && !dedicated.equals(lent.get());
+        if (invoked && dedicated instanceof ChannelProxy channel && channel.isConfirmSelected()) {
+            // The application counts this channel's confirms itself.
             return call.proceed();
         }
-        convertAndSend(call);
+        convertAndSend(call, invoked);
         return null;
+    }
+
+    /** Spring gives the callback the bare template, whose sends we would not see. */
+    private @Nullable Object invokeWithProxy(ProxyMethodInvocation call) throws Throwable {
+        @Nullable Object[] arguments = call.getArguments();
+        if (arguments[0] instanceof RabbitOperations.OperationsCallback<?> action) {
+            arguments[0] = (RabbitOperations.OperationsCallback<?>)
+                    bare -> action.doInRabbit((RabbitOperations) call.getProxy());
+        }
+        Channel outer = lent.get();
+        if (outer == null || !outer.equals(invokeChannel().get())) {
+            return call.proceed();
+        }
+        // Spring refuses to nest invoke, and would take the lent channel for that of an outer one.
+        invokeChannel().remove();
+        try {
+            return call.proceed();
+        } finally {
+            invokeChannel().set(outer);
+        }
+    }
+
+    @SuppressWarnings("unchecked")
+    private ThreadLocal<@Nullable Channel> invokeChannel() {
+        return (ThreadLocal<@Nullable Channel>) requireNonNull(INVOKE_CHANNEL.of(template));
+    }
+
+    /**
+     * Lends the template a channel of the connection that it used before we moved it, as {@code invoke} would. Exclusive
+     * queues belong to that connection, and it is still read during an alarm.
+     */
+    private @Nullable Object onConsumersConnection(MethodInvocation call) throws Throwable {
+        ConnectionFactory factory = template.getConnectionFactory();
+        if (template.isChannelTransacted() || factory.getPublisherConnectionFactory() == null) {
+            return call.proceed();
+        }
+        org.springframework.amqp.rabbit.connection.Connection connection = null;
+        Channel channel;
+        try {
+            connection = factory.createConnection();
+            channel = connection.createChannel(false);
+        } catch (AmqpException outage) {
+            RabbitUtils.closeConnection(connection);
+            // The template meets the outage itself, with its RetryTemplate if it has one.
+            return call.proceed();
+        }
+        AtomicInteger invokes = (AtomicInteger) requireNonNull(INVOKE_COUNT.of(template));
+        invokes.incrementAndGet();
+        invokeChannel().set(channel);
+        lent.set(channel);
+        try {
+            return call.proceed();
+        } finally {
+            lent.remove();
+            invokeChannel().remove();
+            invokes.decrementAndGet();
+            RabbitUtils.closeChannel(channel);
+            RabbitUtils.closeConnection(connection);
+        }
     }
 
     /** A final method cannot be intercepted, so {@code setConnectionFactory} leaves its argument in the proxy. */
@@ -113,7 +197,7 @@ public final class ProtectedTemplate implements MethodInterceptor {
     }
 
     /** Every overload is: exchange?, routing key?, payload, post-processor?, correlation data?. */
-    private void convertAndSend(MethodInvocation call) {
+    private void convertAndSend(MethodInvocation call, boolean invoked) {
         Class<?>[] types = call.getMethod().getParameterTypes();
         @Nullable Object[] arguments = call.getArguments();
         int names = types[0] != String.class ? 0 : types[1] != String.class ? 1 : 2;
@@ -129,10 +213,15 @@ public final class ProtectedTemplate implements MethodInterceptor {
         if (names < last && arguments[names + 1] instanceof MessagePostProcessor postProcessor) {
             message = postProcessor.postProcessMessage(message, correlation, exchange, routingKey);
         }
-        send(exchange, routingKey, message, correlation);
+        send(exchange, routingKey, message, correlation, invoked);
     }
 
-    private void send(String exchange, String routingKey, Message message, @Nullable CorrelationData correlation) {
+    private void send(
+            String exchange,
+            String routingKey,
+            Message message,
+            @Nullable CorrelationData correlation,
+            boolean invoked) {
         ConnectionFactory factory = selectFactory(message);
         boolean bound = hasBoundChannel(factory);
         if (bound && factory.equals(template.getConnectionFactory())) {
@@ -144,8 +233,10 @@ public final class ProtectedTemplate implements MethodInterceptor {
             template.send(exchange, routingKey, message, correlation);
         } else {
             TemplateCallbacks callbacks = TemplateCallbacks.of(template, message, correlation);
-            // A caller with correlation data may wait for its future before the transaction ends.
-            SendRequest.Kind kind = correlation == null ? SendRequest.Kind.USUAL : SendRequest.Kind.IMMEDIATE;
+            // A caller with correlation data may wait for its future, and one inside invoke for a reply,
+            // before the transaction ends.
+            SendRequest.Kind kind =
+                    correlation == null && !invoked ? SendRequest.Kind.USUAL : SendRequest.Kind.IMMEDIATE;
             Channel ours = publishingTo((properties, body) -> path.send(
                     brokers.apply(factory),
                     new SendRequest(exchange, routingKey, properties, body, kind),

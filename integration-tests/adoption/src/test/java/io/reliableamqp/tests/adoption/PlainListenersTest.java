@@ -1,0 +1,181 @@
+package io.reliableamqp.tests.adoption;
+
+import static io.reliableamqp.tests.support.Conditions.eventually;
+import static java.nio.charset.StandardCharsets.UTF_8;
+import static java.util.concurrent.TimeUnit.SECONDS;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import com.fasterxml.jackson.annotation.JsonFormat;
+import io.reliableamqp.ReliablePublisher;
+import io.reliableamqp.tests.support.App;
+import io.reliableamqp.tests.support.Conditions;
+import io.reliableamqp.tests.support.Wire;
+import java.time.Duration;
+import java.time.LocalDate;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import java.util.concurrent.BlockingQueue;
+import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.concurrent.LinkedBlockingQueue;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+import org.springframework.amqp.rabbit.annotation.RabbitListener;
+import org.springframework.amqp.rabbit.annotation.RabbitListenerConfigurer;
+import org.springframework.amqp.rabbit.core.RabbitTemplate;
+import org.springframework.beans.factory.annotation.Autowired;
+import org.springframework.beans.factory.annotation.Value;
+import org.springframework.context.annotation.Bean;
+import org.springframework.messaging.converter.JacksonJsonMessageConverter;
+import org.springframework.messaging.handler.annotation.support.DefaultMessageHandlerMethodFactory;
+import tools.jackson.databind.PropertyNamingStrategies;
+import tools.jackson.databind.json.JsonMapper;
+
+/** {@code @RabbitListener} methods that were there before the starter. */
+class PlainListenersTest extends Fixture {
+    record Order(String orderId, LocalDate due) {}
+
+    static class Reader {
+        final BlockingQueue<Object> read = new LinkedBlockingQueue<>();
+
+        @RabbitListener(queues = "${q}")
+        void order(Order order) {
+            read.add(order);
+        }
+
+        Object next() throws InterruptedException {
+            return read.poll(Conditions.PATIENCE.toSeconds(), SECONDS);
+        }
+    }
+
+    static class OwnJson {
+        @Bean
+        RabbitListenerConfigurer configurer() {
+            JsonMapper mapper = JsonMapper.builder()
+                    .propertyNamingStrategy(PropertyNamingStrategies.SNAKE_CASE)
+                    .withConfigOverride(
+                            LocalDate.class, date -> date.setFormat(JsonFormat.Value.forPattern("dd.MM.yyyy")))
+                    .build();
+            DefaultMessageHandlerMethodFactory factory = new DefaultMessageHandlerMethodFactory();
+            factory.setMessageConverter(new JacksonJsonMessageConverter(mapper));
+            factory.afterPropertiesSet();
+            return registrar -> registrar.setMessageHandlerMethodFactory(factory);
+        }
+    }
+
+    private void sendJson(String to, String json) {
+        wire.send("", to, Wire.withId("m").contentType("application/json"), json);
+    }
+
+    @Test
+    void aListenerWithItsOwnConversionReadsWhatItReadBeforeAndRefusesWhatItRefused() throws Exception {
+        classic(queue, Map.of());
+        Reader reader = new Reader();
+        start(reader, OwnJson.class);
+
+        sendJson(queue, "{\"order_id\":\"a\"}");
+        assertThat(reader.next()).isEqualTo(new Order("a", null));
+        sendJson(queue, "{\"order_id\":\"refused\",\"due\":\"2030-12-24\"}");
+        sendJson(queue, "{\"order_id\":\"b\",\"due\":\"24.12.2030\"}");
+        assertThat(reader.next()).isEqualTo(new Order("b", LocalDate.of(2030, 12, 24)));
+    }
+
+    record Raw(String text) {
+        public static Raw of(byte[] body) {
+            return new Raw(new String(body, UTF_8));
+        }
+    }
+
+    static class Shapes extends Reader {
+        @RabbitListener(queues = "${q}.raw")
+        void raw(Raw raw) {
+            read.add(raw);
+        }
+
+        @RabbitListener(queues = "${q}.list")
+        void list(List<Order> orders) {
+            read.add(orders);
+        }
+
+        @RabbitListener(queues = "${q}.number")
+        void number(long number) {
+            read.add(number);
+        }
+
+        @RabbitListener(queues = "${q}.message")
+        void message(org.springframework.messaging.Message<Order> message) {
+            read.add(message.getPayload());
+        }
+
+        @RabbitListener(queues = "${q}.optional")
+        void optional(Optional<Order> order) {
+            read.add(order.orElseThrow());
+        }
+    }
+
+    @Test
+    void jsonIsReadOnlyWhereSpringHasNoConversionOfItsOwn() throws Exception {
+        Stream.of("", ".raw", ".list", ".number", ".message", ".optional")
+                .forEach(name -> classic(queue + name, Map.of()));
+        Shapes reader = new Shapes();
+        start(reader);
+        String json = "{\"orderId\":\"a\"}";
+        Order order = new Order("a", null);
+
+        sendJson(queue + ".raw", json);
+        assertThat(reader.next()).isEqualTo(new Raw(json));
+        for (String name : List.of("", ".message", ".optional")) {
+            sendJson(queue + name, json);
+            assertThat(reader.next()).as(name).isEqualTo(order);
+        }
+        sendJson(queue + ".list", "[" + json + "]");
+        assertThat(reader.next()).isEqualTo(List.of(order));
+        sendJson(queue + ".number", "42");
+        assertThat(reader.next()).isEqualTo(42L);
+    }
+
+    static class Forwarder {
+        final List<Long> runs = new CopyOnWriteArrayList<>();
+
+        @Autowired
+        RabbitTemplate template;
+
+        @Autowired
+        ReliablePublisher publisher;
+
+        @Value("${x}")
+        String exchange;
+
+        @RabbitListener(queues = "${q}")
+        @SuppressWarnings("FutureReturnValueIgnored")
+        void on(String by) {
+            runs.add(System.nanoTime());
+            if (by.equals("template")) {
+                template.convertAndSend(exchange, "key", by);
+            } else {
+                publisher.publish(exchange, "key", by);
+            }
+        }
+    }
+
+    @ParameterizedTest
+    @CsvSource({"simple, template", "direct, publisher"})
+    void aListenerWhoseSendFailsKeepsItsMessageAndDoesNotSpin(String container, String by) {
+        wire.sendAll(classic(queue, Map.of()), List.of(by));
+        Forwarder listener = new Forwarder();
+        App app = closing(app("spring.rabbitmq.listener.type=" + container).start(listener));
+
+        eventually(() -> assertThat(listener.runs).hasSizeGreaterThan(1));
+        assertThat(Duration.ofNanos(listener.runs.get(1) - listener.runs.get(0)))
+                .isGreaterThan(Duration.ofMillis(900));
+        assertThat(log.with("WARN", queue, exchange, "SendOptions.allowUnroutable()"))
+                .isNotEmpty();
+
+        String out = classic(queue + ".out", Map.of());
+        wire.bind(out, exchange, "key");
+        assertThat(Wire.text(wire.take(out))).isEqualTo(by);
+        assertAllSettled(app);
+    }
+}
