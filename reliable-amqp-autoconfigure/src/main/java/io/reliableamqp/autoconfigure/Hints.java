@@ -6,6 +6,7 @@ import java.util.List;
 import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.core.MessageProperties;
 import org.springframework.amqp.rabbit.config.AbstractRabbitListenerContainerFactory;
+import org.springframework.amqp.rabbit.config.ContainerCustomizer;
 import org.springframework.amqp.rabbit.connection.AbstractConnectionFactory;
 import org.springframework.amqp.rabbit.connection.AbstractRoutingConnectionFactory;
 import org.springframework.amqp.rabbit.connection.RabbitAccessor;
@@ -31,7 +32,10 @@ final class Hints implements RuntimeHintsRegistrar {
         hints.resources()
                 .registerPattern("io/reliableamqp/jdbc/*.sql")
                 .registerPattern("io/reliableamqp/actuate/page.*");
-        hints.proxies().registerJdkProxy(Channel.class).registerJdkProxy(RabbitListenerContainerFactory.class);
+        hints.proxies()
+                .registerJdkProxy(Channel.class)
+                .registerJdkProxy(ContainerCustomizer.class)
+                .registerJdkProxy(RabbitListenerContainerFactory.class);
         hints.reflection()
                 .registerType(
                         RabbitTemplate.class,
@@ -46,6 +50,7 @@ final class Hints implements RuntimeHintsRegistrar {
                 .registerType(AbstractMessageListenerContainer.class, MemberCategory.ACCESS_DECLARED_FIELDS)
                 .registerType(AbstractAdaptableMessageListener.class, MemberCategory.ACCESS_DECLARED_FIELDS)
                 .registerType(MessagingMessageListenerAdapter.class, MemberCategory.ACCESS_DECLARED_FIELDS)
+                .registerType(ContainerCustomizer.class, MemberCategory.INVOKE_PUBLIC_METHODS)
                 .registerType(InvocableHandlerMethod.class, MemberCategory.ACCESS_DECLARED_FIELDS)
                 .registerType(
                         AbstractConnectionFactory.class,

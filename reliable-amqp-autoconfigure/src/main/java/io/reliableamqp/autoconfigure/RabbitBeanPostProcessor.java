@@ -7,6 +7,8 @@ import io.reliableamqp.send.HeldSends;
 import io.reliableamqp.send.PlainListenerAdvice;
 import io.reliableamqp.send.ProtectedTemplate;
 import io.reliableamqp.support.Mocks;
+import java.lang.reflect.InvocationHandler;
+import java.lang.reflect.Proxy;
 import java.util.Map;
 import java.util.Objects;
 import java.util.concurrent.ConcurrentSkipListMap;
@@ -27,6 +29,7 @@ import org.springframework.boot.context.properties.bind.Binder;
 import org.springframework.core.env.Environment;
 import org.springframework.transaction.ConfigurableTransactionManager;
 import org.springframework.transaction.PlatformTransactionManager;
+import org.springframework.util.ReflectionUtils;
 import org.springframework.util.function.SingletonSupplier;
 import tools.jackson.databind.json.JsonMapper;
 
@@ -85,14 +88,22 @@ final class RabbitBeanPostProcessor implements BeanPostProcessor {
         if (hasNoConverterBean() && fields.getPropertyValue("messageConverter") == null) {
             factory.setMessageConverter(withJson(new SimpleMessageConverter()));
         }
-        var own = (ContainerCustomizer<C>) fields.getPropertyValue("containerCustomizer");
-        factory.setContainerCustomizer(container -> {
-            if (own != null) {
-                own.configure(container);
+        Object own = fields.getPropertyValue("containerCustomizer");
+        // A lambda would not link on Spring AMQP 4.0, where the parameter's type is in another package.
+        InvocationHandler customizer = (proxy, method, arguments) -> {
+            if (method.getDeclaringClass() == Object.class) {
+                return method.invoke(this, arguments);
             }
+            if (own != null) {
+                ReflectionUtils.invokeMethod(method, own, arguments);
+            }
+            var container = (AbstractMessageListenerContainer) arguments[0];
             PlainListenerAdvice.install(container);
             JsonFallbackArguments.install(container.getMessageListener());
-        });
+            return null;
+        };
+        factory.setContainerCustomizer((ContainerCustomizer<C>) Proxy.newProxyInstance(
+                ContainerCustomizer.class.getClassLoader(), new Class<?>[] {ContainerCustomizer.class}, customizer));
     }
 
     private Object protect(RabbitTemplate template, String name) {

@@ -4,6 +4,7 @@ import static java.util.concurrent.TimeUnit.SECONDS;
 
 import io.reliableamqp.support.Scheduler;
 import io.reliableamqp.support.Ticker;
+import io.reliableamqp.support.Wait;
 import java.time.Duration;
 import java.util.concurrent.Executor;
 import java.util.concurrent.LinkedBlockingQueue;
@@ -69,5 +70,7 @@ public final class CallbackPool implements Executor, AutoCloseable {
     public void close() {
         pool.shutdown();
         timer.close();
+        // The threads are daemons, so the JVM would not wait for the callbacks of the last sends.
+        Wait.until(pool::isTerminated, Duration.ofSeconds(2));
     }
 }

@@ -24,7 +24,10 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.springframework.amqp.rabbit.annotation.RabbitListener;
 import org.springframework.amqp.rabbit.annotation.RabbitListenerConfigurer;
+import org.springframework.amqp.rabbit.config.ContainerCustomizer;
 import org.springframework.amqp.rabbit.core.RabbitTemplate;
+import org.springframework.amqp.rabbit.listener.RabbitListenerEndpointRegistry;
+import org.springframework.amqp.rabbit.listener.SimpleMessageListenerContainer;
 import org.springframework.beans.factory.annotation.Autowired;
 import org.springframework.beans.factory.annotation.Value;
 import org.springframework.context.annotation.Bean;
@@ -52,6 +55,11 @@ class PlainListenersTest extends Fixture {
 
     static class OwnJson {
         @Bean
+        ContainerCustomizer<SimpleMessageListenerContainer> customizer() {
+            return container -> container.setListenerId("customized");
+        }
+
+        @Bean
         RabbitListenerConfigurer configurer() {
             JsonMapper mapper = JsonMapper.builder()
                     .propertyNamingStrategy(PropertyNamingStrategies.SNAKE_CASE)
@@ -73,7 +81,10 @@ class PlainListenersTest extends Fixture {
     void aListenerWithItsOwnConversionReadsWhatItReadBeforeAndRefusesWhatItRefused() throws Exception {
         classic(queue, Map.of());
         Reader reader = new Reader();
-        start(reader, OwnJson.class);
+        App app = start(reader, OwnJson.class);
+        assertThat(app.bean(RabbitListenerEndpointRegistry.class).getListenerContainers())
+                .extracting("listenerId")
+                .containsExactly("customized");
 
         sendJson(queue, "{\"order_id\":\"a\"}");
         assertThat(reader.next()).isEqualTo(new Order("a", null));
