@@ -159,6 +159,7 @@ public final class Declarer {
                     try {
                         return channel().queueDeclarePassive(queue);
                     } catch (IOException | RuntimeException e) {
+                        channel = null;
                         return null;
                     }
                 },

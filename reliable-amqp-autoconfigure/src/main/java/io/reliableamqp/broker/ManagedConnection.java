@@ -116,7 +116,12 @@ public final class ManagedConnection {
 
     /** Connects if need be. Throws {@link NoFreeChannelException} if the connection is at its limit. */
     public Channel openChannel() throws IOException {
-        return channelLimit.openChannel(connect());
+        return openChannel(connect());
+    }
+
+    /** On a connection that {@link #connect()} gave, and never on its successor. */
+    public Channel openChannel(Connection opened) throws IOException {
+        return channelLimit.openChannel(opened);
     }
 
     /** The most channels that the connection may have, as far as is known. */

@@ -45,24 +45,6 @@ final class ConfirmHandler {
         return silent;
     }
 
-    /** Its deadline passed on a connection that works. */
-    void wentUnanswered(PendingSend send) {
-        // One that waited long for the budget or a channel has not given its destination a fair chance.
-        if (send.awaitsDestination && System.nanoTime() - send.writtenAt > timeout.toNanos() / 2) {
-            silent.add(send.destination);
-            // The answer may have come in between.
-            if (!send.awaitsDestination) {
-                silent.remove(send.destination);
-            }
-        }
-    }
-
-    /** It has been answered, or its channel is gone and no answer can come. */
-    void stopAwaiting(PendingSend send) {
-        send.awaitsDestination = false;
-        silent.remove(send.destination);
-    }
-
     boolean hasExpired(long began) {
         return System.nanoTime() - began >= timeout.toNanos();
     }

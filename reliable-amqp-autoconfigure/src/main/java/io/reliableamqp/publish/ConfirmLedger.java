@@ -5,6 +5,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import com.rabbitmq.client.AMQP.BasicProperties;
 import com.rabbitmq.client.Return;
 import io.reliableamqp.support.Headers;
+import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.LinkedHashMap;
@@ -17,9 +18,13 @@ final class ConfirmLedger {
 
     private final Map<Long, PendingSend> sends = new LinkedHashMap<>();
     private long last;
+    private long lastProgress;
 
     /** Counted here, not by the client, which also counts a publish that it then fails to encode. */
     synchronized void add(PendingSend send) {
+        long now = System.nanoTime();
+        lastProgress = sends.isEmpty() ? now : lastProgress;
+        send.unansweredSince = now;
         send.returned = List.of();
         sends.put(++last, send);
     }
@@ -33,8 +38,8 @@ final class ConfirmLedger {
         return sends.size();
     }
 
-    synchronized List<PendingSend> sends() {
-        return List.copyOf(sends.values());
+    synchronized List<Destination> destinations() {
+        return sends.values().stream().map(send -> send.destination).distinct().toList();
     }
 
     /** Whether every send has had its outcome, which for an unanswered one means that its deadline has passed. */
@@ -42,13 +47,25 @@ final class ConfirmLedger {
         return sends.values().stream().allMatch(send -> send.remaining().isEmpty());
     }
 
-    /** Whether it has sends, and nobody waits for any of them. */
-    synchronized boolean isAbandoned() {
-        return !sends.isEmpty() && allEnded();
+    /** Whether answers are due, and none has come for this long. */
+    synchronized boolean isStalledFor(Duration duration) {
+        return !sends.isEmpty() && System.nanoTime() - lastProgress > duration.toNanos();
+    }
+
+    synchronized boolean hasOnly(Destination destination) {
+        return sends.values().stream().allMatch(send -> send.hasOneDestination && send.destination.equals(destination));
+    }
+
+    /** Takes the sends whose callers still wait. The broker's answers to them will be ignored. */
+    synchronized List<PendingSend> takeUnended() {
+        List<PendingSend> taken = new ArrayList<>();
+        sends.values().removeIf(send -> !send.remaining().isEmpty() && taken.add(send));
+        return taken;
     }
 
     /** Confirms come in any order, and a multiple one may span numbers that are settled already. */
     synchronized List<PendingSend> take(long sequence, boolean multiple) {
+        lastProgress = System.nanoTime();
         if (!multiple) {
             PendingSend send = sends.remove(sequence);
             return send == null ? List.of() : List.of(send);

@@ -31,6 +31,8 @@ final class PendingSend {
     /** That of its first message. */
     final Destination destination;
 
+    final boolean hasOneDestination;
+
     final long began;
     final CompletableFuture<List<OutboundMessage>> outcome = new CompletableFuture<>();
 
@@ -48,10 +50,8 @@ final class PendingSend {
     /** Whether an attempt ended with no answer, so that a later refusal does not prove that it is not stored. */
     boolean mayBeStored;
 
-    /** Whether it is written and unanswered, and no other destination can be the reason. */
-    volatile boolean awaitsDestination;
-
-    volatile long writtenAt;
+    /** When it was written, by {@link System#nanoTime()}; null while no answer is due. */
+    volatile @Nullable Long unansweredSince;
 
     private final Consumer<PendingSend> ended;
     private final AtomicReference<List<OutboundMessage>> remaining;
@@ -60,6 +60,8 @@ final class PendingSend {
         this.remaining = new AtomicReference<>(messages);
         this.mode = mode;
         this.destination = messages.get(0).destination();
+        this.hasOneDestination = messages.size() == 1
+                || messages.stream().allMatch(each -> each.destination().equals(destination));
         this.began = began;
         this.ended = ended;
     }

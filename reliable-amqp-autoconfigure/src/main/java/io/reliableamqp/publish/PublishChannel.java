@@ -1,10 +1,8 @@
 package io.reliableamqp.publish;
 
-import static java.util.Objects.requireNonNullElse;
-import static java.util.concurrent.TimeUnit.MILLISECONDS;
-
 import com.rabbitmq.client.AMQP;
 import com.rabbitmq.client.Channel;
+import com.rabbitmq.client.Connection;
 import io.reliableamqp.broker.ManagedConnection;
 import io.reliableamqp.broker.Refusal;
 import io.reliableamqp.publish.PendingSend.Mode;
@@ -16,9 +14,9 @@ import java.util.Deque;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Set;
-import java.util.concurrent.CompletableFuture;
 import java.util.function.BiConsumer;
 import java.util.function.Consumer;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -39,14 +37,11 @@ final class PublishChannel {
     private final Deque<PendingSend> waiting = new ArrayDeque<>();
     private final RefusalIsolator isolator = new RefusalIsolator();
     private final Set<String> knownExchanges = new HashSet<>();
-    private ConfirmLedger ledger = new ConfirmLedger();
+    private volatile ConfirmLedger ledger = new ConfirmLedger();
     private @Nullable Channel channel;
-
-    /** Null until the sends in the ledger have been followed by a commit. */
-    private @Nullable CompletableFuture<?> commit;
-
+    private boolean committing;
     private boolean lastExchangeWasNew;
-    private long lastUsed;
+    private long lastUsed = System.nanoTime();
     private long openedAt;
     private volatile boolean nacked;
     private volatile boolean awaitsCommit;
@@ -70,11 +65,36 @@ final class PublishChannel {
         return taken;
     }
 
+    /** Hands over all sends whose callers still wait, written or not. The expired ones stay for their late answers. */
+    List<PendingSend> evacuate() {
+        List<PendingSend> written = ledger.takeUnended();
+        written.forEach(send -> {
+            send.unansweredSince = null;
+            send.mayBeStored = true;
+        });
+        return Stream.concat(written.stream(), takeWaiting().stream()).toList();
+    }
+
+    /** Makes it write one send at a time at first, and more as answers come. */
+    PublishChannel startingSlowly() {
+        isolator.refusedOneOf(1);
+        return this;
+    }
+
+    /** Any thread may read it. */
+    ConfirmLedger ledger() {
+        return ledger;
+    }
+
     boolean hasWaiting() {
         while (!waiting.isEmpty() && waiting.getFirst().remaining().isEmpty()) {
             waiting.removeFirst();
         }
         return !waiting.isEmpty();
+    }
+
+    Mode mode() {
+        return mode;
     }
 
     boolean isOpen() {
@@ -93,23 +113,20 @@ final class PublishChannel {
     }
 
     /** Writes what may be written now. An answer or the channel's end wakes the writer for the rest. */
-    void write(ManagedConnection connection) throws IOException {
+    void write(ManagedConnection connection, Connection current) throws IOException {
         // Set before the check, so that an answer which comes just after it wakes the writer.
         awaitsCommit = mode != Mode.CONFIRM;
-        if (mode != Mode.CONFIRM && ledger.isAbandoned()) {
-            abandonCommit();
-        }
         if (mode != Mode.CONFIRM && ledger.size() > 0) {
             return;
         }
         awaitsCommit = false;
-        commit = null;
+        committing = false;
         // On RabbitMQ 3, a channel first used while a queue's leader was dead nacks until that very node is back.
         if (nacked && ledger.size() == 0 && System.nanoTime() - openedAt > SHORTEST_CHANNEL_LIFE.toNanos()) {
             close();
         }
-        Channel open = channel != null ? channel : open(connection);
-        while (hasWaiting() && open.isOpen() && (ledger.size() < isolator.window() || ledger.isAbandoned())) {
+        Channel open = channel != null ? channel : adopt(connection.openChannel(current));
+        while (hasWaiting() && open.isOpen() && ledger.size() < isolator.window()) {
             if (lastExchangeWasNew && ledger.size() > 0) {
                 // basicQos is a barrier. If the exchange is missing, its first send is then the last one written, which
                 // is the only one that a refusal proves not to be stored.
@@ -127,8 +144,6 @@ final class PublishChannel {
         if (messages.isEmpty()) {
             return;
         }
-        send.writtenAt = System.nanoTime();
-        send.awaitsDestination = mode == Mode.CONFIRM;
         ledger.add(send);
         for (OutboundMessage message : messages) {
             try {
@@ -151,39 +166,18 @@ final class PublishChannel {
         lastExchangeWasNew = mode == Mode.CONFIRM && knownExchanges.add(send.destination.exchange());
     }
 
+    @SuppressWarnings("FutureReturnValueIgnored") // A failed commit closes the channel, which reports it.
     private void endTransaction(Channel open, ConfirmLedger written) throws IOException {
-        List<PendingSend> sends = written.sends();
-        Destination first = sends.get(0).destination;
-        boolean oneDestination = sends.stream()
-                .flatMap(send -> send.remaining().stream())
-                .allMatch(message -> message.destination().equals(first));
-        sends.forEach(send -> send.awaitsDestination = mode == Mode.COMMIT && oneDestination);
         // Set before the write, since one that fails may still have reached the broker.
-        commit = new CompletableFuture<>();
-        // A failed commit closes the channel, which reports it.
-        commit = open.asyncCompletableRpc(
+        committing = true;
+        open.asyncCompletableRpc(
                         mode == Mode.COMMIT
                                 ? new AMQP.Tx.Commit.Builder().build()
                                 : new AMQP.Tx.Rollback.Builder().build())
                 .thenRun(() -> answered(written.takeAll(), confirms::confirmed));
     }
 
-    /** Leaves a commit that has outlasted its sends on a channel of its own, so that other transactions can go on. */
-    @SuppressWarnings("FutureReturnValueIgnored") // Either outcome closes the channel.
-    private void abandonCommit() {
-        Channel stuck = channel;
-        requireNonNullElse(commit, CompletableFuture.completedFuture(null))
-                .orTimeout(SilentDestinations.MEMORY.toMillis(), MILLISECONDS)
-                .whenComplete(
-                        (done, failure) -> DaemonThread.run("close", () -> ManagedConnection.closeQuietly(stuck)));
-        // The next transactions go in smaller groups, so that a silent destination can be told from the others.
-        isolator.refusedOneOf(ledger.size());
-        channel = null;
-        ledger = new ConfirmLedger();
-    }
-
-    private Channel open(ManagedConnection connection) throws IOException {
-        Channel opened = connection.openChannel();
+    private Channel adopt(Channel opened) throws IOException {
         ConfirmLedger written = new ConfirmLedger();
         if (mode == Mode.CONFIRM) {
             opened.confirmSelect();
@@ -212,8 +206,11 @@ final class PublishChannel {
 
     private void answered(List<PendingSend> sends, Consumer<PendingSend> answer) {
         confirms.heard();
-        sends.forEach(confirms::stopAwaiting);
-        sends.forEach(answer);
+        for (PendingSend send : sends) {
+            send.unansweredSince = null;
+            confirms.silent().remove(send.destination);
+            answer.accept(send);
+        }
         if (isolator.answered(sends.size()) || awaitsCommit) {
             onWriterThread.accept(this, () -> {});
         }
@@ -222,8 +219,14 @@ final class PublishChannel {
     /** What is unanswered waits for the next channel. */
     void close() {
         Channel closing = channel;
+        boolean stuck = ledger.size() > 0 && ledger.allEnded();
         forget();
-        ManagedConnection.closeQuietly(closing);
+        if (stuck) {
+            // The broker's side may be blocked, and then does not answer the close either.
+            DaemonThread.run("close", () -> ManagedConnection.closeQuietly(closing));
+        } else {
+            ManagedConnection.closeQuietly(closing);
+        }
     }
 
     /** As {@link #close}, for a channel to which nothing more may be written. */
@@ -235,9 +238,9 @@ final class PublishChannel {
         channel = null;
         nacked = false;
         List<PendingSend> unanswered = ledger.takeAll();
-        unanswered.forEach(confirms::stopAwaiting);
+        unanswered.forEach(send -> send.unansweredSince = null);
         possiblyStored(unanswered, refusal).forEach(send -> send.mayBeStored |= send.returned.isEmpty());
-        commit = null;
+        committing = false;
         if (refusal != null && unanswered.size() == 1 && !(mode == Mode.CONFIRM && refusal.isNotFound())) {
             isolator.refusedOneOf(1);
             confirms.refused(unanswered.get(0), refusal, signal);
@@ -256,7 +259,7 @@ final class PublishChannel {
             // The broker discards all that follows the send which it refuses, so the last one written is not stored.
             return refusal == null || unanswered.isEmpty() ? unanswered : unanswered.subList(0, unanswered.size() - 1);
         }
-        boolean committed = refusal == null ? commit != null : refusal.isPartialCommit() && unanswered.size() > 1;
+        boolean committed = refusal == null ? committing : refusal.isPartialCommit() && unanswered.size() > 1;
         return committed ? unanswered : List.of();
     }
 

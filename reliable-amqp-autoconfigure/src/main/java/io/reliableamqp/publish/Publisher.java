@@ -154,29 +154,30 @@ public final class Publisher {
         long now = System.nanoTime();
         long silence = now - confirms.lastHeard();
         long pingAfter = timeout.toNanos() / 4;
-        boolean overdue = false;
-        for (PendingSend send : pending) {
-            overdue |= now - send.began > pingAfter;
-            if (confirms.hasExpired(send.began)) {
-                expire(send, silence);
-            }
-        }
-        if (overdue && silence > pingAfter) {
+        if (silence > pingAfter && pending.stream().anyMatch(send -> now - send.began > pingAfter)) {
             writer.ping();
         }
+        List<PendingSend> expired =
+                pending.stream().filter(send -> confirms.hasExpired(send.began)).toList();
+        if (!expired.isEmpty() && connection.outage() == null) {
+            diagnose(expired, silence);
+        }
+        expired.forEach(send -> send.fail(this::timedOut));
         return !pending.isEmpty();
     }
 
-    private void expire(PendingSend send, long silence) {
-        if (connection.outage() == null) {
-            if (confirms.lastHeard() - send.began < SWEEP_INTERVAL.toNanos()) {
-                // Not even a ping has been answered since it began: the connection is dead, though it looks open.
-                connection.abandon(send.began);
-            } else if (silence < timeout.toNanos() / 2) {
-                confirms.wentUnanswered(send);
-            }
+    /** Finds out whether the connection, a channel or a destination is what does not answer. */
+    private void diagnose(List<PendingSend> expired, long silence) {
+        if (silence < timeout.toNanos() / 2) {
+            expired.forEach(
+                    send -> confirms.silent().addIf(send.destination, () -> writer.isSilenceOfItsDestination(send)));
         }
-        send.fail(this::timedOut);
+        writer.replaceStalledChannels();
+        // If not even a ping has been answered since a send began, the connection is dead, though it looks open.
+        expired.stream()
+                .filter(send -> confirms.lastHeard() - send.began < SWEEP_INTERVAL.toNanos())
+                .findAny()
+                .ifPresent(send -> connection.abandon(send.began));
     }
 
     private UnconfirmedException timedOut(OutboundMessage message) {

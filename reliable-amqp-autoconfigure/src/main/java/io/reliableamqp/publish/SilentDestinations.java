@@ -7,6 +7,7 @@ import java.util.Map;
 import java.util.Optional;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.function.BooleanSupplier;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -24,8 +25,14 @@ final class SilentDestinations {
 
     private final Map<Destination, Long> lastTrials = new ConcurrentHashMap<>();
 
-    void add(Destination destination) {
-        lastTrials.put(destination, System.nanoTime());
+    void addIf(Destination destination, BooleanSupplier isSilent) {
+        if (!lastTrials.containsKey(destination) && isSilent.getAsBoolean()) {
+            lastTrials.put(destination, System.nanoTime());
+            // The answer may have come in between, and found nothing to remove.
+            if (!isSilent.getAsBoolean()) {
+                lastTrials.remove(destination);
+            }
+        }
     }
 
     void remove(Destination destination) {

@@ -14,12 +14,14 @@ import io.reliableamqp.support.Wait;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.ArrayList;
-import java.util.HashMap;
+import java.util.Collection;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import java.util.Set;
 import java.util.concurrent.BlockingQueue;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.stream.Stream;
@@ -31,7 +33,7 @@ import org.slf4j.LoggerFactory;
  * The one thread that writes to the publishing connection, so that no caller can be stuck in a socket.
  *
  * <p>Each exchange gets a channel of its own, because a refusal leaves every unanswered send on its channel in doubt.
- * When channels are scarce, the further exchanges share one.
+ * When channels are scarce, the further exchanges share one. The destinations of a channel that stalls get one each.
  */
 final class Writer {
 
@@ -40,6 +42,7 @@ final class Writer {
     private static final Duration BUSY_POLL = Duration.ofMillis(50);
     private static final Duration IDLE_POLL = Duration.ofSeconds(1);
     private static final int MAX_DEDICATED_CHANNELS = 1000;
+    private static final int MAX_ISOLATED_AT_ONCE = 32;
 
     private record FailedWrite(Connection connection, Throwable cause) {}
 
@@ -47,10 +50,17 @@ final class Writer {
     private final ConfirmHandler confirms;
     private final Runnable awaitTopology;
     private final BlockingQueue<Runnable> tasks = new LinkedBlockingQueue<>();
-    private final Map<String, PublishChannel> dedicated = new HashMap<>();
-    private final PublishChannel shared;
-    private final PublishChannel commits;
-    private final PublishChannel rollbacks;
+    private final Duration stallTime;
+
+    /** By exchange name, or by {@link Destination} for one that may have stalled a channel. */
+    private final Map<Object, PublishChannel> dedicated = new ConcurrentHashMap<>();
+
+    /** For transactions, and for the confirmed sends that have no dedicated channel. */
+    private final Map<Mode, PublishChannel> shared = new ConcurrentHashMap<>();
+
+    /** Stalled channels, kept open because a late answer on one ends a destination's silence. */
+    private final List<PublishChannel> stalled = new ArrayList<>();
+
     private final Set<PublishChannel> ready = new LinkedHashSet<>();
     private final Thread thread = new Thread(this::work, "reliable-amqp-writer");
     private final AtomicBoolean started = new AtomicBoolean();
@@ -66,9 +76,7 @@ final class Writer {
         this.confirms = new ConfirmHandler(timeout, reconciler, timer, this::submit);
         // After a start without the broker, a message must not overtake the bindings that it needs.
         this.awaitTopology = () -> Wait.finished(reconciler.catchUp(), timeout.dividedBy(2));
-        this.shared = newChannel(Mode.CONFIRM);
-        this.commits = newChannel(Mode.COMMIT);
-        this.rollbacks = newChannel(Mode.ROLLBACK);
+        this.stallTime = timeout.dividedBy(2);
         thread.setDaemon(true);
     }
 
@@ -105,16 +113,70 @@ final class Writer {
         tasks.add(() -> {});
     }
 
+    /** Whether its destination, and not another send on its channel, is why this send has no answer. For any thread. */
+    boolean isSilenceOfItsDestination(PendingSend send) {
+        PublishChannel channel = send.mode != Mode.CONFIRM
+                ? shared.get(send.mode)
+                : Stream.of(
+                                dedicated.get(send.destination),
+                                dedicated.get(send.destination.exchange()),
+                                shared.get(send.mode))
+                        .filter(Objects::nonNull)
+                        .findFirst()
+                        .orElse(null);
+        if (channel == null || send.mode == Mode.ROLLBACK) {
+            return false;
+        }
+        Long unansweredSince = send.unansweredSince;
+        return channel.ledger().isStalledFor(stallTime)
+                ? channel.ledger().hasOnly(send.destination)
+                : unansweredSince != null && System.nanoTime() - unansweredSince > stallTime.toNanos();
+    }
+
+    /**
+     * A quorum queue without a majority can block the broker's side of a channel, and after some hundreds of messages
+     * that of the whole connection. So the sends on a stalled channel go again, slowly and apart from each other.
+     */
+    void replaceStalledChannels() {
+        tasks.add(() -> Stream.concat(dedicated.values().stream(), shared.values().stream())
+                .filter(channel -> channel.ledger().isStalledFor(stallTime))
+                .toList()
+                .forEach(this::replace));
+    }
+
+    private void replace(PublishChannel channel) {
+        dedicated.values().remove(channel);
+        shared.values().remove(channel);
+        stalled.add(channel);
+        List<Destination> suspects = channel.ledger().destinations();
+        if (channel.mode() != Mode.CONFIRM) {
+            shared(channel.mode()).startingSlowly();
+        } else if (suspects.size() <= Math.min(MAX_ISOLATED_AT_ONCE, maxDedicated() - dedicated.size())) {
+            suspects.forEach(suspect -> dedicated.computeIfAbsent(
+                    suspect, key -> newChannel(Mode.CONFIRM).startingSlowly()));
+        }
+        channel.evacuate().forEach(send -> enqueue(send, channelFor(send)));
+    }
+
     private PublishChannel channelFor(PendingSend send) {
         if (send.mode != Mode.CONFIRM) {
-            return send.mode == Mode.COMMIT ? commits : rollbacks;
+            return shared(send.mode);
+        }
+        PublishChannel isolated = dedicated.get(send.destination);
+        if (isolated != null) {
+            return isolated;
         }
         String exchange = send.destination.exchange();
         // Earlier sends to this exchange may be on the shared channel, and a new channel would overtake them.
-        if (!dedicated.containsKey(exchange) && (dedicated.size() >= maxDedicated() || !shared.isIdle())) {
-            return shared;
+        if (!dedicated.containsKey(exchange)
+                && (dedicated.size() >= maxDedicated() || !shared(Mode.CONFIRM).isIdle())) {
+            return shared(Mode.CONFIRM);
         }
         return dedicated.computeIfAbsent(exchange, name -> newChannel(Mode.CONFIRM));
+    }
+
+    private PublishChannel shared(Mode mode) {
+        return shared.computeIfAbsent(mode, this::newChannel);
     }
 
     /** Half of the connection's channels are left to transactions and to Spring. */
@@ -181,7 +243,7 @@ final class Writer {
                 confirms.heard();
             }
             for (PublishChannel channel : List.copyOf(ready)) {
-                write(channel);
+                write(channel, current);
             }
         } catch (IOException | RuntimeException | Error e) {
             // Nobody knows how much of it the broker got, so later confirms could match the wrong sends.
@@ -191,13 +253,13 @@ final class Writer {
         closeUnusedChannels();
     }
 
-    private void write(PublishChannel channel) throws IOException {
+    private void write(PublishChannel channel, Connection current) throws IOException {
         try {
             boolean opening = !channel.isOpen();
             if (opening && dedicated.size() > maxDedicated() && moveToShared(channel)) {
                 return;
             }
-            channel.write(connection);
+            channel.write(connection, current);
             if (opening) {
                 channelShortage = null;
             }
@@ -212,7 +274,7 @@ final class Writer {
     }
 
     private void doWithoutChannel(PublishChannel channel, NoFreeChannelException shortage) {
-        if (channel.equals(rollbacks)) {
+        if (channel.equals(shared.get(Mode.ROLLBACK))) {
             // A health probe is not worth a channel that real sends may need.
             channel.takeWaiting().forEach(PendingSend::succeed);
         } else if (!moveToShared(channel)) {
@@ -229,7 +291,7 @@ final class Writer {
         if (!dedicated.values().remove(channel)) {
             return false;
         }
-        channel.takeWaiting().forEach(send -> enqueue(send, shared));
+        channel.takeWaiting().forEach(send -> enqueue(send, shared(Mode.CONFIRM)));
         // Wakes this thread, so that the shared channel is written without a pause.
         tasks.add(() -> {});
         return true;
@@ -247,7 +309,7 @@ final class Writer {
     }
 
     private Stream<PublishChannel> channels() {
-        return Stream.concat(dedicated.values().stream(), Stream.of(shared, commits, rollbacks));
+        return Stream.of(dedicated.values(), shared.values(), stalled).flatMap(Collection::stream);
     }
 
     private void closeUnusedChannels() {
@@ -256,12 +318,11 @@ final class Writer {
         }
         lastTidied = System.nanoTime();
         confirms.silent().forgetOld();
-        for (var channels = dedicated.values().iterator(); channels.hasNext(); ) {
-            PublishChannel channel = channels.next();
-            if (channel.isUnusedFor(IDLE_CHANNEL_LIFE)) {
-                channels.remove();
-                channel.close();
-            }
+        for (PublishChannel channel :
+                channels().filter(each -> each.isUnusedFor(IDLE_CHANNEL_LIFE)).toList()) {
+            dedicated.values().remove(channel);
+            stalled.remove(channel);
+            channel.close();
         }
     }
 

@@ -22,7 +22,6 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.parallel.Isolated;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
-import org.springframework.amqp.rabbit.core.RabbitTemplate;
 import org.springframework.transaction.TransactionDefinition;
 import org.springframework.transaction.support.AbstractPlatformTransactionManager;
 import org.springframework.transaction.support.DefaultTransactionStatus;
@@ -33,7 +32,7 @@ import org.springframework.transaction.support.TransactionTemplate;
 @Isolated
 class StuckQueueTest {
 
-    private static final Duration TIMEOUT = Duration.ofSeconds(6);
+    private static final Duration TIMEOUT = Duration.ofSeconds(4);
 
     private static Duration timeOf(Runnable work) {
         long began = System.nanoTime();
@@ -96,40 +95,64 @@ class StuckQueueTest {
         }
     }
 
+    private static App sender(RabbitNode node, String mode) {
+        return App.on(node)
+                .with("reliable-amqp.publisher.timeout=" + TIMEOUT, "reliable-amqp.publisher.mode=" + mode)
+                .start();
+    }
+
+    /** A channel's first send to such a queue blocks the channel, and a flood blocks the whole connection. */
     @Test
     void withoutAMajoritySendsFailAtOnceAfterTheFirstAndResumeWithIt() throws Exception {
         try (RabbitCluster cluster = RabbitCluster.start()) {
             RabbitNode survivor = cluster.nodes().get(0);
             try (Wire wire = new Wire(survivor);
-                    App confirming = App.on(survivor)
-                            .with("reliable-amqp.publisher.timeout=3s")
-                            .start();
-                    App committing = App.on(survivor)
-                            .with("reliable-amqp.publisher.timeout=3s", "reliable-amqp.publisher.mode=transaction")
-                            .start()) {
+                    App confirming = sender(survivor, "confirm");
+                    App committing = sender(survivor, "transaction");
+                    App newcomer = sender(survivor, "confirm");
+                    App flooding = sender(survivor, "confirm")) {
                 wire.queue("replicated");
                 wire.queue("local", "x-queue-type", "classic");
-                List<RabbitTemplate> templates = List.of(confirming.template(), committing.template());
-                templates.forEach(template -> template.convertAndSend("replicated", "before"));
+                List<App> apps = List.of(confirming, committing, newcomer, flooding);
+                apps.forEach(
+                        app -> app.template().convertAndSend(app.equals(newcomer) ? "local" : "replicated", "before"));
                 cluster.nodes().subList(1, 3).forEach(RabbitNode::stop);
 
-                for (RabbitTemplate template : templates) {
-                    Runnable fail =
-                            () -> assertThatThrownBy(() -> template.convertAndSend("replicated", "lost majority"))
-                                    .isInstanceOf(UnconfirmedException.class);
-                    fail.run();
+                CompletableFuture<?> flood = Wire.ids(2000).stream()
+                        .map(id -> flooding.publisher()
+                                .publish("", "replicated", id)
+                                .exceptionally(failure -> null))
+                        .reduce((earlier, later) -> later)
+                        .orElseThrow();
+                List<CompletableFuture<Void>> firstSends = apps.stream()
+                        .map(app -> app.publisher().publish("", "replicated", "first"))
+                        .toList();
+                firstSends.forEach(
+                        send -> assertThatThrownBy(send::join).hasCauseInstanceOf(UnconfirmedException.class));
+                flood.join();
+                // The flooded connection is cut as dead, so it takes one more timeout to find the cause.
+                eventually(() -> assertThatNoException()
+                        .isThrownBy(() -> flooding.template().convertAndSend("local", "back")));
+                assertUnconfirmed(flooding);
+
+                for (App app : apps) {
                     for (int i = 0; i < 5; i++) {
-                        assertThat(timeOf(fail)).isLessThan(Duration.ofSeconds(1));
-                        template.convertAndSend("local", "unaffected");
+                        assertThat(timeOf(() -> assertUnconfirmed(app))).isLessThan(TIMEOUT.dividedBy(2));
+                        app.template().convertAndSend("local", "unaffected");
                     }
                 }
 
                 cluster.restartStopped();
-                for (RabbitTemplate template : templates) {
-                    eventually(() ->
-                            assertThatNoException().isThrownBy(() -> template.convertAndSend("replicated", "after")));
+                for (App app : apps) {
+                    eventually(() -> assertThatNoException()
+                            .isThrownBy(() -> app.template().convertAndSend("replicated", "after")));
                 }
             }
         }
+    }
+
+    private static void assertUnconfirmed(App app) {
+        assertThatThrownBy(() -> app.template().convertAndSend("replicated", "no majority"))
+                .isInstanceOf(UnconfirmedException.class);
     }
 }
