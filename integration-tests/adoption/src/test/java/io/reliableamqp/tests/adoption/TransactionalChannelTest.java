@@ -4,6 +4,7 @@ import static io.reliableamqp.tests.support.Conditions.eventually;
 import static io.reliableamqp.tests.support.Wire.unique;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
+import static org.assertj.core.api.Assertions.catchThrowable;
 
 import com.rabbitmq.client.Delivery;
 import io.reliableamqp.Acknowledgment;
@@ -18,6 +19,7 @@ import io.reliableamqp.tests.support.Wire;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.function.Consumer;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
@@ -253,6 +255,25 @@ class TransactionalChannelTest extends Fixture {
 
         app.close();
         assertThat(bodies(KEPT)).containsExactly("returned", "returned");
+    }
+
+    @Test
+    void whileAReturnedMessageCannotBeKeptItWaitsAndNoOtherIsRisked() {
+        wire.call(channel -> channel.queueDelete(KEPT));
+        classic(queue, Map.of());
+        App app = closing(app("reliable-amqp.topology.mode=verify").start(RabbitTransactions.class));
+        TransactionTemplate transaction = new TransactionTemplate(app.bean(RabbitTransactionManager.class));
+        Consumer<String> sendTo = name ->
+                transaction.executeWithoutResult(status -> app.template().convertAndSend(name, "waited"));
+
+        assertThatThrownBy(() -> sendTo.accept(unique("nowhere"))).isInstanceOf(UnroutableException.class);
+        eventually(() -> assertThatThrownBy(() -> sendTo.accept(queue))
+                .isInstanceOf(RefusedException.class)
+                .hasMessageContaining(KEPT));
+
+        wire.queue(KEPT, "x-delivery-limit", Integer.MAX_VALUE);
+        assertThat(Wire.text(wire.take(KEPT))).isEqualTo("waited");
+        eventually(() -> assertThat(catchThrowable(() -> sendTo.accept(queue))).isNull());
     }
 
     @Test
