@@ -6,7 +6,9 @@ import io.reliableamqp.jdbc.JdbcOutbox;
 import io.reliableamqp.jdbc.LeftoverRows;
 import io.reliableamqp.jdbc.Origin;
 import io.reliableamqp.listen.Inbox;
+import io.reliableamqp.send.FactoryTargets;
 import io.reliableamqp.support.SetupException;
+import java.time.Duration;
 import java.util.Map;
 import java.util.Objects;
 import java.util.TreeMap;
@@ -85,7 +87,10 @@ public final class StorageAutoConfiguration {
         return new JdbcInbox(
                 database("Listener '" + origins.keySet().iterator().next() + "' is idempotent", properties, beans),
                 id -> Objects.requireNonNull(origins.get(id), id),
-                properties.jdbc().inboxRetention());
+                // A test must not purge records that were in its database before it.
+                isTest(beans)
+                        ? Duration.ofMillis(Long.MAX_VALUE)
+                        : properties.jdbc().inboxRetention());
     }
 
     @Bean
@@ -104,17 +109,20 @@ public final class StorageAutoConfiguration {
 
     /** A test must neither send nor discard rows that were in its database before it. */
     private static Origin outboxOrigin(BeanFactory beans) {
-        return beans.getBeanProvider(TestKitAccess.class).getIfAvailable() != null
-                ? Origin.unique()
-                : origin(beans, "", "");
+        return isTest(beans) ? Origin.unique() : origin(beans, "", "");
+    }
+
+    private static boolean isTest(BeanFactory beans) {
+        return beans.getBeanProvider(TestKitAccess.class).getIfAvailable() != null;
     }
 
     private static Origin origin(BeanFactory beans, String factoryName, String addressSuffix) {
         // If there is no such factory, this throws with the remedy.
         beans.getBean(SharedResources.class).brokers().named(factoryName);
-        ConnectionFactory factory = factoryName.isEmpty()
+        ConnectionFactory bean = factoryName.isEmpty()
                 ? beans.getBean(ConnectionFactory.class)
                 : beans.getBean(factoryName, ConnectionFactory.class);
+        ConnectionFactory factory = Objects.requireNonNull(new FactoryTargets().byDefault(bean));
         String mainPackage = AutoConfigurationPackages.has(beans)
                 ? AutoConfigurationPackages.get(beans).stream().findFirst().orElse("")
                 : "";

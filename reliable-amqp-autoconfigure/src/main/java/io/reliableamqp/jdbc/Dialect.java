@@ -68,7 +68,8 @@ enum Dialect {
     String isReadOnly() {
         return switch (this) {
             case POSTGRESQL -> "select current_setting('transaction_read_only') = 'on'";
-            case MYSQL -> "select @@global.read_only";
+            // As text, because the variable is a number on some versions and a word on others.
+            case MYSQL -> "select concat(@@global.read_only) not in ('0', 'OFF')";
             case H2 -> "select readonly()";
         };
     }

@@ -5,6 +5,7 @@ import static io.reliableamqp.tests.support.Conditions.eventually;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import com.zaxxer.hikari.HikariDataSource;
 import java.sql.Connection;
 import java.sql.SQLException;
 import java.util.List;
@@ -102,10 +103,12 @@ class TenantsTest {
         }
     }
 
-    @Test
-    void anIdempotentListenerIsRefusedWhereItsTransactionWouldBeginBeforeTheTenantIsKnown() throws Exception {
-        try (Site home = new Site(Stack.H2_JDBC);
-                Site tenant = new Site(Stack.H2_JDBC)) {
+    @ParameterizedTest
+    @EnumSource(Engine.class)
+    void anIdempotentListenerIsRefusedWhereItsTransactionWouldBeginBeforeTheTenantIsKnown(Engine engine)
+            throws Exception {
+        try (Site home = new Site(Stack.jdbcOn(engine));
+                Site tenant = new Site(Stack.jdbcOn(engine))) {
             DataSource source = new LazyConnectionDataSourceProxy(router(home, tenant, TENANT::get));
 
             assertThatThrownBy(() -> home.start(List.of(source, TablesTest.Pinned.class)))
@@ -155,6 +158,22 @@ class TenantsTest {
             readOnly.setReadOnly(true);
             readOnly.executeWithoutResult(
                     status -> assertThat(shop.outbox().backlog().rows()).isZero());
+        }
+    }
+
+    @Test
+    void aReadOnlyPoolIsAReplicaHoweverTheRouterChoosesIt() throws Exception {
+        try (Site primary = new Site(Stack.POSTGRESQL_JDBC);
+                Site replica = new Site(Stack.POSTGRESQL_JDBC);
+                HikariDataSource readOnly = new HikariDataSource()) {
+            readOnly.setDataSource(source(replica));
+            readOnly.setMaximumPoolSize(1);
+            readOnly.setReadOnly(true);
+            primary.start(List.of(router(source(primary), readOnly, TENANT::get), TablesTest.Pinned.class));
+
+            primary.wire.sendAll(primary.queue + ".in", List.of("handled"));
+
+            eventually(() -> assertThat(primary.entries("handled")).isOne());
         }
     }
 

@@ -28,7 +28,7 @@ class TestKitTest {
 
     @EnableAutoConfiguration
     static class Application {
-        @ReliableListener(id = "failing", queue = "${q}.in", maxAttempts = 1)
+        @ReliableListener(id = "failing", queue = "${q}.in", maxAttempts = 1, idempotent = true)
         void on(String body) {
             throw new IllegalStateException();
         }
@@ -40,12 +40,13 @@ class TestKitTest {
     @DynamicPropertySource
     static void connect(DynamicPropertyRegistry registry) throws Exception {
         site = new Site(Stack.H2_JDBC);
-        Shop earlier = site.shop();
+        Shop earlier = site.start(List.of(TablesTest.Pinned.class), Site.OUTBOX).bean(Shop.class);
         earlier.commit(() -> earlier.send("amq.topic", "nobody", "stuck"));
         Conditions.eventually(() -> assertThat(earlier.outbox().stuck(1)).hasSize(1));
         earlier.outbox().stop();
         earlier.order("unsent");
         earlier.context.close();
+        site.sql.update("insert into reliable_inbox values (?, 'expired', 1)", (Object) new byte[32]);
         site.wire.queue(site.queue + ".in.dlq", "x-queue-type", "quorum", "x-delivery-limit", Integer.MAX_VALUE);
         site.wire.sendAll(site.queue + ".in.dlq", List.of("parked earlier"));
         site.wire.sendAll(site.queue, List.of("waiting"));
@@ -73,6 +74,7 @@ class TestKitTest {
         try (Site closing = site) {
             assertThat(site.sql.queryForList("select routing_key from reliable_outbox", String.class))
                     .containsExactlyInAnyOrder("nobody", site.queue);
+            assertThat(site.count("reliable_inbox")).isOne();
             assertThat(Wire.idsOf(site.wire.drain(site.queue))).containsExactly("waiting");
             Conditions.eventually(
                     () -> assertThat(site.wire.depth(site.queue + ".in.dlq")).isEqualTo(3));

@@ -9,6 +9,7 @@ import static org.mockito.Mockito.mock;
 import static org.mockito.Mockito.when;
 
 import io.reliableamqp.ReliableListener;
+import io.reliableamqp.SendOptions;
 import io.reliableamqp.UnroutableException;
 import io.reliableamqp.tests.support.App;
 import jakarta.annotation.PostConstruct;
@@ -123,6 +124,23 @@ class WiringTest {
             outer.setRollbackOnly();
         });
 
+        assertThat(texts(site.arrivals())).containsExactly("k:1", "k:2");
+    }
+
+    @Test
+    void theKeyOptionAndTheKeyHeaderShareOneOrder() {
+        Shop shop = site.shop();
+
+        shop.commit(() -> {
+            shop.send("amq.topic", site.queue, "k:1");
+            shop.rabbit.convertAndSend("", site.queue, "k:2", SendOptions.key("k"));
+            shop.send("no key");
+        });
+
+        assertThat(texts(site.wire.take(site.queue, 1))).containsExactly("no key");
+        eventually(() -> assertThat(shop.outbox().stuck(1)).hasSize(1));
+        site.wire.bind(site.queue, "amq.topic", site.queue);
+        shop.outbox().retryAll();
         assertThat(texts(site.arrivals())).containsExactly("k:1", "k:2");
     }
 
