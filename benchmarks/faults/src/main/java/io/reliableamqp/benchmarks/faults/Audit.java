@@ -50,6 +50,31 @@ final class Audit {
         return List.copyOf(deadLetters);
     }
 
+    /** Messages that were parked although they would have succeeded. */
+    int healthyParked() {
+        return (int) parked.stream().filter(id -> !ledger.alwaysFails(id)).count();
+    }
+
+    /** Messages that were first handled before an earlier one of their key, which is the id modulo the number of keys. */
+    int outOfOrder(int keys) {
+        int[] latestPlace = new int[keys];
+        int count = 0;
+        for (int id : issued().toArray()) {
+            int place = ledger.get(id, Entry.PLACE);
+            count += place > 0 && place < latestPlace[id % keys] ? 1 : 0;
+            latestPlace[id % keys] = Math.max(latestPlace[id % keys], place);
+        }
+        return count;
+    }
+
+    /** Whether some accepted messages are unaccounted for, and each of them has failed and so may await a retry. */
+    boolean missesOnlyRetries() {
+        int[] missing = issued().filter(id -> ledger.get(id, Entry.ACCEPTED) > 0 && ledger.get(id, Entry.HANDLED) == 0)
+                .filter(id -> !parked.get(id) && !deleted.get(id))
+                .toArray();
+        return missing.length > 0 && IntStream.of(missing).allMatch(id -> ledger.get(id, Entry.FAILED) > 0);
+    }
+
     static int idOf(BasicProperties message) {
         return Integer.parseInt(message.getMessageId());
     }

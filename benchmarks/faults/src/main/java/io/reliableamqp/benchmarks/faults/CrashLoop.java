@@ -1,13 +1,8 @@
 package io.reliableamqp.benchmarks.faults;
 
-import com.rabbitmq.client.AMQP.BasicProperties;
-import io.reliableamqp.benchmarks.faults.app.Ledger.Entry;
 import io.reliableamqp.benchmarks.faults.app.Ledger.Total;
 import java.util.ArrayList;
-import java.util.HashMap;
 import java.util.List;
-import java.util.Map;
-import java.util.stream.IntStream;
 
 /** One message among a thousand halts the JVM that handles it, and a supervisor starts that JVM again each time. */
 record CrashLoop(String queueType, int instances, boolean ordered) {
@@ -30,7 +25,7 @@ record CrashLoop(String queueType, int instances, boolean ordered) {
                 consumers.add(rig.launch("consumer-" + i, plan.library().consumer(), settings()));
                 rig.awaitStart(consumers.get(i - 1), i);
             }
-            send(rig);
+            rig.sendWithKeys(MESSAGES, KEYS);
             int restarts = supervise(rig, consumers);
             for (Jvm consumer : consumers) {
                 consumer.stop();
@@ -43,7 +38,7 @@ record CrashLoop(String queueType, int instances, boolean ordered) {
             if (!parked(rig).equals(List.of(killer + " redelivered"))) {
                 broken.add("message " + killer + " halts the JVM, but parked were " + parked(rig));
             }
-            if (ordered && !keptOrder(rig)) {
+            if (ordered && rig.audit.outOfOrder(KEYS) > 0) {
                 broken.add("the order was not kept");
             }
             return new Result(counts, Double.NaN, Double.NaN, List.of(restarts + " restarts"), broken);
@@ -58,30 +53,12 @@ record CrashLoop(String queueType, int instances, boolean ordered) {
         return settings;
     }
 
-    private static void send(Rig rig) throws Exception {
-        rig.operator.call(channel -> {
-            channel.confirmSelect();
-            for (int i = 0; i < MESSAGES; i++) {
-                int id = rig.ledger.increment(Total.ISSUED);
-                BasicProperties properties = new BasicProperties.Builder()
-                        .messageId(Integer.toString(id))
-                        .deliveryMode(2)
-                        .headers(Map.of("key", id % KEYS))
-                        .build();
-                channel.basicPublish("", rig.name, properties, new byte[Load.BODY_BYTES]);
-            }
-            channel.waitForConfirmsOrDie(Patience.LONG.limit().toMillis());
-            return true;
-        });
-        IntStream.rangeClosed(1, MESSAGES).forEach(rig.ledger::accepted);
-    }
-
     /** Returns how many restarts it took until every message was accounted for. */
     private static int supervise(Rig rig, List<Jvm> consumers) throws Exception {
         int restarts = 0;
         while (restarts <= MOST_RESTARTS) {
-            Patience.LONG.until(
-                    () -> rig.afterLooking().lost() == 0 || !consumers.stream().allMatch(Jvm::isAlive));
+            WaitLimit.LONG.until(
+                    () -> rig.freshCounts().lost() == 0 || !consumers.stream().allMatch(Jvm::isAlive));
             Jvm dead = consumers.stream()
                     .filter(each -> !each.isAlive())
                     .findFirst()
@@ -99,16 +76,5 @@ record CrashLoop(String queueType, int instances, boolean ordered) {
         return rig.audit.deadLetters().stream()
                 .map(each -> each.getMessageId() + " " + each.getHeaders().get("reliable-reason"))
                 .toList();
-    }
-
-    private static boolean keptOrder(Rig rig) {
-        Map<Integer, Integer> lastPlace = new HashMap<>();
-        for (int id = 1; id <= MESSAGES; id++) {
-            int place = rig.ledger.get(id, Entry.PLACE);
-            if (place > 0 && lastPlace.merge(id % KEYS, place, Math::max) != place) {
-                return false;
-            }
-        }
-        return true;
     }
 }

@@ -110,7 +110,7 @@ public final class Faults {
         try (Site site = scenario.site().get()) {
             String version = site.node().version();
             Path folder = LOGS.resolve(String.join("-", version, scenario.name(), library.label()));
-            Plan plan = new Plan(library, messages, seed, OUTAGE, new Patience(Duration.ofSeconds(20)), folder);
+            Plan plan = new Plan(library, messages, seed, OUTAGE, new WaitLimit(Duration.ofSeconds(20)), folder);
             Result result = scenario.trial().run(site, plan);
             table.add(result.row(scenario.name(), library));
             System.err.println("  RabbitMQ " + version + " " + result.row(scenario.name(), library));

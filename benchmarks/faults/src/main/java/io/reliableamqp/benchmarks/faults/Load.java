@@ -20,8 +20,8 @@ final class Load {
     /** The most that one interruption finds in flight: a send for each thread, and the largest automatic prefetch. */
     private static final int IN_FLIGHT = Producer.THREADS + 1000;
 
-    interface Harm {
-        void to(Load load) throws Exception;
+    interface FaultSteps {
+        void run(Load load) throws Exception;
     }
 
     final Rig rig;
@@ -47,14 +47,14 @@ final class Load {
         rig.awaitStart(producer, 2);
     }
 
-    static Result run(Site site, Plan plan, Harm harm) throws Exception {
+    static Result run(Site site, Plan plan, FaultSteps steps) throws Exception {
         try (Rig rig = new Rig(site, plan)) {
             Load load = new Load(rig);
             int onset = (int) (plan.messages() * rig.random.nextDouble(0.2, 0.5));
-            if (!Patience.LONG.until(() -> load.ledger.get(Total.HANDLED) >= onset)) {
+            if (!WaitLimit.LONG.until(() -> load.ledger.get(Total.HANDLED) >= onset)) {
                 throw new IllegalStateException("The load did not begin; see the logs in " + plan.folder());
             }
-            harm.to(load);
+            steps.run(load);
             return load.finish();
         }
     }
@@ -77,7 +77,7 @@ final class Load {
         int accepted = ledger.get(Total.ACCEPTED) + RESUMED;
         int handled = ledger.get(Total.HANDLED) + RESUMED;
         boolean resumed = rig.plan
-                .patience()
+                .waitLimit()
                 .until(() -> ledger.get(Total.ACCEPTED) >= accepted
                         && ledger.get(Total.HANDLED) >= handled
                         && also.getAsBoolean());
@@ -119,20 +119,21 @@ final class Load {
 
     private Result finish() throws Exception {
         rig.plan
-                .patience()
+                .waitLimit()
                 .until(() -> ledger.get(Total.ACCEPTED) >= rig.plan.messages(), () -> ledger.get(Total.ACCEPTED));
         ledger.set(Total.STOP_SENDING, 1);
         // A producer that was stopped with messages in its buffers would make a fault of its own.
         Thread.sleep(500);
         stop(producer);
         rig.settle();
+        if (isStarter() && rig.audit.missesOnlyRetries()) {
+            note("retries were held by the broker for a further "
+                    + rig.awaitHeldRetries().toSeconds() + " s");
+        }
         stop(consumer);
         Audit.Counts counts = rig.finalCounts();
-        long innocent = rig.audit.deadLetters().stream()
-                .filter(message -> !ledger.alwaysFails(Audit.idOf(message)))
-                .count();
-        if (innocent > 0) {
-            note(innocent + " parked that would have succeeded");
+        if (rig.audit.healthyParked() > 0) {
+            note(rig.audit.healthyParked() + " parked that would have succeeded");
         }
         if (isStarter()) {
             require(counts.duplicates() <= interruptions * IN_FLIGHT, "more duplicates than were in flight");

@@ -1,5 +1,6 @@
 package io.reliableamqp.benchmarks.faults;
 
+import com.rabbitmq.client.AMQP.BasicProperties;
 import io.reliableamqp.benchmarks.faults.app.Application;
 import io.reliableamqp.benchmarks.faults.app.Ledger;
 import io.reliableamqp.benchmarks.faults.app.Ledger.Total;
@@ -9,12 +10,17 @@ import java.nio.file.Path;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Map;
 import java.util.Random;
+import java.util.stream.IntStream;
 
 /** The applications, the ledger and the audit of one run. */
 final class Rig implements AutoCloseable {
 
-    private static final Patience STRAGGLERS = new Patience(Duration.ofSeconds(7));
+    private static final WaitLimit LATE_ARRIVALS = new WaitLimit(Duration.ofSeconds(7));
+
+    /** The broker holds a retry whose work queue was unavailable for up to two periods of 3 minutes. */
+    private static final WaitLimit HELD_RETRIES = new WaitLimit(Duration.ofSeconds(400));
 
     final Site site;
     final Plan plan;
@@ -52,10 +58,30 @@ final class Rig implements AutoCloseable {
 
     /** Waits until there have been this many starts in all, of which this application's is the last. */
     void awaitStart(Jvm application, int starts) throws Exception {
-        Patience.LONG.until(() -> ledger.get(Total.STARTS) >= starts || !application.isAlive());
+        WaitLimit.LONG.until(() -> ledger.get(Total.STARTS) >= starts || !application.isAlive());
         if (ledger.get(Total.STARTS) < starts) {
             throw new IllegalStateException("An application did not start:\n" + application.log());
         }
+    }
+
+    /** Sends to the work queue from outside, each message with its id modulo the number of keys as header {@code key}. */
+    void sendWithKeys(int messages, int keys) throws Exception {
+        int first = ledger.get(Total.ISSUED) + 1;
+        operator.call(channel -> {
+            channel.confirmSelect();
+            for (int i = 0; i < messages; i++) {
+                int id = ledger.increment(Total.ISSUED);
+                BasicProperties properties = new BasicProperties.Builder()
+                        .messageId(Integer.toString(id))
+                        .deliveryMode(2)
+                        .headers(Map.of("key", id % keys))
+                        .build();
+                channel.basicPublish("", name, properties, new byte[Load.BODY_BYTES]);
+            }
+            channel.waitForConfirmsOrDie(WaitLimit.LONG.limit().toMillis());
+            return true;
+        });
+        IntStream.range(first, first + messages).forEach(ledger::accepted);
     }
 
     void collectParked() throws Exception {
@@ -64,11 +90,18 @@ final class Rig implements AutoCloseable {
 
     /** Waits until every accepted message is accounted for, or nothing moves any more. */
     void settle() throws Exception {
-        plan.patience().until(() -> afterLooking().lost() == 0, () -> ledger.get(Total.HANDLED));
-        STRAGGLERS.until(() -> afterLooking().deleted() == 0, () -> ledger.get(Total.HANDLED));
+        plan.waitLimit().until(() -> freshCounts().lost() == 0, () -> ledger.get(Total.HANDLED));
+        LATE_ARRIVALS.until(() -> freshCounts().deleted() == 0, () -> ledger.get(Total.HANDLED));
     }
 
-    Audit.Counts afterLooking() throws Exception {
+    /** Returns how long it waited. */
+    Duration awaitHeldRetries() throws Exception {
+        long began = System.nanoTime();
+        HELD_RETRIES.until(() -> freshCounts().lost() == 0);
+        return Duration.ofNanos(System.nanoTime() - began);
+    }
+
+    Audit.Counts freshCounts() throws Exception {
         Thread.sleep(400);
         collectParked();
         return audit.counts();

@@ -9,8 +9,8 @@ record Scenario(String name, Supplier<Site> site, boolean starterOnly, Trial tri
         Result run(Site site, Plan plan) throws Exception;
     }
 
-    static Scenario underLoad(String name, Supplier<Site> site, Load.Harm harm) {
-        return new Scenario(name, site, false, (where, plan) -> Load.run(where, plan, harm));
+    static Scenario underLoad(String name, Supplier<Site> site, Load.FaultSteps steps) {
+        return new Scenario(name, site, false, (where, plan) -> Load.run(where, plan, steps));
     }
 
     /** For what plain Spring AMQP has no counterpart of. */

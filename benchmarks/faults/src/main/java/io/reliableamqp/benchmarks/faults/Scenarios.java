@@ -2,6 +2,7 @@ package io.reliableamqp.benchmarks.faults;
 
 import static io.reliableamqp.benchmarks.faults.Scenario.underLoad;
 
+import io.reliableamqp.benchmarks.faults.CombinedFaults.Setup;
 import io.reliableamqp.benchmarks.faults.app.Application;
 import io.reliableamqp.benchmarks.faults.app.Consumer;
 import io.reliableamqp.benchmarks.faults.app.Ledger.Entry;
@@ -99,6 +100,12 @@ final class Scenarios {
             CrashLoop.scenario("classic", 2, false),
             CrashLoop.scenario("quorum", 1, true),
             CrashLoop.scenario("quorum", 2, true),
+            new Setup(false, "quorum", true, 1).scenario(),
+            new Setup(false, "quorum", true, 2).scenario(),
+            new Setup(false, "classic", true, 1).scenario(),
+            new Setup(true, "quorum", true, 1).scenario(),
+            new Setup(true, "classic", true, 2).scenario(),
+            new Setup(true, "quorum", false, 2).scenario(),
             Shop.SCENARIO);
 
     private Scenarios() {}
@@ -122,7 +129,7 @@ final class Scenarios {
         for (int i = 0; i < cuts; i++) {
             long bytes = (long) Math.pow(10, load.rig.random.nextDouble(2, 6));
             var cut = load.site.proxy().cutAfter(bytes).toCompletableFuture();
-            if (!load.rig.plan.patience().until(cut::isDone)) {
+            if (!load.rig.plan.waitLimit().until(cut::isDone)) {
                 load.site.proxy().cutAfter(0);
                 break;
             }
@@ -135,7 +142,7 @@ final class Scenarios {
     private static void stallWithFullBuffers(Load load) throws Exception {
         load.ledger.set(Total.BODY_BYTES, 256 * 1024);
         int allLarge = load.ledger.get(Total.ISSUED) + Producer.THREADS;
-        Patience.LONG.until(() -> load.ledger.get(Total.ISSUED) >= allLarge);
+        WaitLimit.LONG.until(() -> load.ledger.get(Total.ISSUED) >= allLarge);
         Fault stall = load.site.proxy().stall();
         load.endure(() -> {
             load.ledger.set(Total.BODY_BYTES, Load.BODY_BYTES);
@@ -153,7 +160,7 @@ final class Scenarios {
         load.recover();
         if (load.isStarter()) {
             load.require(
-                    load.rig.plan.patience().until(() -> hasLoggedDeletion(load, queue)),
+                    load.rig.plan.waitLimit().until(() -> hasLoggedDeletion(load, queue)),
                     "the deletion was not logged");
         }
     }
@@ -178,7 +185,7 @@ final class Scenarios {
     private static void outlastConsumerTimeout(Load load) throws Exception {
         int slow = load.ledger.get(Total.ISSUED) + 1000;
         load.ledger.set(Total.SLOW_ID, slow);
-        load.require(Patience.LONG.until(() -> load.ledger.get(Total.SLOW_ID) == 0), "the slow message never came");
+        load.require(WaitLimit.LONG.until(() -> load.ledger.get(Total.SLOW_ID) == 0), "the slow message never came");
         Thread.sleep(Consumer.SLOW_HANDLING.toMillis());
         load.recover();
         load.require(

@@ -61,7 +61,7 @@ final class Shop {
             }
             // The customers end with a last kill. What that leaves in the outbox is for a new instance to send.
             try (Jvm relay = launch(OrdersApplication.class, "orders", 0)) {
-                Patience.LONG.until(() -> count("select count(*) from orders where not paid") == 0, () -> count(PAID));
+                WaitLimit.LONG.until(() -> count("select count(*) from orders where not paid") == 0, () -> count(PAID));
                 relay.stop();
                 payments.stop();
             }
@@ -84,7 +84,7 @@ final class Shop {
 
     private boolean awaitPayments(int more) throws Exception {
         long enough = Math.max(0, count(PAID)) + more;
-        return Patience.LONG.until(() -> {
+        return WaitLimit.LONG.until(() -> {
             Thread.sleep(200);
             return count(PAID) >= enough;
         });

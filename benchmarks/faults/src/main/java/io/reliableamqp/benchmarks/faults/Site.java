@@ -13,9 +13,6 @@ import org.jspecify.annotations.Nullable;
 /** The broker of a run, and the applications' way to it. */
 final class Site implements AutoCloseable {
 
-    /** A retry that found no queue to return to waits this long for the broker's next try. The default is 3 minutes. */
-    private static final String QUICK_RETURN = "{dead_letter_worker_publisher_confirm_timeout, 3000}";
-
     private final List<RabbitNode> nodes;
     private final @Nullable RabbitCluster cluster;
     private final @Nullable TcpProxy proxy;
@@ -36,19 +33,19 @@ final class Site implements AutoCloseable {
     }
 
     static Site oneNode() {
-        return on(RabbitNode.start(QUICK_RETURN));
+        return on(RabbitNode.start());
     }
 
     static Site behindProxy() {
-        return behindProxyOf(RabbitNode.start(QUICK_RETURN));
+        return behindProxyOf(RabbitNode.start());
     }
 
     static Site withLowConsumerTimeout() {
-        return on(RabbitNode.start(QUICK_RETURN, "consumer_timeout = 4000", "{channel_tick_interval, 500}"));
+        return on(RabbitNode.start("consumer_timeout = 4000", "{channel_tick_interval, 500}"));
     }
 
     static Site threeNodes() {
-        RabbitCluster cluster = RabbitCluster.start(QUICK_RETURN);
+        RabbitCluster cluster = RabbitCluster.start();
         return new Site(cluster.nodes(), cluster, null);
     }
 

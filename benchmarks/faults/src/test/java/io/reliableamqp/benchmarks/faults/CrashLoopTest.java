@@ -13,7 +13,7 @@ class CrashLoopTest {
     @ValueSource(strings = {"crash-loop-classic-2", "crash-loop-ordered-1"})
     void onlyTheMessageThatHaltsTheJvmIsParkedWithinEightRestarts(String name) throws Exception {
         Result result =
-                Scenarios.named(name).trial().run(Site.on(RabbitNode.shared()), HarnessTest.plan(name, Patience.LONG));
+                Scenarios.named(name).trial().run(Site.on(RabbitNode.shared()), HarnessTest.plan(name, WaitLimit.LONG));
 
         assertThat(result.broken()).isEmpty();
         assertThat(result.counts().handled()).isEqualTo(999);

@@ -15,14 +15,14 @@ import org.junit.jupiter.api.Test;
 /** A quick, seeded part of the table. */
 class HarnessTest {
 
-    static Plan plan(String name, Patience patience) {
-        return new Plan(Library.STARTER, 3000, 7, Duration.ZERO, patience, Path.of("target", "logs", name));
+    static Plan plan(String name, WaitLimit waitLimit) {
+        return new Plan(Library.STARTER, 3000, 7, Duration.ZERO, waitLimit, Path.of("target", "logs", name));
     }
 
     @Test
     void nothingIsLostWhenTheNetworkIsCutAndTheBrokerAndTheConsumerAreKilled() throws Exception {
         try (Site site = Site.behindProxy()) {
-            Result result = Load.run(site, plan("kills", Patience.LONG), load -> {
+            Result result = Load.run(site, plan("kills", WaitLimit.LONG), load -> {
                 Scenarios.cutAtRandom(load, 5);
                 site.node().kill();
                 load.endure(site.node()::restart);
@@ -39,12 +39,12 @@ class HarnessTest {
     void messagesStolenFromTheQueueAreReportedAsLost() throws Exception {
         List<Integer> stolen = new ArrayList<>();
         List<Ledger> ledger = new ArrayList<>();
-        Plan plan = plan("sabotage", new Patience(Duration.ofSeconds(2)));
+        Plan plan = plan("sabotage", new WaitLimit(Duration.ofSeconds(2)));
 
         Result result = Load.run(Site.on(RabbitNode.shared()), plan, load -> {
             load.stop(load.consumer);
             int enough = Math.max(plan.messages(), load.ledger.get(Total.ACCEPTED) + 100);
-            Patience.LONG.until(() -> load.ledger.get(Total.ACCEPTED) >= enough);
+            WaitLimit.LONG.until(() -> load.ledger.get(Total.ACCEPTED) >= enough);
             load.rig.operator.drain(load.rig.name).forEach(message -> stolen.add(Audit.idOf(message)));
             ledger.add(load.ledger);
         });

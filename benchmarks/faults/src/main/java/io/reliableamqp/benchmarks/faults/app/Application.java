@@ -10,6 +10,7 @@ import org.springframework.beans.factory.annotation.Value;
 import org.springframework.boot.SpringApplication;
 import org.springframework.boot.autoconfigure.EnableAutoConfiguration;
 import org.springframework.boot.autoconfigure.condition.ConditionalOnBooleanProperty;
+import org.springframework.boot.autoconfigure.condition.ConditionalOnProperty;
 import org.springframework.context.annotation.Bean;
 
 /**
@@ -32,6 +33,12 @@ public final class Application {
     @Bean
     static Ledger ledger(@Value("${ledger}") String file) {
         return new Ledger(Path.of(file));
+    }
+
+    @Bean
+    @ConditionalOnProperty("instance")
+    static PauseSwitch pauseSwitch() {
+        return new PauseSwitch();
     }
 
     @Bean

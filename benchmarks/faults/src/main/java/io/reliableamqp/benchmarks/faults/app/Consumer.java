@@ -39,6 +39,10 @@ public final class Consumer {
             ledger.set(Total.SLOW_ID, 0);
             Thread.sleep(SLOW_HANDLING.toMillis());
         }
+        int millis = ledger.get(Total.HANDLER_MILLIS);
+        if (millis > 0) {
+            Thread.sleep(millis);
+        }
         // Beside a killer nothing else fails, so that whatever is parked was parked because of it.
         if (killer == 0 && (ledger.alwaysFails(id) || (ledger.failsOnce(id) && ledger.get(id, Entry.FAILED) == 0))) {
             ledger.failed(id);

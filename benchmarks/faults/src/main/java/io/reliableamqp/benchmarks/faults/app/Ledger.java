@@ -31,9 +31,12 @@ public final class Ledger {
         HANDLED,
         LONGEST_SEND_MILLIS,
         STARTS,
+        PAUSE_SWITCHES,
         SEED,
         STOP_SENDING,
         BODY_BYTES,
+        HANDLER_MILLIS,
+        PAUSED_INSTANCE,
         SLOW_ID,
         KILLER_ID
     }

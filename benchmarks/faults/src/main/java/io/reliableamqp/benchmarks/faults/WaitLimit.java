@@ -5,10 +5,10 @@ import java.util.concurrent.Callable;
 import java.util.function.LongSupplier;
 
 /** How long to wait for something that may never happen. */
-record Patience(Duration limit) {
+record WaitLimit(Duration limit) {
 
     /** For what only a broken machine keeps from happening. */
-    static final Patience LONG = new Patience(Duration.ofMinutes(2));
+    static final WaitLimit LONG = new WaitLimit(Duration.ofMinutes(2));
 
     /** Returns whether the condition came to hold. */
     boolean until(Callable<Boolean> condition) throws Exception {
