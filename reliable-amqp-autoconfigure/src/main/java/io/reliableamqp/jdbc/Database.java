@@ -7,8 +7,10 @@ import io.reliableamqp.support.SetupException;
 import java.sql.Connection;
 import java.sql.SQLException;
 import java.time.Duration;
+import java.util.Collections;
 import java.util.Objects;
 import java.util.Set;
+import java.util.WeakHashMap;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Function;
@@ -17,6 +19,7 @@ import org.jspecify.annotations.Nullable;
 import org.springframework.aop.framework.AopProxyUtils;
 import org.springframework.dao.DataAccessResourceFailureException;
 import org.springframework.jdbc.core.JdbcTemplate;
+import org.springframework.jdbc.datasource.DataSourceUtils;
 import org.springframework.jdbc.datasource.SingleConnectionDataSource;
 import org.springframework.jdbc.datasource.TransactionAwareDataSourceProxy;
 import org.springframework.transaction.PlatformTransactionManager;
@@ -47,6 +50,10 @@ public final class Database {
     private final DataSource home;
 
     private final Set<String> urlsOfHome = ConcurrentHashMap.newKeySet();
+
+    /** Each is checked once, because asking MariaDB's driver for the URL takes longer than a whole commit. */
+    private final Set<Connection> connectionsToHome =
+            Collections.synchronizedSet(Collections.newSetFromMap(new WeakHashMap<>()));
 
     /** The router's targets that are known to be no tenant's database. */
     private final Set<DataSource> homeAndReplicas = ConcurrentHashMap.newKeySet();
@@ -117,6 +124,19 @@ public final class Database {
      * URL, so the database is asked only about a new one: a tenant's, a second pool's, or that after a failover.
      */
     boolean isTransactionInOwnDatabase() {
+        Connection physical = requireNonNull(joined.execute((Connection connection) ->
+                DataSourceUtils.getTargetConnection(connection).unwrap(Connection.class)));
+        if (connectionsToHome.contains(physical)) {
+            return true;
+        }
+        if (!hasUrlOfOwnDatabase()) {
+            return false;
+        }
+        connectionsToHome.add(physical);
+        return true;
+    }
+
+    private boolean hasUrlOfOwnDatabase() {
         if (urlsOfHome.contains(currentUrl())) {
             return true;
         }
