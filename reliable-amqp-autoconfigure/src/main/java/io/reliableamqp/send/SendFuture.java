@@ -20,20 +20,9 @@ import org.jspecify.annotations.Nullable;
  */
 @SuppressWarnings("FunctionalInterfaceClash") // The overloads are the JDK's.
 final class SendFuture<T> extends CompletableFuture<T> {
-    private final SendFuture<?> send;
+
     private @Nullable List<SendFuture<?>> stages;
     private volatile boolean taken;
-
-    /** Completes the send with a failure that {@link HandlerSends} is holding back. */
-    private volatile @Nullable Runnable heldFailure;
-
-    SendFuture() {
-        this.send = this;
-    }
-
-    private SendFuture(SendFuture<?> send) {
-        this.send = send;
-    }
 
     boolean isTaken() {
         return taken || stages().stream().anyMatch(SendFuture::isTaken);
@@ -45,20 +34,8 @@ final class SendFuture<T> extends CompletableFuture<T> {
         return getNumberOfDependents() > derived.size() || derived.stream().anyMatch(SendFuture::isCombined);
     }
 
-    void holdFailure(Runnable release) {
-        heldFailure = release;
-    }
-
-    void take() {
+    private void take() {
         taken = true;
-        releaseFailure();
-    }
-
-    private void releaseFailure() {
-        Runnable release = send.heldFailure;
-        if (release != null) {
-            release.run();
-        }
     }
 
     private synchronized List<SendFuture<?>> stages() {
@@ -75,7 +52,7 @@ final class SendFuture<T> extends CompletableFuture<T> {
 
     @Override
     public <U> CompletableFuture<U> newIncompleteFuture() {
-        return passesFailureTo(new SendFuture<>(send));
+        return passesFailureTo(new SendFuture<>());
     }
 
     /** Whoever takes the composed stage takes the outcome of the send that the function begins too. */
@@ -89,12 +66,6 @@ final class SendFuture<T> extends CompletableFuture<T> {
             }
             return stage;
         }));
-    }
-
-    @Override
-    public boolean isDone() {
-        releaseFailure();
-        return super.isDone();
     }
 
     @Override

@@ -72,15 +72,14 @@ public final class SendPath {
     }
 
     private void complete(SendFuture<Void> sent, @Nullable Throwable failure, @Nullable HandlerSends handler) {
-        if (handler != null && failure != null) {
-            handler.failed(sent, failure, unobserved, callbacks);
-        } else if (handler != null) {
-            handler.succeeded(sent);
-        } else if (failure != null) {
+        if (failure != null && (handler == null || !handler.noteFailure(sent, failure))) {
             unobserved.watch(sent, failure);
-            sent.completeExceptionally(failure);
+        }
+        Runnable completion = failure == null ? () -> sent.complete(null) : () -> sent.completeExceptionally(failure);
+        if (handler != null) {
+            handler.complete(completion);
         } else {
-            sent.complete(null);
+            completion.run();
         }
     }
 

@@ -64,7 +64,7 @@ class HandlerSendsTest extends Fixture {
                 case "sent by a callback" -> stored().thenRun(this::lost);
                 case "allOf dropped" -> CompletableFuture.allOf(refusedAtOnce()).thenRun(() -> {});
                 case "another joined" -> {
-                    refusedAtOnce().thenRun(() -> {});
+                    CompletableFuture.allOf(refusedAtOnce()).thenRun(() -> {});
                     stored().join();
                 }
                 case "join" -> assertThatException().isThrownBy(lost()::join);
@@ -75,8 +75,7 @@ class HandlerSendsTest extends Fixture {
                 case "composed" -> stored().thenCompose(sent -> lost()).exceptionally(e -> null);
                 case "allOf joined" ->
                     assertThatException().isThrownBy(CompletableFuture.allOf(lost(), stored(), lost())::join);
-                case "allOf joined late" ->
-                    assertThatException().isThrownBy(CompletableFuture.allOf(refusedAtOnce())::join);
+
                 default -> throw new IllegalArgumentException(how);
             }
         }
@@ -125,6 +124,7 @@ class HandlerSendsTest extends Fixture {
                 "orTimeout",
                 "sent by a callback",
                 "allOf dropped",
+                "allOf joined",
                 "another joined"
             })
     void aFailedSendThatTheHandlerIgnoredFailsItsAttempt(String how) {
@@ -138,17 +138,7 @@ class HandlerSendsTest extends Fixture {
     }
 
     @ParameterizedTest
-    @ValueSource(
-            strings = {
-                "join",
-                "get",
-                "exceptionally",
-                "thenRun, handle",
-                "whenComplete",
-                "composed",
-                "allOf joined",
-                "allOf joined late"
-            })
+    @ValueSource(strings = {"join", "get", "exceptionally", "thenRun, handle", "whenComplete", "composed"})
     void aFailedSendWhoseOutcomeTheHandlerTookIsItsOwnAffair(String how) {
         wire.sendAll(P + ".plain", List.of(how));
 
