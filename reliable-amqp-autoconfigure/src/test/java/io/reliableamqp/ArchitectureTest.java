@@ -2,11 +2,24 @@ package io.reliableamqp;
 
 import static com.tngtech.archunit.lang.syntax.ArchRuleDefinition.classes;
 import static com.tngtech.archunit.lang.syntax.ArchRuleDefinition.noClasses;
+import static com.tngtech.archunit.library.dependencies.SlicesRuleDefinition.slices;
+import static org.assertj.core.api.Assertions.assertThat;
 
+import com.tngtech.archunit.core.domain.JavaClass;
 import com.tngtech.archunit.core.domain.JavaClasses;
 import com.tngtech.archunit.core.importer.ClassFileImporter;
 import com.tngtech.archunit.core.importer.ImportOption;
+import com.tngtech.archunit.library.dependencies.SliceAssignment;
+import com.tngtech.archunit.library.dependencies.SliceIdentifier;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
 import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.TreeMap;
+import java.util.TreeSet;
+import java.util.regex.Pattern;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 
@@ -21,6 +34,7 @@ class ArchitectureTest {
                     ".convert",
                     ".send",
                     ".deadletter",
+                    ".handler",
                     ".listen",
                     ".jdbc",
                     ".actuate",
@@ -44,6 +58,53 @@ class ArchitectureTest {
                     .resideInAPackage(PACKAGES.get(i))
                     .check(LIBRARY);
         }
+    }
+
+    @Test
+    void theListenerHasNoCircleOfClasses() {
+        slices().assignedFrom(new SliceAssignment() {
+                    @Override
+                    public SliceIdentifier getIdentifierOf(JavaClass type) {
+                        return type.getPackageName().endsWith(".listen")
+                                ? SliceIdentifier.of(type.getName().split("[$]", -1)[0])
+                                : SliceIdentifier.ignore();
+                    }
+
+                    @Override
+                    public String getDescription() {
+                        return "the top-level classes of listen";
+                    }
+                })
+                .should()
+                .beFreeOfCycles()
+                .check(LIBRARY);
+    }
+
+    @Test
+    void theListenerHasOneLockForItsStateAndOneForWriting() throws IOException {
+        Pattern lock = Pattern.compile("synchronized|new \\w*(Lock|Semaphore)\\(");
+        Map<String, Set<String>> locks = new TreeMap<>();
+        try (Stream<Path> sources = Files.list(Path.of("src/main/java/io/reliableamqp/listen"))) {
+            for (Path source : sources.toList()) {
+                lock.matcher(Files.readString(source))
+                        .results()
+                        .forEach(found -> locks.computeIfAbsent(
+                                        source.getFileName().toString(), name -> new TreeSet<>())
+                                .add(found.group()));
+            }
+        }
+        assertThat(locks).isEqualTo(Map.of("ListenerEvents.java", Set.of("synchronized", "new ReentrantLock(")));
+    }
+
+    @Test
+    void theListenerUsesNoReflection() {
+        noClasses()
+                .that()
+                .resideInAPackage("..listen")
+                .should()
+                .dependOnClassesThat()
+                .resideInAPackage("java.lang.reflect..")
+                .check(LIBRARY);
     }
 
     @Test

@@ -2,8 +2,8 @@ package io.reliableamqp.actuate;
 
 import io.reliableamqp.Outbox;
 import io.reliableamqp.broker.Queues;
+import io.reliableamqp.handler.ListenerSettings;
 import io.reliableamqp.listen.Listener;
-import io.reliableamqp.listen.ListenerSettings;
 import io.reliableamqp.publish.BrokerClient;
 import io.reliableamqp.support.Scheduler;
 import io.reliableamqp.support.Text;

@@ -3,6 +3,7 @@ package io.reliableamqp.actuate;
 import static java.util.Objects.requireNonNullElse;
 
 import io.reliableamqp.listen.Listener;
+import io.reliableamqp.listen.ListenerStatus;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
@@ -32,12 +33,16 @@ public final class ReliableAmqpHealth implements HealthIndicator {
             }
             broker.declarer().problems().forEach((what, why) -> undeclared.add(what.describe() + ": " + why));
         });
+        List<String> warnings = new ArrayList<>();
         Map<String, Object> listeners = new TreeMap<>();
         for (Listener listener : monitor.listeners()) {
-            Listener.Status status = listener.status();
-            if (status.state() == Listener.State.DOWN) {
+            ListenerStatus status = listener.status();
+            if (status.state() == ListenerStatus.State.DOWN) {
                 problems.add("Listener '" + listener.settings().id() + "': " + status.problem());
             }
+            listener.warnings()
+                    .forEach(warning ->
+                            warnings.add("Listener '" + listener.settings().id() + "': " + warning));
             List<Monitor.Stage> stages = Monitor.stages(listener);
             Object parked =
                     monitor.depth(listener, stages.get(stages.size() - 1)).latest();
@@ -47,6 +52,7 @@ public final class ReliableAmqpHealth implements HealthIndicator {
         }
         return (problems.isEmpty() ? Health.up() : Health.down())
                 .withDetail("problems", problems)
+                .withDetail("warnings", warnings)
                 .withDetail("listeners", listeners)
                 .withDetail("undeclared", undeclared)
                 .build();

@@ -6,6 +6,7 @@ import static java.util.Objects.requireNonNullElse;
 import io.reliableamqp.DeadLetter;
 import io.reliableamqp.Outbox;
 import io.reliableamqp.listen.Listener;
+import io.reliableamqp.listen.ListenerStatus;
 import io.reliableamqp.support.Text;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -59,7 +60,7 @@ record Views(Monitor monitor, EndpointProperties settings) {
     }
 
     private Json of(Listener listener) {
-        Listener.Status status = listener.status();
+        ListenerStatus status = listener.status();
         List<Json> stages = Monitor.stages(listener).stream()
                 .map(stage -> new Json()
                         .with("stage", stage.kind())
@@ -71,6 +72,7 @@ record Views(Monitor monitor, EndpointProperties settings) {
                 .with("id", listener.settings().id())
                 .with("state", status.state().name())
                 .with("problem", status.problem())
+                .with("warnings", listener.warnings())
                 .with("concurrency", listener.settings().concurrency())
                 .with("prefetch", status.prefetch())
                 .with("inFlight", status.held())

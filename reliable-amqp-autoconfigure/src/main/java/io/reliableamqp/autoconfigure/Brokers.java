@@ -33,13 +33,15 @@ public final class Brokers {
     private final ReliableAmqpProperties properties;
     private final ConfigurableListableBeanFactory beans;
     private final Map<ConnectionFactory, BrokerClient> brokers = new ConcurrentHashMap<>();
+    private final ListenerDiscovery discovery;
     private final FactoryTargets targets = new FactoryTargets();
     private volatile @Nullable Map<String, Declaration> delayedExchanges;
     private volatile boolean started;
     private volatile Consumer<Declaration> created = declaration -> {};
     private volatile BiConsumer<String, BrokerClient> brokerMeters = (name, broker) -> {};
 
-    Brokers(ReliableAmqpProperties properties, ConfigurableListableBeanFactory beans) {
+    Brokers(ReliableAmqpProperties properties, ConfigurableListableBeanFactory beans, ListenerDiscovery discovery) {
+        this.discovery = discovery;
         this.properties = properties;
         this.beans = beans;
     }
@@ -70,7 +72,7 @@ public final class Brokers {
 
     /** Spring's containers look their queues up as a key, so a moved listener would read another broker than before. */
     private void refuseRoutedListeners(RoutingConnectionFactory routing) {
-        for (ListenerDefinition listener : ListenerDefinition.findAll(beans, properties)) {
+        for (ListenerDefinition listener : discovery.all()) {
             String key = "[" + listener.settings().queues().work() + "]";
             if (routing instanceof AbstractRoutingConnectionFactory
                     && routing.equals(factory(listener.connectionFactory()))
@@ -131,7 +133,7 @@ public final class Brokers {
     }
 
     private List<Declaration> topologyOn(ConnectionFactory factory) {
-        List<ListenerDefinition> listeners = ListenerDefinition.findAll(beans, properties);
+        List<ListenerDefinition> listeners = discovery.all();
         Topology topology = new Topology(properties.topology(), beans, listeners);
         List<Declaration> all = new ArrayList<>(isDefaultOf("", factory) ? topology.configured() : List.of());
         listeners.stream()
@@ -154,7 +156,7 @@ public final class Brokers {
 
     private Map<String, Declaration> findDelayedExchanges() {
         OwnDeclarations own = new OwnDeclarations(beans);
-        List<ListenerDefinition> listeners = ListenerDefinition.findAll(beans, properties);
+        List<ListenerDefinition> listeners = discovery.all();
         Topology topology = new Topology(properties.topology(), beans, listeners);
         List<Declaration> all = new ArrayList<>(topology.configured());
         listeners.forEach(listener -> all.addAll(topology.of(listener)));

@@ -51,6 +51,10 @@ final class Hints implements RuntimeHintsRegistrar {
                 .registerType(AbstractAdaptableMessageListener.class, MemberCategory.ACCESS_DECLARED_FIELDS)
                 .registerType(MessagingMessageListenerAdapter.class, MemberCategory.ACCESS_DECLARED_FIELDS)
                 .registerType(ContainerCustomizer.class, MemberCategory.INVOKE_PUBLIC_METHODS)
+                .registerType(com.rabbitmq.client.ConnectionFactory.class, MemberCategory.ACCESS_DECLARED_FIELDS)
+                // Virtual threads are made by reflection.
+                .registerType(Thread.class, MemberCategory.INVOKE_PUBLIC_METHODS)
+                .registerType(TypeReference.of("java.lang.Thread$Builder"), MemberCategory.INVOKE_PUBLIC_METHODS)
                 .registerType(InvocableHandlerMethod.class, MemberCategory.ACCESS_DECLARED_FIELDS)
                 .registerType(
                         AbstractConnectionFactory.class,

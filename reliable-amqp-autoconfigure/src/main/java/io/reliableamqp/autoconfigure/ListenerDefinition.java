@@ -4,8 +4,8 @@ import static java.util.Objects.requireNonNullElse;
 
 import io.reliableamqp.ReliableListener;
 import io.reliableamqp.broker.Queues;
-import io.reliableamqp.listen.ListenerSettings;
-import io.reliableamqp.listen.RetryPolicy;
+import io.reliableamqp.handler.ListenerSettings;
+import io.reliableamqp.handler.RetryPolicy;
 import io.reliableamqp.support.SetupException;
 import java.time.Duration;
 import java.util.Arrays;

@@ -1,11 +1,11 @@
 package io.reliableamqp.autoconfigure;
 
 import io.reliableamqp.broker.Declaration;
+import io.reliableamqp.handler.ListenerSettings;
+import io.reliableamqp.handler.MessageHandler;
+import io.reliableamqp.handler.MethodHandler;
 import io.reliableamqp.listen.Listener;
-import io.reliableamqp.listen.ListenerMethod;
-import io.reliableamqp.listen.ListenerSettings;
-import io.reliableamqp.listen.Tools;
-import io.reliableamqp.support.Mocks;
+import io.reliableamqp.listen.ListenerContext;
 import io.reliableamqp.support.SetupException;
 import io.reliableamqp.support.Text;
 import io.reliableamqp.support.Wait;
@@ -22,12 +22,13 @@ import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 import org.springframework.amqp.rabbit.core.RabbitTemplate;
 import org.springframework.amqp.rabbit.listener.RabbitListenerEndpointRegistry;
+import org.springframework.beans.factory.DisposableBean;
 import org.springframework.beans.factory.SmartInitializingSingleton;
 import org.springframework.beans.factory.config.ConfigurableListableBeanFactory;
 import org.springframework.context.SmartLifecycle;
 
 /** The application's listeners: created once its beans exist, started last, and stopped first. */
-public final class Listeners implements SmartInitializingSingleton, SmartLifecycle {
+public final class Listeners implements SmartInitializingSingleton, SmartLifecycle, DisposableBean {
 
     static final String BEAN_NAME = "reliableAmqpListeners";
 
@@ -40,7 +41,7 @@ public final class Listeners implements SmartInitializingSingleton, SmartLifecyc
     private final ConfigurableListableBeanFactory beans;
     private final SharedResources resources;
     private final Brokers brokers;
-    private final RabbitBeanPostProcessor adapter;
+    private final RabbitBeanPostProcessor postProcessor;
     private final Map<String, Listener> byId = new ConcurrentSkipListMap<>();
     private final List<ListenerContainer> containers = new ArrayList<>();
     private final List<String> summary = new ArrayList<>();
@@ -50,12 +51,12 @@ public final class Listeners implements SmartInitializingSingleton, SmartLifecyc
             ReliableAmqpProperties properties,
             ConfigurableListableBeanFactory beans,
             SharedResources resources,
-            RabbitBeanPostProcessor adapter) {
+            RabbitBeanPostProcessor postProcessor) {
         this.properties = properties;
         this.beans = beans;
         this.resources = resources;
         this.brokers = resources.brokers();
-        this.adapter = adapter;
+        this.postProcessor = postProcessor;
     }
 
     public Collection<Listener> all() {
@@ -74,7 +75,7 @@ public final class Listeners implements SmartInitializingSingleton, SmartLifecyc
 
     @Override
     public void afterSingletonsInstantiated() {
-        List<ListenerDefinition> definitions = ListenerDefinition.findAll(beans, properties);
+        List<ListenerDefinition> definitions = resources.discovery().complete();
         NamesInSettings.check(
                 properties,
                 beans,
@@ -102,10 +103,11 @@ public final class Listeners implements SmartInitializingSingleton, SmartLifecyc
                     "Give one of them another id.");
         }
         Object bean = beans.getBean(definition.source().beanName());
-        Tools tools = resources.toolsFor(definition);
-        Listener listener = new Listener(
-                settings, new ListenerMethod(settings, bean, definition.source().method(), tools), topology, tools);
-        tools.broker().reconciler().want(topology);
+        ListenerContext context = resources.listenerContext(definition);
+        MessageHandler handler =
+                new MethodHandler(settings, bean, definition.source().method(), resources.handlerContext(definition));
+        Listener listener = new Listener(settings, handler, topology, context);
+        context.broker().reconciler().want(topology);
         if (settings.ordered()
                 && topology.get(0) instanceof Declaration.OfQueue queue
                 && !queue.hasSingleActiveConsumer()) {
@@ -114,7 +116,7 @@ public final class Listeners implements SmartInitializingSingleton, SmartLifecyc
                     settings.id());
         }
         byId.put(settings.id(), listener);
-        if (Mocks.isHollow(bean)) {
+        if (handler.isMock()) {
             summary.add("listener '" + settings.id() + "': never started (a mock)");
             return;
         }
@@ -134,8 +136,9 @@ public final class Listeners implements SmartInitializingSingleton, SmartLifecyc
         // Creates the lazy ones, so that they are named too.
         beans.getBeansOfType(RabbitTemplate.class, false, true)
                 .keySet()
-                .forEach(name -> adapter.templates().putIfAbsent(name, "left alone (a mock, or not made by Spring)"));
-        Stream<String> templates = adapter.templates().entrySet().stream()
+                .forEach(name ->
+                        postProcessor.templates().putIfAbsent(name, "left alone (a mock, or not made by Spring)"));
+        Stream<String> templates = postProcessor.templates().entrySet().stream()
                 .map(each -> "template '" + each.getKey() + "': " + each.getValue());
         log.info(Stream.concat(templates, summary.stream())
                 .map(Text::oneLine)
@@ -169,5 +172,10 @@ public final class Listeners implements SmartInitializingSingleton, SmartLifecyc
     @Override
     public boolean isRunning() {
         return running;
+    }
+
+    @Override
+    public void destroy() {
+        all().forEach(Listener::close);
     }
 }

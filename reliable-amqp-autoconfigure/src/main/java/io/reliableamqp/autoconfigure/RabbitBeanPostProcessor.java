@@ -1,5 +1,6 @@
 package io.reliableamqp.autoconfigure;
 
+import io.reliableamqp.broker.DeliveryThrottle;
 import io.reliableamqp.convert.JsonConverter;
 import io.reliableamqp.convert.JsonFallbackArguments;
 import io.reliableamqp.convert.JsonFallbackConverter;
@@ -77,6 +78,7 @@ final class RabbitBeanPostProcessor implements BeanPostProcessor {
             adaptContainers(factory);
         } else if (bean instanceof AbstractConnectionFactory factory && !Mocks.isMock(bean)) {
             acceptLargestBodies(factory);
+            DeliveryThrottle.install(factory.getRabbitConnectionFactory());
         }
         return bean;
     }

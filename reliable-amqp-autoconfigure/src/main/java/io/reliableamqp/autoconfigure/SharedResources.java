@@ -2,10 +2,12 @@ package io.reliableamqp.autoconfigure;
 
 import io.reliableamqp.convert.Conversion;
 import io.reliableamqp.convert.JsonConverter;
-import io.reliableamqp.listen.Inbox;
+import io.reliableamqp.handler.HandlerContext;
+import io.reliableamqp.handler.Inbox;
+import io.reliableamqp.listen.ListenerContext;
 import io.reliableamqp.listen.OutcomeObserver;
-import io.reliableamqp.listen.Tools;
 import io.reliableamqp.publish.BrokerClient;
+import io.reliableamqp.send.CallbackPool;
 import io.reliableamqp.send.DefaultReliablePublisher;
 import io.reliableamqp.send.HeldSends;
 import io.reliableamqp.send.SendPath;
@@ -43,9 +45,11 @@ public final class SharedResources implements SmartInitializingSingleton, SmartL
     private final Environment environment;
     private final HeldSends held;
     private final SendPath sendPath;
+    private final ListenerDiscovery discovery;
     private final Brokers brokers;
     private final JsonConverter json;
-    private final Threads threads;
+    private final ListenerThreads listenerThreads;
+    private final CallbackPool callbacks;
     private final Supplier<Tracing> tracing;
     private volatile boolean running;
 
@@ -62,14 +66,17 @@ public final class SharedResources implements SmartInitializingSingleton, SmartL
         this.json = json;
         this.tracing =
                 SingletonSupplier.of(() -> beans.getBeanProvider(Tracing.class).getIfUnique(() -> Tracing.OFF));
-        this.brokers = new Brokers(properties, beans);
+        this.discovery = new ListenerDiscovery(beans, properties);
+        this.brokers = new Brokers(properties, beans, discovery);
         SendRules rules = new SendRules(
                 properties.publisher().allowUnroutable(),
                 properties.publisher().mode() == ReliableAmqpProperties.Publishing.Mode.TRANSACTION,
                 sent -> tracing.get().send(sent),
                 brokers::isDelayedExchange);
-        this.threads = new Threads(Threading.VIRTUAL.isActive(environment), beans.getBeanClassLoader());
-        this.sendPath = new SendPath(rules, held, threads.callbacks(), brokers.unroutableQueue());
+        this.listenerThreads = new ListenerThreads(Threading.VIRTUAL.isActive(environment), beans.getBeanClassLoader());
+        this.callbacks = new CallbackPool(
+                ListenerThreads.named("callback", ListenerThreads.PLATFORM, beans.getBeanClassLoader()));
+        this.sendPath = new SendPath(rules, held, callbacks, brokers.unroutableQueue());
 
         for (String factory : beans.getBeanNamesForType(ConnectionFactory.class, false, false)) {
             beans.registerDependentBean(factory, BEAN_NAME);
@@ -85,6 +92,10 @@ public final class SharedResources implements SmartInitializingSingleton, SmartL
 
     public Brokers brokers() {
         return brokers;
+    }
+
+    ListenerDiscovery discovery() {
+        return discovery;
     }
 
     SendPath sendPath() {
@@ -111,16 +122,22 @@ public final class SharedResources implements SmartInitializingSingleton, SmartL
                 "Name one of " + Arrays.toString(beans.getBeanNamesForType(MessageConverter.class)) + " in converter.");
     }
 
-    Tools toolsFor(ListenerDefinition listener) {
-        return new Tools(
-                brokers.named(listener.connectionFactory()),
+    HandlerContext handlerContext(ListenerDefinition listener) {
+        return new HandlerContext(
                 conversion(listener.converter()),
                 sender(listener.connectionFactory(), listener.converter()),
                 held,
                 listener.settings().idempotent() ? beans.getBean(Inbox.class) : null,
-                () -> beans.getBeanProvider(Validator.class).getIfUnique(),
-                beans,
-                threads.handlers(),
+                () -> DefaultBeans.unique(beans, Validator.class),
+                beans);
+    }
+
+    ListenerContext listenerContext(ListenerDefinition listener) {
+        return new ListenerContext(
+                brokers.named(listener.connectionFactory()),
+                listenerThreads.timer(),
+                listenerThreads.handlers(),
+                Threading.VIRTUAL.isActive(environment),
                 stopTimeout(),
                 tracing.get(),
                 beans.getBeanProvider(OutcomeObserver.class).orderedStream().toList());
@@ -162,7 +179,8 @@ public final class SharedResources implements SmartInitializingSingleton, SmartL
         // Beans may have sent while they were destroyed.
         stop();
         brokers.all().forEach(BrokerClient::close);
-        threads.close();
+        callbacks.close();
+        listenerThreads.close();
         sendPath.close();
     }
 }

@@ -1,11 +1,11 @@
 package io.reliableamqp.autoconfigure;
 
+import io.reliableamqp.handler.Inbox;
 import io.reliableamqp.jdbc.Database;
 import io.reliableamqp.jdbc.JdbcInbox;
 import io.reliableamqp.jdbc.JdbcOutbox;
 import io.reliableamqp.jdbc.LeftoverRows;
 import io.reliableamqp.jdbc.Origin;
-import io.reliableamqp.listen.Inbox;
 import io.reliableamqp.send.FactoryTargets;
 import io.reliableamqp.support.SetupException;
 import java.time.Duration;
@@ -72,7 +72,8 @@ public final class StorageAutoConfiguration {
     @Nullable
     Inbox reliableAmqpInbox(ReliableAmqpProperties properties, ConfigurableListableBeanFactory beans) {
         Map<String, Origin> origins = new TreeMap<>();
-        for (ListenerDefinition listener : ListenerDefinition.findAll(beans, properties)) {
+        for (ListenerDefinition listener :
+                beans.getBean(SharedResources.class).discovery().all()) {
             if (listener.settings().idempotent()) {
                 String queue = listener.settings().queues().work();
                 origins.put(listener.settings().id(), origin(beans, listener.connectionFactory(), "/" + queue));

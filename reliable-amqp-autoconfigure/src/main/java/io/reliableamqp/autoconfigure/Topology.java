@@ -2,7 +2,7 @@ package io.reliableamqp.autoconfigure;
 
 import io.reliableamqp.broker.Declaration;
 import io.reliableamqp.broker.Queues;
-import io.reliableamqp.listen.ListenerSettings;
+import io.reliableamqp.handler.ListenerSettings;
 import io.reliableamqp.support.SetupException;
 import java.util.ArrayList;
 import java.util.HashMap;

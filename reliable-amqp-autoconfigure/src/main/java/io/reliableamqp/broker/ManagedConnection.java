@@ -12,6 +12,7 @@ import java.net.Socket;
 import java.time.Duration;
 import java.util.List;
 import java.util.Objects;
+import java.util.concurrent.Executor;
 import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
@@ -38,6 +39,7 @@ public final class ManagedConnection {
     private final ReentrantLock connecting = new ReentrantLock();
     private volatile @Nullable Outage outage;
     private volatile @Nullable Connection connection;
+    private volatile @Nullable Socket socketOfConnection;
     private org.springframework.amqp.rabbit.connection.@Nullable Connection borrowed;
     private long nextAttempt = System.nanoTime();
     private volatile long suspendedUntil = System.nanoTime();
@@ -176,6 +178,15 @@ public final class ManagedConnection {
         }
     }
 
+    /** An {@code OutOfMemoryError} can end the client's reader so that it closes its socket, but not its connection. */
+    public void discardIfSocketIsClosed(Executor threads) {
+        Connection current = connection;
+        Socket socket = socketOfConnection;
+        if (current != null && socket != null && socket.isClosed() && current.isOpen()) {
+            threads.execute(() -> discard(current, new IOException("its socket is closed")));
+        }
+    }
+
     /** Blocks until the broker has answered a request. Returns at once if there is no connection or no free channel. */
     public void ping() throws IOException {
         Connection current = connection;
@@ -218,6 +229,7 @@ public final class ManagedConnection {
     }
 
     private synchronized void adopt(Connection opened) {
+        socketOfConnection = sockets.of(opened);
         connection = opened;
         endOutage(opened);
     }

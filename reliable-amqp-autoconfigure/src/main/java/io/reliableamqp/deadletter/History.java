@@ -26,8 +26,13 @@ public record History(String queue, int attempts, String exchange, String routin
     static final String ERROR = "reliable-error";
     static final String STACK = "reliable-stack";
     static final String FAILED_AT = "reliable-failed-at";
-    static final Set<String> HEADERS =
-            Set.of(ATTEMPTS, EXCHANGE, ROUTING_KEY, QUEUE, REASON, EXCEPTION, ERROR, STACK, FAILED_AT);
+    /** Only in the suspect queue. */
+    public static final String TRIALS = "reliable-trials";
+
+    public static final String POSITION = "reliable-position";
+
+    static final Set<String> HEADERS = Set.of(
+            ATTEMPTS, EXCHANGE, ROUTING_KEY, QUEUE, REASON, EXCEPTION, ERROR, STACK, FAILED_AT, TRIALS, POSITION);
 
     /** Anyone can write these headers: those of another queue, and values that make no sense, are ignored. */
     public static History of(String queue, Envelope envelope, BasicProperties properties) {

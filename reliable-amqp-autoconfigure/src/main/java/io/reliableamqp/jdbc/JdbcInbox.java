@@ -1,6 +1,6 @@
 package io.reliableamqp.jdbc;
 
-import io.reliableamqp.listen.Inbox;
+import io.reliableamqp.handler.Inbox;
 import io.reliableamqp.support.Scheduler;
 import io.reliableamqp.support.SetupException;
 import io.reliableamqp.support.Text;

@@ -10,22 +10,23 @@ import java.util.TreeSet;
  * up to its tag, so it stops short of the first tag that is unfinished, or has not even been seen.
  */
 final class AckLedger {
-
     record Ack(long tag, boolean multiple) {}
 
     private final NavigableSet<Long> unfinished = new TreeSet<>();
-    private List<Long> finished = new ArrayList<>();
+    private final List<Long> finished = new ArrayList<>();
     private long highest;
 
-    /** Returns how many acks are now owed. */
-    synchronized int finish(long tag) {
+    void finish(long tag) {
         settled(tag);
         finished.add(tag);
+    }
+
+    int owed() {
         return finished.size();
     }
 
     /** The broker has been told about this one in another way. */
-    synchronized void settled(long tag) {
+    void settled(long tag) {
         if (tag <= highest) {
             unfinished.remove(tag);
             return;
@@ -37,14 +38,14 @@ final class AckLedger {
     }
 
     /** How many of these deliveries the broker has not been told about. */
-    synchronized long untold(long first, long last) {
+    long untold(long first, long last) {
         return Math.max(0, last - Math.max(highest, first - 1))
                 + unfinished.tailSet(first).size()
                 + finished.stream().filter(tag -> tag >= first).count();
     }
 
     /** The acks owed. They must be sent in order, and before those of the next call. */
-    synchronized List<Ack> drain() {
+    List<Ack> drain() {
         long firstUnfinished = unfinished.isEmpty() ? Long.MAX_VALUE : unfinished.first();
         List<Ack> acks = new ArrayList<>();
         long prefix = 0;
@@ -59,7 +60,7 @@ final class AckLedger {
         if (prefix > 0) {
             acks.add(new Ack(prefix, true));
         }
-        finished = new ArrayList<>();
+        finished.clear();
         return acks;
     }
 }

@@ -1,157 +1,84 @@
 package io.reliableamqp.listen;
 
-import io.reliableamqp.Acknowledgment;
+import static java.util.Objects.requireNonNull;
+
 import io.reliableamqp.deadletter.Failure;
-import io.reliableamqp.deadletter.Reason;
-import java.util.concurrent.CompletableFuture;
-import java.util.function.BiConsumer;
-import java.util.function.Function;
+import io.reliableamqp.support.Tracing;
+import java.util.List;
+import java.util.concurrent.atomic.AtomicReference;
+import java.util.concurrent.locks.LockSupport;
+import java.util.function.UnaryOperator;
 import org.jspecify.annotations.Nullable;
 
-/** One run of the method. The first verdict on it counts, whoever gives it: the method, its caller, or the timeout. */
-final class Attempt implements Acknowledgment {
+/** One run of the handler, on one delivery or a batch. */
+final class Attempt {
+    private static final Object INTERRUPTING = new Object();
 
-    /** @param failure null if it ends as it says */
-    record Verdict(Delivery.End end, @Nullable Failure failure) {
+    final long began;
 
-        static final Verdict HANDLED = new Verdict(Delivery.End.ACK, null);
-        static final Verdict REQUEUED = new Verdict(Delivery.End.REQUEUE, null);
+    // The state machine's lock guards these.
+    int unsettled;
+    boolean holdsSlot = true;
+    long slotFreedAt;
+    boolean holdsWorker = true;
+    boolean exclusive;
+    boolean overdue;
+    boolean abandoned;
 
-        static Verdict failed(Failure failure) {
-            return new Verdict(Delivery.End.ACK, failure);
+    volatile Tracing.Trace trace = Tracing.Trace.NONE;
+    /** Not null once {@code ack-timeout} has passed. */
+    volatile @Nullable Failure timeout;
+
+    private final AtomicReference<List<Delivery>> withoutVerdict;
+    private final AtomicReference<@Nullable Object> thread = new AtomicReference<>(Thread.currentThread());
+
+    /** Create it on the thread that will run the handler. */
+    Attempt(List<Delivery> deliveries, long began) {
+        this.withoutVerdict = new AtomicReference<>(deliveries);
+        this.unsettled = deliveries.size();
+        this.began = began;
+    }
+
+    List<Delivery> withoutVerdict() {
+        return requireNonNull(withoutVerdict.get());
+    }
+
+    /** The first verdict counts: only the caller that gets a delivery from here may settle it. */
+    List<Delivery> claimAll() {
+        return requireNonNull(withoutVerdict.getAndSet(List.of()));
+    }
+
+    boolean claim(Delivery delivery) {
+        UnaryOperator<List<Delivery>> without =
+                all -> all.stream().filter(each -> !each.equals(delivery)).toList();
+        return withoutVerdict.getAndUpdate(without).contains(delivery);
+    }
+
+    /** Empty once the method has returned. */
+    StackTraceElement[] stackTrace() {
+        return thread.get() instanceof Thread running ? running.getStackTrace() : new StackTraceElement[0];
+    }
+
+    /** Returns false if the method has returned, and its thread has gone on to other work. */
+    boolean interrupt() {
+        if (thread.get() instanceof Thread running && thread.compareAndSet(running, INTERRUPTING)) {
+            try {
+                running.interrupt();
+            } finally {
+                thread.set(null);
+            }
+            return true;
         }
+        return false;
     }
 
-    final long began = System.nanoTime();
-
-    /** Completes when another attempt may take its place. */
-    final CompletableFuture<Void> turn = new CompletableFuture<>();
-
-    private final BiConsumer<Attempt, Verdict> settle;
-    private @Nullable Thread thread = Thread.currentThread();
-    private @Nullable Verdict verdict;
-    private boolean provisional;
-    private boolean settled;
-    private boolean finished;
-    private boolean timedOut;
-
-    /** @param provisional whether a verdict waits for {@link #finish}, where a failure overrules it */
-    Attempt(boolean provisional, BiConsumer<Attempt, Verdict> settle) {
-        this.provisional = provisional;
-        this.settle = settle;
-    }
-
-    @Override
-    public void ack() {
-        give(Verdict.HANDLED);
-    }
-
-    @Override
-    public void requeue() {
-        give(Verdict.REQUEUED);
-    }
-
-    @Override
-    public void reject(String reason) {
-        give(Verdict.failed(new Failure(Reason.REJECTED, String.valueOf(reason), null)));
-    }
-
-    synchronized boolean hasVerdict() {
-        return verdict != null;
-    }
-
-    synchronized boolean isAcknowledged() {
-        return Verdict.HANDLED.equals(verdict);
-    }
-
-    private void give(Verdict given) {
-        Verdict due;
-        synchronized (this) {
-            verdict = verdict != null ? verdict : given;
-            due = claim();
-        }
-        carryOut(due);
-    }
-
-    /** The method has returned or thrown, so its thread must not be interrupted any more. */
+    /** The method has returned or thrown. No interrupt for this attempt reaches the thread afterwards. */
     void leaveThread() {
-        synchronized (this) {
-            thread = null;
-            Thread.interrupted();
-        }
-        if (hasTimedOut()) {
-            // Its stage, if it has one, may never complete.
-            finish(null);
-        }
-    }
-
-    /**
-     * The method, its stage and its reply are done.
-     *
-     * @param outcome null if the verdict is left to the {@link Acknowledgment}
-     * @return false if it came too late to count
-     */
-    boolean finish(@Nullable Verdict outcome) {
-        Verdict due;
-        boolean counts;
-        synchronized (this) {
-            counts = !settled && !timedOut;
-            if (counts && outcome != null) {
-                verdict = outcome;
+        if (!thread.compareAndSet(Thread.currentThread(), null)) {
+            while (thread.get() != null) {
+                LockSupport.parkNanos(1000);
             }
-            provisional = false;
-            finished = true;
-            due = claim();
         }
-        carryOut(due);
-        turn.complete(null);
-        return counts;
-    }
-
-    /** @param waitForMethod whether the verdict must wait while the method still runs, as it must to keep order */
-    void timeOut(Function<StackTraceElement[], Failure> failure, boolean waitForMethod) {
-        Verdict due;
-        boolean running;
-        synchronized (this) {
-            if (isOver() || timedOut) {
-                return;
-            }
-            timedOut = true;
-            running = thread != null;
-            finished |= !running;
-            verdict = Verdict.failed(failure.apply(thread != null ? thread.getStackTrace() : new StackTraceElement[0]));
-            provisional = waitForMethod && running;
-            if (thread != null) {
-                thread.interrupt();
-            }
-            due = claim();
-        }
-        carryOut(due);
-        if (!running) {
-            turn.complete(null);
-        }
-    }
-
-    /** Whether it is settled and has given up its turn. */
-    synchronized boolean isOver() {
-        return settled && finished;
-    }
-
-    synchronized boolean hasTimedOut() {
-        return timedOut;
-    }
-
-    private @Nullable Verdict claim() {
-        if (settled || provisional || verdict == null) {
-            return null;
-        }
-        settled = true;
-        return verdict;
-    }
-
-    private void carryOut(@Nullable Verdict due) {
-        if (due != null) {
-            settle.accept(this, due);
-        }
+        Thread.interrupted();
     }
 }

@@ -2,6 +2,7 @@ package io.reliableamqp.listen;
 
 import com.rabbitmq.client.Channel;
 import io.reliableamqp.broker.Refusal;
+import io.reliableamqp.handler.ListenerSettings;
 import java.io.IOException;
 import java.util.Map;
 
@@ -23,8 +24,12 @@ enum CancelNotice {
     private static final String ARGUMENT = "x-cancel-on-ha-failover";
 
     static CancelNotice of(Channel channel, boolean knownToBeQuorum) {
-        Object version = channel.getConnection().getServerProperties().get("version");
-        return knownToBeQuorum && String.valueOf(version).startsWith("3.") ? BY_GLOBAL_PREFETCH : BY_ARGUMENT;
+        return knownToBeQuorum && isRabbitMq3(channel) ? BY_GLOBAL_PREFETCH : BY_ARGUMENT;
+    }
+
+    static boolean isRabbitMq3(Channel channel) {
+        return String.valueOf(channel.getConnection().getServerProperties().get("version"))
+                .startsWith("3.");
     }
 
     /** AMQP cannot ask for a queue's type, so this may be the first sign of it. */

@@ -1,77 +1,127 @@
 package io.reliableamqp.listen;
 
-import static java.util.Objects.requireNonNullElse;
+import static java.nio.charset.StandardCharsets.UTF_8;
 
 import com.rabbitmq.client.AMQP.BasicProperties;
-import com.rabbitmq.client.Envelope;
+import io.reliableamqp.deadletter.Failure;
 import io.reliableamqp.deadletter.History;
-import io.reliableamqp.deadletter.MessageCopy;
-import io.reliableamqp.support.Text;
-import java.util.concurrent.CompletableFuture;
+import io.reliableamqp.handler.ReceivedMessage;
+import io.reliableamqp.publish.OutboundMessage;
+import io.reliableamqp.support.Headers;
+import io.reliableamqp.support.Sha256;
+import io.reliableamqp.support.StoredBody;
+import java.util.Arrays;
+import java.util.HexFormat;
+import java.util.Map;
+import java.util.regex.Pattern;
 import org.jspecify.annotations.Nullable;
+import org.springframework.util.StringUtils;
 
-/** One message as one channel delivered it. It ends exactly once: acknowledged, requeued or dropped. */
+/**
+ * A received message and what the listener has done about it so far. It can outlive its channel: the next delivery of
+ * the same message then continues it, with a new {@link Receipt}.
+ */
 final class Delivery {
-
-    enum End {
-        ACK,
-        REQUEUE,
-        /** Left unhandled, for the broker to deliver again. */
-        DROP
+    enum State {
+        /** Waits for its key and for a free slot. */
+        QUEUED,
+        /** Has a slot, and waits until its trial is recorded in the suspect queue. */
+        RECORDING_TRIAL,
+        RUNNING,
+        /** Keeps its key until {@link #notBefore}. */
+        DELAYED,
+        /** Waits for the confirm of its copy in a retry queue or the dead-letter queue. */
+        COPYING,
+        SETTLED
     }
 
-    final Subscription source;
-    final Envelope envelope;
+    /** Counts and histories that the broker or we write, which differ between two deliveries of one message. */
+    private static final Pattern CHANGING_HEADERS =
+            Pattern.compile("B?CC|x-death|x-(first|last)-death-.*|x-(delivery|acquired)-count|reliable-(?!key$).*");
+
     final BasicProperties properties;
-    final byte[] body;
+    final StoredBody body;
+    private final History received;
 
-    /** Whether it came from the queue of suspects. */
-    final boolean suspect;
-
-    /** Completes when it has ended. */
-    final CompletableFuture<Void> ended = new CompletableFuture<>();
-
-    // One thread has it at a time, and it is handed over through locks.
-    History history;
-
+    // Set before the state machine sees the delivery.
     @Nullable
     String key;
 
-    boolean alone;
-    long readySince;
+    /** Why it has no key, if it should have one. */
+    @Nullable
+    Failure unreadable;
 
-    Delivery(
-            Subscription source,
-            String queue,
-            Envelope envelope,
-            BasicProperties properties,
-            byte[] body,
-            boolean suspect) {
-        this.source = source;
-        this.envelope = envelope;
+    /** Failed attempts. Whoever claims an attempt's verdict writes it. */
+    int attempts;
+
+    // The state machine's lock guards the rest.
+    volatile Receipt receipt;
+    State state = State.QUEUED;
+    /** Lower ranks start first. */
+    long rank;
+
+    long receivedAt;
+    long notBefore;
+    int requeues;
+    /** Whether it must not share a batch. */
+    boolean alone;
+    /** Whether this process has run it, and so has outlived it or is about to find out. */
+    boolean hasRun;
+    /** Whether its copy is on the way to the suspect queue. */
+    boolean moving;
+
+    @Nullable
+    Attempt attempt;
+
+    @Nullable
+    OutboundMessage copy;
+
+    private @Nullable String fingerprint;
+
+    Delivery(Receipt receipt, BasicProperties properties, StoredBody body, History history) {
+        this.receipt = receipt;
         this.properties = properties;
         this.body = body;
-        this.suspect = suspect;
-        this.alone = suspect;
-        this.history = History.of(queue, envelope, properties);
+        this.received = history;
+        this.attempts = history.attempts();
     }
 
-    /** A suspect that has come back starts even during a clean stop, which would count against it like a crash. */
-    boolean mayStart() {
-        return source.isOpen() && (!source.isRetiring() || (suspect && envelope.isRedeliver()));
+    /** Reads the body, which may be in a file. */
+    ReceivedMessage message() {
+        Receipt last = receipt;
+        return new ReceivedMessage(
+                last.tag(), last.redelivered() || last.isSuspect(), properties, body.bytes(), history());
     }
 
-    void end(End end) {
-        source.end(this, end);
-        ended.complete(null);
+    History history() {
+        return attempts == received.attempts() ? received : received.withAttempts(attempts);
     }
 
-    MessageCopy copy() {
-        return new MessageCopy(
-                properties, body, history, source.listener.broker().maxPropertiesBytes());
+    /** Without the attempts that were made in place, so that a moved copy keeps the fingerprint. */
+    History historyAsReceived() {
+        return received;
     }
 
-    String id() {
-        return Text.oneLine(requireNonNullElse(properties.getMessageId(), "(no id)"));
+    boolean hasId() {
+        return StringUtils.hasLength(properties.getMessageId());
+    }
+
+    /** Equal for two deliveries of one message, also after a move to the suspect queue. */
+    String fingerprint() {
+        if (fingerprint == null) {
+            Map<String, String> headers = Headers.asText(Headers.of(properties));
+            headers.keySet().removeIf(name -> CHANGING_HEADERS.matcher(name).matches());
+            String sent = Arrays.asList(
+                            properties.getMessageId(),
+                            properties.getCorrelationId(),
+                            properties.getReplyTo(),
+                            properties.getType(),
+                            properties.getTimestamp(),
+                            received,
+                            headers)
+                    .toString();
+            fingerprint = HexFormat.of().formatHex(Sha256.of(sent.getBytes(UTF_8), body.digest()));
+        }
+        return fingerprint;
     }
 }

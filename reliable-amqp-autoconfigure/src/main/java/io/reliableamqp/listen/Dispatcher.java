@@ -1,13 +1,16 @@
 package io.reliableamqp.listen;
 
-import io.reliableamqp.support.Scheduler;
-import java.time.Duration;
-import java.util.HashSet;
+import static java.util.concurrent.TimeUnit.MILLISECONDS;
+import static java.util.concurrent.TimeUnit.SECONDS;
+
+import io.reliableamqp.handler.ListenerSettings;
+import io.reliableamqp.listen.Delivery.State;
+import java.util.ArrayList;
+import java.util.Comparator;
+import java.util.LinkedHashSet;
 import java.util.List;
+import java.util.PriorityQueue;
 import java.util.Set;
-import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.Executor;
-import java.util.function.Function;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -15,192 +18,272 @@ import org.jspecify.annotations.Nullable;
  * due. It outlives channels, so a key stays taken while a handler from before a reconnect still runs.
  */
 final class Dispatcher {
-
     /** Just under the promised 100 ms. */
-    private static final Duration BATCH_WAIT = Duration.ofMillis(90);
+    private static final long BATCH_WAIT = MILLISECONDS.toNanos(90);
+    /** How long an interrupted handler has to return before another thread takes its slot. */
+    private static final long INTERRUPT_GRACE = SECONDS.toNanos(1);
 
-    /**
-     * @param handled the messages of all finished turns, which took {@code finishedNanos} in all
-     * @param running the unfinished turns, which have taken {@code runningNanos} so far
-     */
-    record Load(long handled, long finishedNanos, int running, long runningNanos) {}
+    private static final int MIN_ABANDONED_LIMIT = 16;
 
     private final int concurrency;
     private final int batchSize;
     private final int maxWorkers;
-    private final Executor threads;
-    private final Scheduler timer;
-    private final Function<List<Delivery>, CompletableFuture<?>> handler;
-    private final Lanes lanes = new Lanes();
-    private final Set<Delivery> resting = new HashSet<>();
-    private int turns;
+    private final long ackTimeout;
+    private final PrefetchRule prefetchRule;
+    private final Effects effects;
+
+    private final KeyedQueue queue = new KeyedQueue();
+    private final PriorityQueue<Delivery> delayed =
+            new PriorityQueue<>(Comparator.comparingLong(delivery -> delivery.notBefore));
+    /** Those that have a slot or an unsettled delivery, oldest first. */
+    private final Set<Attempt> attempts = new LinkedHashSet<>();
+
+    private int usedSlots;
+    /** Whether nothing else may start, until a trial is recorded or the attempt that it led to is over. */
+    private boolean exclusive;
+
     private int workers;
     private boolean workerStarting;
-    private boolean batchTimerSet;
-    private long finishedNanos;
-    private long handled;
-    private long sumOfStarts;
+    /** Threads that ignored their interrupt, and no longer count as workers. */
+    private int abandoned;
 
-    /** @param handler never throws; the turn lasts until its future completes */
-    Dispatcher(
-            int concurrency,
-            int batchSize,
-            int maxWorkers,
-            Executor threads,
-            Scheduler timer,
-            Function<List<Delivery>, CompletableFuture<?>> handler) {
-        this.concurrency = concurrency;
-        this.batchSize = Math.max(1, batchSize);
+    Dispatcher(ListenerSettings settings, int maxWorkers, PrefetchRule prefetchRule, Effects effects) {
+        this.concurrency = settings.concurrency();
+        this.batchSize = Math.max(1, settings.batchSize());
+        this.ackTimeout = settings.ackTimeout().toNanos();
         this.maxWorkers = maxWorkers;
-        this.threads = threads;
-        this.timer = timer;
-        this.handler = handler;
+        this.prefetchRule = prefetchRule;
+        this.effects = effects;
     }
 
     void add(Delivery delivery) {
-        synchronized (this) {
-            if (delivery.mayStart()) {
-                delivery.readySince = System.nanoTime();
-                lanes.add(delivery);
-                if (delivery.key != null) {
-                    releaseKeyAtEnd(delivery);
-                }
-                wake();
-                return;
+        delivery.state = State.QUEUED;
+        queue.add(delivery);
+    }
+
+    /** Gives another turn to one that has its key, not before its {@link Delivery#notBefore}. */
+    void again(Delivery delivery) {
+        add(delivery);
+        queue.releaseKeyOf(delivery);
+    }
+
+    void releaseKeyOf(Delivery delivery) {
+        queue.releaseKeyOf(delivery);
+    }
+
+    /** Takes it out, unless a handler or a copy is at work on it. */
+    void withdraw(Delivery delivery) {
+        switch (delivery.state) {
+            case QUEUED -> queue.remove(delivery);
+            case DELAYED -> {
+                delayed.remove(delivery);
+                queue.releaseKeyOf(delivery);
+                delivery.state = State.QUEUED;
             }
-        }
-        delivery.end(Delivery.End.DROP);
-    }
-
-    @SuppressWarnings("FutureReturnValueIgnored")
-    private void releaseKeyAtEnd(Delivery delivery) {
-        delivery.ended.thenRun(() -> {
-            synchronized (this) {
-                if (delivery.key != null) {
-                    lanes.release(delivery.key);
-                    wake();
-                }
+            case RECORDING_TRIAL -> {
+                freeSlot();
+                queue.releaseKeyOf(delivery);
+                delivery.state = State.QUEUED;
             }
-        });
-    }
-
-    /** Gives each a turn of its own, ahead of the others. */
-    synchronized void againAlone(List<Delivery> deliveries) {
-        for (int i = deliveries.size() - 1; i >= 0; i--) {
-            deliveries.get(i).alone = true;
-            lanes.again(deliveries.get(i));
-        }
-        wake();
-    }
-
-    /** Gives it another turn after the delay. Its key waits; no thread does. */
-    void againAfter(Duration delay, Delivery delivery) {
-        synchronized (this) {
-            if (!delivery.source.isRetiring()) {
-                resting.add(delivery);
-                timer.after(delay, () -> rested(delivery));
-                return;
-            }
-        }
-        delivery.end(Delivery.End.DROP);
-    }
-
-    private synchronized void rested(Delivery delivery) {
-        if (resting.remove(delivery)) {
-            lanes.again(delivery);
-            wake();
+            case RUNNING, COPYING, SETTLED -> {}
         }
     }
 
-    /** Drops what came from this retiring source and is not running. */
-    void withdraw(Subscription source) {
-        List<Delivery> withdrawn;
-        synchronized (this) {
-            withdrawn = lanes.withdraw(each -> each.source.equals(source) && !each.mayStart());
-            resting.removeIf(each -> each.source.equals(source) && withdrawn.add(each));
+    void endDelays(long now) {
+        while (!delayed.isEmpty() && delayed.element().notBefore <= now) {
+            again(delayed.remove());
         }
-        withdrawn.forEach(each -> each.end(Delivery.End.DROP));
     }
 
-    synchronized Load load() {
-        return new Load(handled, finishedNanos, turns, turns * System.nanoTime() - sumOfStarts);
+    /** The delivery whose turn it is, if a slot is free and its batch need not wait. */
+    @Nullable
+    Delivery peek(long now) {
+        Delivery first = queue.peek();
+        for (; first != null && first.notBefore > now; first = queue.peek()) {
+            first.state = State.DELAYED;
+            delayed.add(queue.take());
+        }
+        if (first == null || usedSlots >= concurrency || exclusive) {
+            return null;
+        }
+        return first.alone || queue.ready() >= batchSize || now >= first.receivedAt + BATCH_WAIT ? first : null;
+    }
+
+    /** Gives the key and a slot to the delivery that {@link #peek} gave, without running it. */
+    Delivery reserve(boolean onlySlot) {
+        usedSlots++;
+        exclusive = onlySlot;
+        return queue.take();
+    }
+
+    /** Starts the delivery that {@link #peek} gave, and as many more as may share its batch. */
+    Attempt start(boolean onlySlot, long now) {
+        Delivery first = reserve(onlySlot);
+        List<Delivery> batch = first.alone || batchSize == 1 ? List.of(first) : fill(first, now);
+        Attempt attempt = new Attempt(batch, now);
+        attempt.exclusive = onlySlot;
+        for (Delivery delivery : batch) {
+            delivery.state = State.RUNNING;
+            delivery.attempt = attempt;
+            delivery.hasRun = true;
+        }
+        if (attempts.isEmpty()) {
+            prefetchRule.becameBusy(now);
+        }
+        attempts.add(attempt);
+        return attempt;
+    }
+
+    private List<Delivery> fill(Delivery first, long now) {
+        List<Delivery> batch = new ArrayList<>(List.of(first));
+        for (Delivery next = queue.peek();
+                batch.size() < batchSize && next != null && !next.alone && next.notBefore <= now;
+                next = queue.peek()) {
+            batch.add(queue.take());
+        }
+        return batch;
+    }
+
+    /** Undoes {@link #reserve}, but for the key. */
+    void freeSlot() {
+        usedSlots--;
+        exclusive = false;
+    }
+
+    /** The method has returned, and its stage, if it has one, has completed or timed out. */
+    void freeSlotOf(Attempt attempt, long now) {
+        if (attempt.holdsSlot) {
+            attempt.holdsSlot = false;
+            attempt.slotFreedAt = now;
+            usedSlots--;
+            forgetIfOver(attempt, now);
+        }
+    }
+
+    void gotVerdict(Delivery delivery, long now) {
+        Attempt attempt = delivery.attempt;
+        if (attempt != null) {
+            delivery.attempt = null;
+            attempt.unsettled--;
+            prefetchRule.finished(attempt.holdsSlot ? 0 : now - attempt.slotFreedAt);
+            forgetIfOver(attempt, now);
+        }
+    }
+
+    private void forgetIfOver(Attempt attempt, long now) {
+        if (attempt.exclusive && !attempt.holdsSlot && (attempt.unsettled == 0 || attempt.abandoned)) {
+            attempt.exclusive = false;
+            exclusive = false;
+        }
+        if (!attempt.holdsSlot && attempt.unsettled == 0 && attempts.remove(attempt) && attempts.isEmpty()) {
+            prefetchRule.becameIdle(now);
+        }
     }
 
     /** Workers start one another, so a fast handler is served by few threads. */
-    private void wake() {
-        if (!workerStarting && workers < maxWorkers && turnIsDue()) {
-            workerStarting = true;
-            workers++;
-            threads.execute(this::work);
-        }
+    boolean mayStartWorker() {
+        return !workerStarting && workers < maxWorkers;
     }
 
-    private boolean turnIsDue() {
-        Delivery first = lanes.peek();
-        if (first == null || turns >= concurrency) {
-            return false;
-        }
-        if (first.alone || lanes.ready() >= batchSize) {
-            return true;
-        }
-        Duration left = BATCH_WAIT.minusNanos(System.nanoTime() - first.readySince);
-        if (!left.isNegative() && !batchTimerSet) {
-            batchTimerSet = true;
-            timer.after(left, this::batchIsDue);
-        }
-        return left.isNegative();
+    void startWorker() {
+        workerStarting = true;
+        workers++;
+        effects.startWorker();
     }
 
-    private synchronized void batchIsDue() {
-        batchTimerSet = false;
-        wake();
-    }
-
-    @SuppressWarnings("FutureReturnValueIgnored")
-    private void work() {
-        Turn turn;
-        synchronized (this) {
+    /** @param previous null for a worker that has just started */
+    void workerIsFree(@Nullable Attempt previous) {
+        if (previous == null) {
             workerStarting = false;
-            turn = next(null);
-        }
-        while (turn != null) {
-            Turn current = turn;
-            CompletableFuture<?> end = handler.apply(current.batch());
-            boolean over = end.isDone();
-            if (!over) {
-                end.whenComplete((result, failure) -> endLater(current));
-            }
-            turn = next(over ? current : null);
+        } else if (previous.holdsWorker) {
+            previous.holdsWorker = false;
+        } else {
+            abandoned--;
+            workers++;
         }
     }
 
-    private synchronized @Nullable Turn next(@Nullable Turn ended) {
-        long now = System.nanoTime();
-        if (ended != null) {
-            end(ended, now);
+    void workerLeaves() {
+        workers--;
+    }
+
+    void enforceAckTimeout(long now) {
+        List<Attempt> late = attempts.stream()
+                .takeWhile(attempt -> now - attempt.began >= ackTimeout)
+                .toList();
+        for (Attempt attempt : late) {
+            if (!attempt.overdue) {
+                attempt.overdue = true;
+                effects.timeOut(attempt);
+            } else if (attempt.holdsWorker && isPastGrace(attempt, now) && abandoned < abandonedLimit()) {
+                attempt.holdsWorker = false;
+                attempt.abandoned = true;
+                abandoned++;
+                workers--;
+                freeSlotOf(attempt, now);
+            }
         }
-        if (!turnIsDue()) {
-            workers--;
+    }
+
+    private boolean isPastGrace(Attempt attempt, long now) {
+        return now - attempt.began >= ackTimeout + INTERRUPT_GRACE;
+    }
+
+    private int abandonedLimit() {
+        return Math.max(MIN_ABANDONED_LIMIT, concurrency);
+    }
+
+    /** Why a handler that ignores its interrupt holds up other messages, or null. */
+    @Nullable
+    String problem(long now) {
+        Attempt oldest = attempts.isEmpty() ? null : attempts.iterator().next();
+        if (oldest == null || !isPastGrace(oldest, now - INTERRUPT_GRACE)) {
             return null;
         }
-        turns++;
-        sumOfStarts += now;
-        Turn turn = new Turn(lanes.take(batchSize), now);
-        wake();
-        return turn;
+        return (oldest.holdsWorker
+                        ? "more than " + abandoned
+                                + " handlers ignore the interrupt at ack-timeout, so no thread replaces them"
+                        : "a handler ignores the interrupt at ack-timeout, and its key must wait for it")
+                + ". Give the calls that it makes a timeout.";
     }
 
-    private synchronized void endLater(Turn turn) {
-        end(turn, System.nanoTime());
-        wake();
+    /** When {@link #peek} may give more without any event, or {@link Long#MAX_VALUE}. */
+    long nextDeadline(long now) {
+        long deadline = delayed.isEmpty() ? Long.MAX_VALUE : delayed.element().notBefore;
+        Delivery first = batchSize > 1 ? queue.peek() : null;
+        return first != null && first.receivedAt + BATCH_WAIT > now
+                ? Math.min(deadline, first.receivedAt + BATCH_WAIT)
+                : deadline;
     }
 
-    private void end(Turn turn, long now) {
-        turns--;
-        sumOfStarts -= turn.start();
-        finishedNanos += now - turn.start();
-        handled += turn.batch().size();
+    /** Work that a method has handed on counts too, since it may end the process as well. */
+    boolean isBusy() {
+        return usedSlots > 0 || hasLiveAttempts();
     }
 
-    private record Turn(List<Delivery> batch, long start) {}
+    boolean isExclusive() {
+        return exclusive;
+    }
+
+    /** Whether an attempt is open that can be expected to end. */
+    boolean hasLiveAttempts() {
+        for (Attempt attempt : attempts) {
+            if (!attempt.abandoned) {
+                return true;
+            }
+        }
+        return false;
+    }
+
+    int openAttempts() {
+        return attempts.size();
+    }
+
+    boolean hasDelayed() {
+        return !delayed.isEmpty();
+    }
+
+    long ageOfOldestAttempt(long now) {
+        return attempts.isEmpty() ? 0 : now - attempts.iterator().next().began;
+    }
 }

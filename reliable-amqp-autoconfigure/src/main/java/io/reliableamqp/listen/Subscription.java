@@ -1,230 +1,289 @@
 package io.reliableamqp.listen;
 
-import com.rabbitmq.client.AMQP;
-import com.rabbitmq.client.AMQP.BasicProperties;
-import com.rabbitmq.client.Channel;
-import com.rabbitmq.client.DefaultConsumer;
-import com.rabbitmq.client.Envelope;
-import com.rabbitmq.client.GetResponse;
-import io.reliableamqp.broker.Refusal;
-import java.io.IOException;
-import java.time.Duration;
-import java.util.concurrent.atomic.AtomicBoolean;
-import java.util.concurrent.atomic.AtomicInteger;
-import java.util.concurrent.atomic.AtomicLong;
-import org.jspecify.annotations.Nullable;
+import static java.util.concurrent.TimeUnit.MILLISECONDS;
+import static java.util.concurrent.TimeUnit.SECONDS;
 
-/** A listener's consumer on one physical channel, from opening to closing. */
-final class Subscription extends DefaultConsumer {
+import io.reliableamqp.broker.QueueTraits;
+import io.reliableamqp.listen.Delivery.State;
+import java.util.Collection;
+import java.util.LinkedHashSet;
+import java.util.List;
+import java.util.Set;
 
-    private static final Duration SLOW = Duration.ofSeconds(1);
+/** One channel: its consumer, the deliveries that it holds, their acks, and changing its prefetch. */
+final class Subscription {
+    /** Each ack frame is a replicated write for the broker, so neighbours wait this long to travel together. */
+    private static final long ACK_LINGER = MILLISECONDS.toNanos(4);
 
-    final Listener listener;
-    private final String queue;
-    private final Acks acks;
-    private final Quarantine quarantine;
-    private final Growth growth;
-    private final CancelNotice notice;
-    private final @Nullable Prefetch automatic;
-    private final AtomicInteger held = new AtomicInteger();
-    private final AtomicLong heldBytes = new AtomicLong();
-    private final AtomicBoolean cancelled = new AtomicBoolean();
-    private volatile int prefetch;
-    private volatile String consumerTag = "";
+    private static final long FILL_TIME = MILLISECONDS.toNanos(100);
+    private static final long FILL_PAUSE = MILLISECONDS.toNanos(250);
+    private static final long GROW_TIME = MILLISECONDS.toNanos(500);
+    private static final long GROW_PAUSE = SECONDS.toNanos(10);
+    /** RabbitMQ 3 shuffles returns that come in a rush. */
+    private static final int RETURN_STEP = 16;
 
-    /** Once one delivery is turned away all later ones are too, or they would overtake it. */
-    private volatile boolean turningAway;
-
-    private volatile boolean retiring;
-
-    /** @param automatic null if the prefetch is fixed */
-    Subscription(Listener listener, Channel channel, CancelNotice notice, @Nullable Prefetch automatic) {
-        super(channel);
-        this.listener = listener;
-        this.queue = listener.settings().queues().work();
-        this.acks = new Acks(channel, listener.broker().acks());
-        this.notice = notice;
-        this.automatic = automatic;
-        this.growth = new Growth(acks, size -> listener.broker().control().execute(() -> grow(size)));
-        this.quarantine = new Quarantine(listener, this);
-    }
-
-    void open(int size) throws IOException {
-        // A quorum queue may still deliver to a consumer that it has reported as cancelled.
-        getChannel().setDefaultConsumer(this);
-        consume(size);
-        getChannel().addShutdownListener(signal -> listener.lost(this, Refusal.describe(signal), signal.isHardError()));
-        quarantine.subscribed();
-    }
-
-    private void consume(int size) throws IOException {
-        getChannel().basicQos(size);
-        prefetch = size;
-        growth.consuming(size);
-        consumerTag = getChannel().basicConsume(queue, false, notice.consumerArguments(), this);
-        notice.arm(getChannel());
-    }
-
-    @Override
-    public void handleDelivery(String tag, Envelope envelope, BasicProperties properties, byte[] body) {
-        if (automatic != null) {
-            growth.delivered(tag, envelope.getDeliveryTag());
-            automatic.received(body.length);
-            if (!turningAway
-                    && heldBytes.get() > Prefetch.MAX_HELD_BYTES
-                    && held.get() > listener.settings().slots()) {
-                turningAway = true;
-                automatic.overflowed(held.get(), System.nanoTime());
-            }
-        }
-        if (turningAway) {
-            acks.leaveUnhandled(envelope.getDeliveryTag());
-        } else {
-            quarantine.admit(hold(envelope, properties, body, false));
-        }
-        listener.watch();
-    }
-
-    private Delivery hold(Envelope envelope, BasicProperties properties, byte[] body, boolean suspect) {
-        Delivery delivery = new Delivery(this, queue, envelope, properties, body, suspect);
-        held.incrementAndGet();
-        heldBytes.addAndGet(body.length);
-        return delivery;
-    }
-
-    @Nullable
-    Delivery getSuspect() throws IOException {
-        // Counted in advance, so that a stop does not close the channel over a suspect that is on its way.
-        held.incrementAndGet();
-        try {
-            GetResponse got = isRetiring()
-                    ? null
-                    : getChannel().basicGet(listener.settings().queues().suspects(), false);
-            listener.watch();
-            return got == null ? null : hold(got.getEnvelope(), got.getProps(), got.getBody(), true);
-        } finally {
-            held.decrementAndGet();
-        }
-    }
-
-    void end(Delivery delivery, Delivery.End end) {
-        long tag = delivery.envelope.getDeliveryTag();
-        switch (end) {
-            case ACK -> {
-                // The next suspect may end the process, which would count against this one too.
-                if (delivery.suspect) {
-                    acks.ackNow(tag);
-                } else {
-                    acks.ack(tag, (prefetch + 1) / 2);
-                }
-            }
-            case REQUEUE -> acks.requeue(tag);
-            case DROP -> acks.leaveUnhandled(tag);
-        }
-        heldBytes.addAndGet(-delivery.body.length);
-        held.decrementAndGet();
-    }
-
-    /** Returns once the broker has the acks owed so far. */
-    void awaitAcks() throws IOException {
-        acks.flush();
-        // A round trip that changes nothing.
-        getChannel().rpc(new AMQP.Channel.Flow.Builder().active(true).build());
-    }
+    private static final long RETURN_PAUSE = MILLISECONDS.toNanos(30);
 
     /**
-     * Call on the timer thread while there is work.
-     *
-     * @param oldest the age of the oldest running attempt
+     * A consumer's prefetch is fixed, so another consumer takes its place. A delivery on its way to a cancelled consumer
+     * goes back to the queue, out of order. None is on its way while the window is full, so growing withholds acks.
      */
-    void review(Dispatcher.Load load, Duration oldest) {
-        if (automatic == null || growth.isUnderWay() || isRetiring()) {
-            return;
+    private enum Resize {
+        NONE,
+        /** Waits for the window to fill. If it does not, there is no backlog and no need to grow. */
+        FILLING,
+        /** The larger consumer is being added. A queue with a single active consumer would never deliver to it. */
+        ADDING,
+        /** The smaller consumer is being cancelled. */
+        SWITCHING,
+        /** The only consumer is being cancelled. */
+        CANCELLING,
+        /** There is no consumer, and what has not started is going back. */
+        RETURNING
+    }
+
+    final QueueTraits traits;
+    private final Effects effects;
+    private final AckLedger ledger = new AckLedger();
+    /** In the order of arrival. */
+    private final Set<Delivery> held = new LinkedHashSet<>();
+
+    private long heldBytes;
+    private long acksDueAt = Long.MAX_VALUE;
+    private long arrivals;
+    private long highestTag;
+
+    private int consumers;
+    private int consumer;
+    private int prefetch;
+    /** Zero until the consumer has had a delivery. */
+    private long firstTagOfConsumer;
+
+    private boolean knownToBeShared;
+    private Resize resize = Resize.NONE;
+    private int largerPrefetch;
+    /** When the current step of a resize is given up, or the next may begin. */
+    private long resizeDeadline;
+
+    Subscription(QueueTraits traits, int prefetch, Effects effects) {
+        this.traits = traits;
+        this.effects = effects;
+        this.knownToBeShared = traits.consumers() == QueueTraits.Consumers.SHARED;
+        consume(prefetch);
+    }
+
+    private void consume(int size) {
+        consumer = ++consumers;
+        prefetch = size;
+        firstTagOfConsumer = 0;
+        effects.consume(consumer, size);
+    }
+
+    /** Call for everything that the broker delivers. */
+    void arrived(Receipt receipt, long now) {
+        arrivals++;
+        highestTag = Math.max(highestTag, receipt.tag());
+        if (resize == Resize.ADDING && receipt.consumer() == consumers) {
+            knownToBeShared = true;
+            switchToLarger();
         }
-        ListenerSettings settings = listener.settings();
-        // Cancelling would make another instance the active one, so an ordered listener resizes by closing its channel.
-        // That waits for every running key, so not while a slow one is all that runs.
-        boolean slowKey = settings.ordered() && load.running() < settings.concurrency() && oldest.compareTo(SLOW) > 0;
-        int size = slowKey ? prefetch : automatic.review(load, held.get(), System.nanoTime());
-        if (turningAway || size < prefetch || (size > prefetch && settings.ordered())) {
-            listener.replace(this);
-        } else if (size > prefetch) {
-            growth.want(size);
+        if (firstTagOfConsumer == 0 && receipt.consumer() == consumer) {
+            firstTagOfConsumer = receipt.tag();
+        }
+        addLargerIfFull(now);
+    }
+
+    /** Whether a delivery is missing, which is on its way between threads or was dropped by an error. */
+    boolean hasGap() {
+        return arrivals < highestTag;
+    }
+
+    void hold(Delivery delivery) {
+        held.add(delivery);
+        heldBytes += delivery.body.length();
+    }
+
+    /** Returns false if this channel does not hold it. */
+    private boolean letGo(Delivery delivery) {
+        boolean wasHeld = held.remove(delivery);
+        heldBytes -= wasHeld ? delivery.body.length() : 0;
+        return wasHeld;
+    }
+
+    /** Returns false if this channel does not hold it. */
+    boolean acknowledge(Delivery delivery, long now) {
+        Receipt receipt = delivery.receipt;
+        if (!letGo(delivery)) {
+            return false;
+        }
+        if (receipt.isSuspect() || delivery.moving) {
+            acknowledgeAlone(receipt);
+            return true;
+        }
+        ledger.finish(receipt.tag());
+        // A redelivered message may be followed by the one that ends the process, which would undo a lingering ack.
+        boolean urgent = receipt.redelivered() || ledger.owed() >= (prefetch + 1) / 2;
+        acksDueAt = Math.min(acksDueAt, urgent ? now : now + ACK_LINGER);
+        flushDueAcks(now);
+        return true;
+    }
+
+    /** At once, even while other acks are withheld. */
+    void acknowledgeAlone(Receipt receipt) {
+        ledger.settled(receipt.tag());
+        effects.ack(receipt.tag(), false);
+    }
+
+    void returnToBroker(Delivery delivery) {
+        letGo(delivery);
+        ledger.settled(delivery.receipt.tag());
+        effects.returnToBroker(delivery.receipt.tag());
+    }
+
+    void flushDueAcks(long now) {
+        if (now >= acksDueAt && !withholdsAcks()) {
+            flushAcks();
         }
     }
 
-    /** A consumer's prefetch is fixed, so a larger one takes its place on the same channel. */
-    private void grow(int size) {
-        try {
-            if (!isRetiring()) {
-                getChannel().basicCancel(consumerTag);
-                consume(size);
+    private void flushAcks() {
+        acksDueAt = Long.MAX_VALUE;
+        ledger.drain().forEach(ack -> effects.ack(ack.tag(), ack.multiple()));
+    }
+
+    boolean withholdsAcks() {
+        return resize == Resize.FILLING || resize == Resize.ADDING || resize == Resize.SWITCHING;
+    }
+
+    /** Takes the next step towards this prefetch. Call it often. */
+    void resizeTo(int wanted, long now) {
+        if (resize == Resize.RETURNING && nextToReturn(1).isEmpty()) {
+            resize = Resize.NONE;
+            consume(wanted);
+        } else if (wanted < prefetch) {
+            beginReturning();
+        } else if (wanted > prefetch && resize == Resize.NONE && now >= resizeDeadline) {
+            resize = Resize.FILLING;
+            largerPrefetch = wanted;
+            resizeDeadline = now + FILL_TIME;
+            addLargerIfFull(now);
+        }
+    }
+
+    private void addLargerIfFull(long now) {
+        if (resize == Resize.FILLING
+                && firstTagOfConsumer > 0
+                && ledger.untold(firstTagOfConsumer, highestTag) >= prefetch) {
+            resize = Resize.ADDING;
+            resizeDeadline = now + GROW_TIME;
+            effects.consume(++consumers, largerPrefetch);
+        }
+    }
+
+    void consuming(int added) {
+        if (resize == Resize.ADDING && added == consumers && knownToBeShared) {
+            switchToLarger();
+        }
+    }
+
+    private void switchToLarger() {
+        resize = Resize.SWITCHING;
+        effects.cancel(consumer);
+        consumer = consumers;
+        prefetch = largerPrefetch;
+        firstTagOfConsumer = 0;
+    }
+
+    void cancelled(int which, long now) {
+        if (resize == Resize.SWITCHING || (resize == Resize.CANCELLING && which == consumer)) {
+            resize = resize == Resize.SWITCHING ? Resize.NONE : Resize.RETURNING;
+            resizeDeadline = now;
+            flushAcks();
+        }
+    }
+
+    /** No ack is withheld past a deadline, however slowly the broker answers. */
+    void enforceResizeDeadline(long now) {
+        if (withholdsAcks() && now >= resizeDeadline) {
+            if (resize == Resize.ADDING && knownToBeShared) {
+                switchToLarger();
             }
-        } catch (IOException | RuntimeException e) {
-            failed(e);
-        } finally {
-            growth.end();
-        }
-    }
-
-    /** A call on its channel has failed, so another subscription takes its place. */
-    void failed(Exception e) {
-        listener.lost(this, Refusal.describe(e), !getChannel().getConnection().isOpen());
-    }
-
-    @Override
-    public void handleCancel(String tag) {
-        cancelled.set(true);
-        listener.lost(
-                this,
-                "the broker cancelled it: the queue was deleted or is down, or a handler outlasted the consumer timeout",
-                false);
-    }
-
-    /** Starts nothing new, and lets what is running finish for at most that long. Call it once. */
-    Retirement retire(Duration limit) {
-        retiring = true;
-        Retirement retirement = new Retirement(this, acks, listener.settings(), listener.threads());
-        listener.threads().execute(() -> {
-            quarantine.withdraw();
-            listener.pipeline().dispatcher.withdraw(this);
-            retirement.run(limit);
-        });
-        return retirement;
-    }
-
-    /** Returns false if it was cancelled already, or the channel is gone. */
-    boolean cancel() {
-        try {
-            if (cancelled.compareAndSet(false, true)) {
-                getChannel().basicCancel(consumerTag);
-                return true;
+            if (resize == Resize.ADDING) {
+                effects.cancel(consumers);
             }
-        } catch (IOException | RuntimeException e) {
-            // The channel has handed everything back.
+            resizeDeadline = now + (resize == Resize.ADDING ? GROW_PAUSE : FILL_PAUSE);
+            resize = Resize.NONE;
+            flushAcks();
         }
-        return false;
     }
 
-    /** Whether its deliveries can still be acknowledged. */
-    boolean isOpen() {
-        return getChannel().isOpen();
+    /** Cancelling a single active consumer would activate a standby while this channel still holds deliveries. */
+    private boolean mayCancel() {
+        return knownToBeShared && !traits.temporary();
     }
 
-    /** Whether it is being given up, so that nothing new should start. */
-    boolean isRetiring() {
-        return retiring || !isOpen();
+    void beginReturning() {
+        if (resize == Resize.NONE && mayCancel()) {
+            resize = Resize.CANCELLING;
+            effects.cancel(consumer);
+        }
     }
 
-    boolean hasWork() {
-        return held.get() > 0 || turningAway || growth.isUnderWay();
+    boolean isReturning() {
+        return resize == Resize.CANCELLING || resize == Resize.RETURNING;
     }
 
-    int held() {
-        return held.get();
+    /** The deliveries that should go back to the broker now. */
+    List<Delivery> dueToReturn(long now) {
+        if (resize != Resize.RETURNING || now < resizeDeadline) {
+            return List.of();
+        }
+        resizeDeadline = now + RETURN_PAUSE;
+        return nextToReturn(RETURN_STEP);
+    }
+
+    private List<Delivery> nextToReturn(int most) {
+        return held.stream()
+                .filter(each -> each.state == State.QUEUED && !each.moving && !each.receipt.isSuspect())
+                .filter(each -> !isNearLimit(each))
+                .limit(most)
+                .toList();
+    }
+
+    /** Whether another few returns could make the broker drop it. */
+    boolean isNearLimit(Delivery delivery) {
+        Receipt receipt = delivery.receipt;
+        return receipt.returns() >= (receipt.isSuspect() ? QueueTraits.SAFE_RETURNS_OF_OURS : traits.safeReturns());
+    }
+
+    /** @param cancelFirst cancelling waits until the queue has the acks, but may change the order of what comes back */
+    void close(boolean cancelFirst) {
+        flushAcks();
+        effects.close(cancelFirst && resize == Resize.NONE && mayCancel() ? consumer : 0);
+    }
+
+    boolean holds(Delivery delivery) {
+        return held.contains(delivery);
+    }
+
+    Collection<Delivery> held() {
+        return held;
+    }
+
+    long heldBytes() {
+        return heldBytes;
     }
 
     int prefetch() {
         return prefetch;
+    }
+
+    boolean isKnownToBeActive() {
+        return knownToBeShared || arrivals > 0;
+    }
+
+    /** When it needs a tick, or {@link Long#MAX_VALUE}. */
+    long nextDeadline() {
+        return withholdsAcks() ? resizeDeadline : acksDueAt;
     }
 }

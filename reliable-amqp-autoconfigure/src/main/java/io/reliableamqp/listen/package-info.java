@@ -1,7 +1,4 @@
-/**
- * The path of a delivery: {@code Subscription} receives it, {@code Quarantine} admits it, {@code Dispatcher} gives it a
- * turn, {@code Handler} runs the method, and {@code Settler} settles it.
- */
+/** Internal. {@code ListenerStateMachine} makes every decision of a listener, and {@code Listener} carries them out. */
 @NullMarked
 package io.reliableamqp.listen;
 

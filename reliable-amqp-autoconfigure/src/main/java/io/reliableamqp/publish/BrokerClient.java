@@ -22,7 +22,6 @@ public final class BrokerClient implements AutoCloseable {
     private static final Duration CLOSE_TIMEOUT = Duration.ofSeconds(2);
 
     private final Scheduler timer = Scheduler.daemon("timer");
-    private final Scheduler acks = Scheduler.daemon("acks");
 
     /** While the broker is down no connection thread exists, and an application that only listens would exit. */
     private final Scheduler control = Scheduler.keepingAlive("control");
@@ -82,11 +81,6 @@ public final class BrokerClient implements AutoCloseable {
         return timer;
     }
 
-    /** For tasks that write acks to the consuming connection. */
-    public Scheduler acks() {
-        return acks;
-    }
-
     /** For tasks that wait for the broker's answer on the consuming connection. */
     public Scheduler control() {
         return control;
@@ -111,6 +105,6 @@ public final class BrokerClient implements AutoCloseable {
     @Override
     public void close() {
         publisher.close();
-        List.of(timer, acks, control).forEach(Scheduler::close);
+        List.of(timer, control).forEach(Scheduler::close);
     }
 }

@@ -47,7 +47,7 @@ public final class Publisher {
     Publisher(ManagedConnection connection, Duration timeout, TopologyReconciler reconciler, Scheduler timer) {
         this.connection = connection;
         this.timeout = timeout;
-        this.sweeper = new Ticker(timer, SWEEP_INTERVAL, SWEEP_INTERVAL, this::sweep);
+        this.sweeper = new Ticker(timer, SWEEP_INTERVAL, this::sweep);
         this.writer = new Writer(connection, timeout, reconciler, timer);
         this.confirms = writer.confirms();
     }
@@ -60,12 +60,6 @@ public final class Publisher {
     /** With a timeout that started at this {@link System#nanoTime()}, so that several sends can share one deadline. */
     public CompletableFuture<List<OutboundMessage>> publish(OutboundMessage message, long began) {
         return measured(1, began, submit(List.of(message), Mode.CONFIRM, began, timeout));
-    }
-
-    /** Like {@link #publish}, but never blocks: while too much is unconfirmed, it fails at once and sends nothing. */
-    public CompletableFuture<List<OutboundMessage>> tryPublish(OutboundMessage message) {
-        long began = System.nanoTime();
-        return measured(1, began, submit(List.of(message), Mode.CONFIRM, began, Duration.ZERO));
     }
 
     /** Sends in one transaction of the broker. Blocks only while too much is unconfirmed. */

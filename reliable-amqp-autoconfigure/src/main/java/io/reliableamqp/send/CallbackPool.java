@@ -24,7 +24,7 @@ public final class CallbackPool implements Executor, AutoCloseable {
     private static final Duration LONGEST_WAIT = Duration.ofMillis(20);
 
     private final Scheduler timer = Scheduler.daemon("callback-timer");
-    private final Ticker ticker = new Ticker(timer, LONGEST_WAIT, LONGEST_WAIT, this::resize);
+    private final Ticker ticker = new Ticker(timer, LONGEST_WAIT, this::resize);
     private final ThreadPoolExecutor pool;
     private volatile boolean markerWaits;
 

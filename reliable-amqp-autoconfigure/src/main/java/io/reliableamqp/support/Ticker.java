@@ -11,15 +11,11 @@ public final class Ticker {
     private final Duration interval;
     private final BooleanSupplier check;
     private final AtomicBoolean scheduled = new AtomicBoolean();
-    private volatile Duration next;
 
-    /**
-     * @param first the first interval, which doubles until it reaches the usual one
-     * @param check returns whether it wants another tick
-     */
-    public Ticker(Scheduler timer, Duration first, Duration interval, BooleanSupplier check) {
+    /** The check returns whether it wants another tick. */
+    public Ticker(Scheduler timer, Duration interval, BooleanSupplier check) {
         this.timer = timer;
-        this.next = first;
+
         this.interval = interval;
         this.check = check;
     }
@@ -27,12 +23,12 @@ public final class Ticker {
     /** Cheap enough to call for every message. */
     public void keepTicking() {
         if (!scheduled.get() && scheduled.compareAndSet(false, true)) {
-            timer.after(next, this::tick);
+            timer.after(interval, this::tick);
         }
     }
 
     private void tick() {
-        next = Duration.ofNanos(Math.min(2 * next.toNanos(), interval.toNanos()));
+
         // Cleared first, so that work which arrives during the check is not missed.
         scheduled.set(false);
         if (check.getAsBoolean()) {

@@ -189,7 +189,7 @@ function addCard(id) {
     const paused = listener.state === 'PAUSED';
     state.className = 'pill ' + TONES[listener.state];
     show(state, {UP: 'Consuming', PAUSED: 'Paused on this instance', DOWN: 'Down'}[listener.state]);
-    show(problem, listener.problem ?? '');
+    show(problem, [listener.problem ?? [], listener.warnings].flat().join('\n'));
     show(pause, paused ? 'Resume' : 'Pause');
     pause.onclick = () => act(paused ? 'resume' : 'pause', {listener: id});
     flow.replaceChildren(...flowOf(listener));

@@ -121,7 +121,7 @@ class MethodTest extends OnSharedBroker {
 
     /** Stands in for a database, whose absence would be refused first. */
     @Primary
-    static class UnusedInbox implements io.reliableamqp.listen.Inbox {
+    static class UnusedInbox implements io.reliableamqp.handler.Inbox {
         @Override
         public boolean runOnce(String listenerId, String key, Callable<Boolean> work) {
             throw new UnsupportedOperationException();

@@ -6,6 +6,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import io.reliableamqp.ReliableListener;
 import io.reliableamqp.tests.support.App;
+import io.reliableamqp.tests.support.ChildJvm;
 import io.reliableamqp.tests.support.Wire;
 import java.nio.file.Path;
 import java.util.ArrayList;

@@ -10,6 +10,7 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import io.reliableamqp.Acknowledgment;
 import io.reliableamqp.ReliableListener;
 import io.reliableamqp.tests.support.App;
+import io.reliableamqp.tests.support.ChildJvm;
 import io.reliableamqp.tests.support.Wire;
 import java.io.IOException;
 import java.nio.file.Files;
@@ -84,7 +85,7 @@ class StageTest extends OnSharedBroker {
 
         steadily(Duration.ofMillis(300), () -> assertThat(stages.open).hasSize(200));
         assertThat(Thread.getAllStackTraces().values().stream()
-                        .filter(stack -> Arrays.toString(stack).contains("io.reliableamqp.listen.Dispatcher.work"))
+                        .filter(stack -> Arrays.toString(stack).contains("io.reliableamqp.listen.AttemptRunner.work"))
                         .count())
                 .isLessThan(100);
         eventually(() -> {

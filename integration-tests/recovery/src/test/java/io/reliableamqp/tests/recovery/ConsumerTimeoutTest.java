@@ -1,20 +1,22 @@
 package io.reliableamqp.tests.recovery;
 
 import static io.reliableamqp.tests.support.Conditions.eventually;
+import static io.reliableamqp.tests.support.Conditions.steadily;
 import static org.assertj.core.api.Assertions.assertThat;
 
-import com.rabbitmq.client.Delivery;
 import io.reliableamqp.test.RabbitNode;
 import io.reliableamqp.tests.support.App;
 import io.reliableamqp.tests.support.Conditions;
 import io.reliableamqp.tests.support.Wire;
+import java.time.Duration;
 import java.util.List;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 
 class ConsumerTimeoutTest {
 
     @Test
-    void aMessageThatAlwaysOutlastsTheBrokersTimeoutIsParkedAndTheOthersAreHandled() throws Exception {
+    void aMessageThatAlwaysOutlastsTheBrokersTimeoutIsHandledOnceAndSoAreTheOthers() throws Exception {
         Recorder listener = new Recorder();
         try (RabbitNode node = RabbitNode.start("consumer_timeout = 1500", "{channel_tick_interval, 200}");
                 Wire wire = new Wire(node);
@@ -30,11 +32,15 @@ class ConsumerTimeoutTest {
             eventually(() -> assertThat(wire.consumers(listener.queue)).isOne());
             wire.sendAll(listener.queue, Wire.ids(50));
 
-            Delivery parked = wire.take(listener.queue + ".dlq");
-
-            assertThat(Wire.text(parked)).isEqualTo("3");
-            assertThat(Wire.header(parked, "reliable-reason")).isEqualTo("redelivered");
             eventually(() -> assertThat(listener.handled).containsAll(Wire.ids(50)));
+            // Were it still unacknowledged, the broker would time out and deliver it again in this time.
+            steadily(Duration.ofSeconds(4), () -> assertThat(listener.handled).containsOnlyOnce("3"));
+            app.close();
+            eventually(() -> assertThat(wire.consumers(listener.queue)).isZero());
+            assertThat(Stream.of("", ".suspect", ".dlq")
+                            .flatMap(suffix -> Wire.idsOf(wire.drain(listener.queue + suffix)).stream()))
+                    .doesNotContain("3");
+            assertThat(node.log()).containsAnyOf("timed out", "timeout");
         }
     }
 }

@@ -56,16 +56,16 @@ class RedeliveryTest {
         }
     }
 
-    /** A new listener holds back acks while its prefetch grows, and a crash must not find a suspect's among them. */
+    /** A new listener holds back acks while its prefetch grows, and a cut must not find a suspect's among them. */
     @Test
-    void suspectsHandledJustBeforeTheKillerDoNotComeBack() throws Exception {
+    void suspectsHandledBeforeOrDuringACutAreHandledOnce() throws Exception {
         Recorder listener = new Recorder();
-        String killer = "6";
+        String cutting = "6";
         try (Wire wire = new Wire(node);
                 TcpProxy proxy = node.proxy()) {
             listener.work = message -> {
                 Conditions.work(10);
-                if (killer.equals(message.getMessageProperties().getMessageId())) {
+                if (cutting.equals(message.getMessageProperties().getMessageId())) {
                     proxy.cut();
                 }
             };
@@ -73,10 +73,10 @@ class RedeliveryTest {
 
             try (App app = listener.start(App.on(proxy).with("reliable-amqp.listener.concurrency=1"))) {
                 eventually(() -> assertThat(listener.handled).containsAll(Wire.ids(10)));
-                assertThat(Wire.text(wire.take(listener.queue + ".dlq"))).isEqualTo(killer);
+                assertThat(wire.depth(listener.queue + ".dlq")).isZero();
             }
 
-            assertThat(listener.handled).filteredOn(id -> !id.equals(killer)).doesNotHaveDuplicates();
+            assertThat(listener.handled).doesNotHaveDuplicates();
         }
     }
 

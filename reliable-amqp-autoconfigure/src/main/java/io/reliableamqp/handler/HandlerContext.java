@@ -1,0 +1,22 @@
+package io.reliableamqp.handler;
+
+import io.reliableamqp.convert.Conversion;
+import io.reliableamqp.send.DefaultReliablePublisher;
+import io.reliableamqp.send.HeldSends;
+import java.util.function.Supplier;
+import org.jspecify.annotations.Nullable;
+import org.springframework.beans.factory.config.ConfigurableBeanFactory;
+import org.springframework.validation.Validator;
+
+/**
+ * What the application lends a listener's method.
+ *
+ * @param inbox null unless the listener is idempotent
+ */
+public record HandlerContext(
+        Conversion conversion,
+        DefaultReliablePublisher publisher,
+        HeldSends heldSends,
+        @Nullable Inbox inbox,
+        Supplier<@Nullable Validator> validator,
+        ConfigurableBeanFactory beans) {}

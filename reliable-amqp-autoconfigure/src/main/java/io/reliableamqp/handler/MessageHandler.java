@@ -1,0 +1,37 @@
+package io.reliableamqp.handler;
+
+import io.reliableamqp.support.Tracing;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+
+/** The application's side of a listener. */
+public interface MessageHandler {
+
+    /** One attempt, as its handler sees it. Any thread may call it. */
+    interface Call {
+        /** Returns false if the attempt had a verdict already. */
+        boolean give(Verdict verdict);
+
+        boolean hasTimedOut();
+
+        Tracing.Trace trace();
+    }
+
+    /** Throws if the message has no key. */
+    String orderKey(ReceivedMessage message);
+
+    /** Prepares the arguments, or throws if the message does not fit. */
+    Invocation read(ReceivedMessage message) throws Exception;
+
+    /** Never throws. The attempt keeps its slot until the future completes; its verdict may come before or after. */
+    CompletableFuture<?> handle(List<Invocation> batch, Call call);
+
+    /** Whether it only starts its work, so that a few threads serve any concurrency. */
+    boolean isAsynchronous();
+
+    /** Whether it takes an {@code Acknowledgment}. */
+    boolean acknowledges();
+
+    /** A mock would acknowledge real messages and do nothing with them. */
+    boolean isMock();
+}

@@ -1,0 +1,186 @@
+package io.reliableamqp.handler;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+import static java.util.Objects.requireNonNull;
+
+import com.rabbitmq.client.Channel;
+import io.reliableamqp.Acknowledgment;
+import io.reliableamqp.support.SetupException;
+import java.lang.reflect.Method;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+import java.util.Objects;
+import java.util.Optional;
+import java.util.function.Consumer;
+import org.jspecify.annotations.Nullable;
+import org.springframework.amqp.core.Message;
+import org.springframework.amqp.core.MessageProperties;
+import org.springframework.amqp.support.converter.MessageConversionException;
+import org.springframework.core.DefaultParameterNameDiscoverer;
+import org.springframework.core.MethodParameter;
+import org.springframework.core.ResolvableType;
+import org.springframework.core.annotation.SynthesizingMethodParameter;
+import org.springframework.core.convert.ConversionService;
+import org.springframework.messaging.handler.annotation.Payload;
+import org.springframework.messaging.handler.annotation.support.HeaderMethodArgumentResolver;
+import org.springframework.messaging.handler.annotation.support.HeadersMethodArgumentResolver;
+import org.springframework.messaging.handler.annotation.support.MethodArgumentNotValidException;
+import org.springframework.messaging.support.GenericMessage;
+import org.springframework.util.ClassUtils;
+import org.springframework.validation.BeanPropertyBindingResult;
+import org.springframework.validation.BindingResult;
+import org.springframework.validation.ValidationUtils;
+import org.springframework.validation.Validator;
+import org.springframework.validation.annotation.ValidationAnnotationUtils;
+
+/** Makes a listener method's arguments. The payload is read only if a parameter asks for it. */
+final class Parameters {
+
+    private static final ConversionService CONVERSIONS = new ExactConversions();
+
+    /** Stands for the {@link Acknowledgment} until the attempt exists. */
+    static final Object ACKNOWLEDGMENT = new Object();
+
+    private interface Resolver {
+        @Nullable
+        Object resolve(Invocation message) throws Exception;
+    }
+
+    private final ListenerSettings settings;
+    private final HandlerContext context;
+    private final List<Resolver> resolvers = new ArrayList<>();
+    private @Nullable ResolvableType payloadType;
+    private boolean acknowledges;
+
+    Parameters(ListenerSettings settings, Method method, Class<?> owner, HandlerContext context) {
+        this.settings = settings;
+        this.context = context;
+        if (settings.batchSize() > 0
+                && (method.getParameterCount() != 1 || method.getParameterTypes()[0] != List.class)) {
+            throw refusal(
+                    "batchSize, so its method must take one List and nothing else, not even an Acknowledgment",
+                    "Take a List of payloads, or of messages if you need their headers.");
+        }
+        for (int i = 0; i < method.getParameterCount(); i++) {
+            MethodParameter parameter = new SynthesizingMethodParameter(method, i).withContainingClass(owner);
+            parameter.initParameterNameDiscovery(new DefaultParameterNameDiscoverer());
+            ResolvableType type = ResolvableType.forMethodParameter(parameter);
+            resolvers.add(resolver(parameter, settings.batchSize() > 0 ? type.getGeneric() : type));
+        }
+    }
+
+    private Resolver resolver(MethodParameter parameter, ResolvableType type) {
+        Class<?> raw = type.toClass();
+        var header = new HeaderMethodArgumentResolver(CONVERSIONS, context.beans());
+        var headers = new HeadersMethodArgumentResolver();
+        for (var spring : List.of(header, headers)) {
+            if (spring.supportsParameter(parameter)) {
+                return message -> spring.resolveArgument(parameter, new GenericMessage<>("", message.headers()));
+            }
+        }
+        if (Channel.class.isAssignableFrom(raw)) {
+            throw refusal(
+                    "a Channel parameter, on which an ack could cover or repeat another message's",
+                    "Take an Acknowledgment instead, or return to acknowledge.");
+        }
+        if (raw == Acknowledgment.class) {
+            acknowledges = true;
+            return message -> ACKNOWLEDGMENT;
+        }
+        if (raw == Message.class) {
+            return Invocation::message;
+        }
+        if (raw == MessageProperties.class) {
+            return message -> message.message().getMessageProperties();
+        }
+        if (raw == org.springframework.messaging.Message.class) {
+            Resolver payload = payload(parameter, type.getGeneric(), true);
+            return message -> new GenericMessage<>(requireNonNull(payload.resolve(message)), message.headers());
+        }
+        if (raw == Optional.class) {
+            Resolver payload = payload(parameter, type.getGeneric(), false);
+            return message -> Optional.ofNullable(payload.resolve(message));
+        }
+        Payload annotation = parameter.getParameterAnnotation(Payload.class);
+        return payload(parameter, type, annotation == null || annotation.required());
+    }
+
+    private Resolver payload(MethodParameter parameter, ResolvableType type, boolean required) {
+        boolean any = type.toClass() == Object.class;
+        if (payloadType != null
+                && !any
+                && payloadType.toClass() != Object.class
+                && !type.isAssignableFrom(payloadType)) {
+            throw refusal(
+                    "two parameters that would both be the payload", "Mark the other with @Header, or remove it.");
+        }
+        if (payloadType == null || payloadType.toClass() == Object.class) {
+            payloadType = any ? ResolvableType.forClass(Object.class) : type;
+        }
+        Consumer<Object> validation = validation(parameter);
+        return message -> {
+            Object payload = !required && message.received().body().length == 0 ? null : message.payload();
+            if (payload != null) {
+                validation.accept(payload);
+            } else if (required) {
+                throw new MessageConversionException("The body is null. To accept that, take an Optional.");
+            }
+            return payload;
+        };
+    }
+
+    private Consumer<Object> validation(MethodParameter parameter) {
+        Object[] hints = Arrays.stream(parameter.getParameterAnnotations())
+                .map(ValidationAnnotationUtils::determineValidationHints)
+                .filter(Objects::nonNull)
+                .findFirst()
+                .orElse(null);
+        if (hints == null) {
+            return payload -> {};
+        }
+        Validator validator = context.validator().get();
+        if (validator == null) {
+            throw refusal(
+                    "a payload to validate, and the application has no Validator",
+                    "Add spring-boot-starter-validation.");
+        }
+        return payload -> {
+            BindingResult errors = new BeanPropertyBindingResult(payload, "payload");
+            ValidationUtils.invokeValidator(validator, payload, errors, hints);
+            if (errors.hasErrors()) {
+                throw new MethodArgumentNotValidException(new GenericMessage<>(""), parameter, errors);
+            }
+        };
+    }
+
+    @Nullable
+    Object readPayload(Message message) {
+        ResolvableType type = payloadType != null ? payloadType : ResolvableType.forClass(Object.class);
+        Object payload = context.conversion().read(message, type);
+        if (payload == null || ClassUtils.isAssignableValue(type.toClass(), payload)) {
+            return payload;
+        }
+        return payload instanceof byte[] bytes && type.toClass() == String.class
+                ? new String(bytes, UTF_8)
+                : CONVERSIONS.convert(payload, type.toClass());
+    }
+
+    /** For a batch, the one argument is this message's item. */
+    @Nullable
+    Object[] resolve(Invocation message) throws Exception {
+        @Nullable Object[] arguments = new Object[resolvers.size()];
+        for (int i = 0; i < arguments.length; i++) {
+            arguments[i] = resolvers.get(i).resolve(message);
+        }
+        return arguments;
+    }
+
+    boolean acknowledges() {
+        return acknowledges;
+    }
+
+    private SetupException refusal(String what, String remedy) {
+        return ListenerSettings.refusal(settings.id(), what, remedy);
+    }
+}

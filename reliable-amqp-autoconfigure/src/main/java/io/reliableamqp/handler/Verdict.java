@@ -1,0 +1,17 @@
+package io.reliableamqp.handler;
+
+import io.reliableamqp.deadletter.Failure;
+
+/** What a handler made of its message. */
+public sealed interface Verdict {
+    Verdict HANDLED = new Handled(false);
+    Verdict DUPLICATE = new Handled(true);
+    Verdict REQUEUED = new Requeued();
+
+    /** A duplicate is one whose key the inbox had, so that the method did not run. */
+    record Handled(boolean duplicate) implements Verdict {}
+
+    record Requeued() implements Verdict {}
+
+    record Failed(Failure failure) implements Verdict {}
+}

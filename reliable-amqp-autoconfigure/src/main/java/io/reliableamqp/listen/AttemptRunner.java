@@ -1,0 +1,220 @@
+package io.reliableamqp.listen;
+
+import io.reliableamqp.deadletter.Failure;
+import io.reliableamqp.deadletter.Reason;
+import io.reliableamqp.handler.Invocation;
+import io.reliableamqp.handler.ListenerSettings;
+import io.reliableamqp.handler.MessageHandler;
+import io.reliableamqp.handler.MethodHandler;
+import io.reliableamqp.handler.ReceivedMessage;
+import io.reliableamqp.handler.Verdict;
+import io.reliableamqp.support.Text;
+import io.reliableamqp.support.Tracing;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.TimeoutException;
+import java.util.concurrent.atomic.AtomicInteger;
+import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/** The path of an attempt, on a worker's thread: its messages are read, handled, and settled by the first verdict. */
+final class AttemptRunner {
+    private static final Logger log = LoggerFactory.getLogger(AttemptRunner.class);
+    private static final ThreadLocal<@Nullable AttemptRunner> CURRENT = new ThreadLocal<>();
+
+    private final ListenerSettings settings;
+    private final MessageHandler handler;
+    private final ListenerEvents events;
+    private final FailureHandler failures;
+    private final OverdueRetries overdueRetries;
+    private final GuardedTracing tracing;
+    private final List<OutcomeObserver> observers;
+    private final AtomicInteger workers = new AtomicInteger();
+
+    AttemptRunner(
+            ListenerSettings settings,
+            MessageHandler handler,
+            ListenerContext context,
+            ListenerEvents events,
+            FailureHandler failures,
+            OverdueRetries overdueRetries) {
+        this.settings = settings;
+        this.handler = handler;
+        this.events = events;
+        this.failures = failures;
+        this.overdueRetries = overdueRetries;
+        this.tracing = new GuardedTracing(settings.id(), context.tracing());
+        this.observers = context.observers();
+    }
+
+    /** Runs attempts for as long as one is due. */
+    void work() {
+        workers.incrementAndGet();
+        try {
+            CURRENT.set(this);
+            Attempt attempt = events.ask((machine, now) -> machine.nextAttempt(null, true, now));
+            while (attempt != null) {
+                Attempt previous = attempt;
+                boolean slotIsFree = run(attempt);
+                attempt = events.ask((machine, now) -> machine.nextAttempt(previous, slotIsFree, now));
+            }
+        } finally {
+            workers.decrementAndGet();
+            CURRENT.remove();
+        }
+    }
+
+    boolean isOnThisThread() {
+        return equals(CURRENT.get());
+    }
+
+    boolean hasWorkers() {
+        return workers.get() > 0;
+    }
+
+    /** Returns whether its slot is free. */
+    @SuppressWarnings("FutureReturnValueIgnored")
+    private boolean run(Attempt attempt) {
+        List<Delivery> batch = attempt.withoutVerdict();
+        List<Invocation> invocations = read(attempt, batch);
+        CompletableFuture<?> finished = null;
+        if (!invocations.isEmpty() && attempt.timeout == null) {
+            attempt.trace = tracing.begin(batch.size() == 1 ? batch.get(0).properties : null);
+            try (Tracing.Scope scope = attempt.trace.enter()) {
+                finished = handler.handle(invocations, new Call(attempt));
+            }
+        }
+        attempt.leaveThread();
+        Failure timeout = attempt.timeout;
+        if (timeout != null) {
+            // Its stage, if it has one, may never complete.
+            settle(attempt, new Verdict.Failed(timeout));
+        } else if (finished != null && !finished.isDone()) {
+            finished.whenComplete((value, failure) -> events.post((machine, now) -> machine.slotFreed(attempt, now)));
+            return false;
+        }
+        return true;
+    }
+
+    private List<Invocation> read(Attempt attempt, List<Delivery> batch) {
+        List<Invocation> invocations = new ArrayList<>(batch.size());
+        for (Delivery delivery : batch) {
+            if (delivery.attempts > 0) {
+                overdueRetries.cameBack();
+            }
+            Failure unreadable = delivery.unreadable;
+            ReceivedMessage message = delivery.message();
+            try {
+                if (unreadable == null) {
+                    invocations.add(handler.read(message));
+                }
+            } catch (Throwable e) {
+                // A heap that is full for a moment is not the message's fault.
+                unreadable = e instanceof OutOfMemoryError ? Failure.of(null, e) : MethodHandler.unreadable(e);
+            }
+            if (unreadable != null && attempt.claim(delivery)) {
+                fail(delivery, unreadable, tracing.begin(delivery.properties), 0);
+            }
+        }
+        return invocations;
+    }
+
+    void timeOut(Attempt attempt) {
+        TimeoutException exception =
+                new TimeoutException("Not settled within ack-timeout (" + Text.of(settings.ackTimeout()) + ")");
+        exception.setStackTrace(attempt.stackTrace());
+        Failure timeout = Failure.of(null, exception);
+        attempt.timeout = timeout;
+        boolean running = attempt.interrupt();
+        // The verdict would let the key's next message start beside a handler that still runs.
+        if (!running || !settings.ordered()) {
+            settle(attempt, new Verdict.Failed(timeout));
+        }
+        if (!running) {
+            events.send((machine, now) -> machine.slotFreed(attempt, now));
+        }
+    }
+
+    void parkAsRedelivered(Delivery delivery, String why) {
+        fail(delivery, new Failure(Reason.REDELIVERED, why, null), tracing.begin(delivery.properties), 0);
+    }
+
+    /** Returns false if another verdict came first. */
+    private boolean settle(Attempt attempt, Verdict verdict) {
+        List<Delivery> batch = attempt.claimAll();
+        if (batch.isEmpty()) {
+            return false;
+        }
+        long nanos = observers.isEmpty() ? 0 : ListenerEvents.now() - attempt.began;
+        if (verdict instanceof Verdict.Failed failed && batch.size() == 1) {
+            fail(batch.get(0), failed.failure(), attempt.trace, nanos);
+        } else if (verdict instanceof Verdict.Failed failed) {
+            attempt.trace.end(failed.failure().exception());
+            // Only the guilty item should spend an attempt.
+            settleAll(batch, Disposition.RETRY_ALONE);
+        } else {
+            Outcome outcome = verdict instanceof Verdict.Handled handled
+                    ? handled.duplicate() ? Outcome.DUPLICATE : Outcome.HANDLED
+                    : Outcome.REQUEUED;
+            batch.forEach(delivery -> report(delivery, outcome, nanos));
+            attempt.trace.end(null);
+            settleAll(batch, outcome == Outcome.REQUEUED ? Disposition.REQUEUE : Disposition.ACKNOWLEDGE);
+        }
+        return true;
+    }
+
+    private void fail(Delivery delivery, Failure failure, Tracing.Trace trace, long nanos) {
+        FailureHandler.Decision decision;
+        try (Tracing.Scope scope = trace.enter()) {
+            decision = failures.decide(delivery, failure, trace);
+            report(delivery, decision.outcome(), nanos);
+        }
+        trace.end(failure.exception());
+        settleAll(List.of(delivery), decision.disposition());
+    }
+
+    private void settleAll(List<Delivery> batch, Disposition disposition) {
+        events.send((machine, now) -> batch.forEach(delivery -> machine.settle(delivery, disposition, now)));
+    }
+
+    private void report(Delivery delivery, Outcome outcome, long nanos) {
+        for (OutcomeObserver observer : observers) {
+            try {
+                observer.observe(settings.id(), delivery.properties, delivery.body.bytes(), outcome, nanos);
+            } catch (RuntimeException | LinkageError e) {
+                log.warn("An observer of listener '{}' failed", settings.id(), e);
+            }
+        }
+    }
+
+    private final class Call implements MessageHandler.Call {
+        private final Attempt attempt;
+
+        Call(Attempt attempt) {
+            this.attempt = attempt;
+        }
+
+        @Override
+        public boolean give(Verdict verdict) {
+            try {
+                return !hasTimedOut() && settle(attempt, verdict);
+            } catch (Throwable e) {
+                // The future that gives the verdict would swallow it.
+                events.fail(e);
+                return true;
+            }
+        }
+
+        @Override
+        public boolean hasTimedOut() {
+            return attempt.timeout != null;
+        }
+
+        @Override
+        public Tracing.Trace trace() {
+            return attempt.trace;
+        }
+    }
+}

@@ -1,0 +1,108 @@
+package io.reliableamqp.listen;
+
+import static java.util.Objects.requireNonNull;
+import static java.util.Objects.requireNonNullElse;
+
+import io.reliableamqp.deadletter.Failure;
+import io.reliableamqp.deadletter.History;
+import io.reliableamqp.deadletter.MessageCopy;
+import io.reliableamqp.deadletter.Reason;
+import io.reliableamqp.handler.ListenerSettings;
+import io.reliableamqp.publish.BrokerClient;
+import io.reliableamqp.publish.OutboundMessage;
+import io.reliableamqp.support.Text;
+import io.reliableamqp.support.Tracing;
+import java.time.Duration;
+import java.util.Map;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/** Decides what a failure means for a delivery, logs it, and makes the copy that takes the delivery's place. */
+final class FailureHandler {
+    private static final Logger log = LoggerFactory.getLogger(FailureHandler.class);
+
+    record Decision(Disposition disposition, Outcome outcome) {}
+
+    private final ListenerSettings settings;
+    private final BrokerClient broker;
+    private final OverdueRetries overdueRetries;
+
+    FailureHandler(ListenerSettings settings, BrokerClient broker, OverdueRetries overdueRetries) {
+        this.settings = settings;
+        this.broker = broker;
+        this.overdueRetries = overdueRetries;
+    }
+
+    Decision decide(Delivery delivery, Failure failure, Tracing.Trace trace) {
+        delivery.attempts += failure.reason() == Reason.REDELIVERED ? 0 : 1;
+        try {
+            Reason reason = failure.reason() != null
+                    ? failure.reason()
+                    : settings.retries().reasonToPark(failure.exception(), delivery.attempts);
+            log.trace("Listener '{}' failed on message {}", settings.id(), idOf(delivery), failure.exception());
+            // A message that came without a trace keeps the one that its first attempt began.
+            MessageCopy copy = copyOf(delivery, delivery.history()).with(trace.headers());
+            return reason == null ? retry(delivery, copy, failure) : park(delivery, copy, failure.because(reason));
+        } catch (RuntimeException | Error e) {
+            // Requeued again and again, it is parked in the end.
+            log.error("Listener '{}' could not copy message {}, and requeues it", settings.id(), idOf(delivery), e);
+            return new Decision(Disposition.REQUEUE, Outcome.REQUEUED);
+        }
+    }
+
+    private Decision retry(Delivery delivery, MessageCopy copy, Failure failure) {
+        Duration delay = settings.retries().delayAfter(delivery.attempts);
+        Disposition disposition = new Disposition.RetryInPlace(delay);
+        if (!settings.ordered()) {
+            OutboundMessage whole = copy.after(failure).whole(settings.queues().retry(delay));
+            if (whole == null) {
+                // A retry without some of its headers would be another message.
+                return park(delivery, copy, failure.because(Reason.NOT_RETRYABLE));
+            }
+            disposition = new Disposition.ReplaceByCopy(whole);
+            overdueRetries.expect(ListenerEvents.now() + delay.toNanos());
+        }
+        log.warn(
+                "Listener '{}' failed on message {} (attempt {}), and tries again in {}: {}",
+                settings.id(),
+                idOf(delivery),
+                delivery.attempts,
+                Text.of(delay),
+                failure.summary());
+        return new Decision(disposition, Outcome.RETRIED);
+    }
+
+    private Decision park(Delivery delivery, MessageCopy copy, Failure failure) {
+        String queue = settings.queues().deadLetters();
+        log.error(
+                "Listener '{}' parks message {} in '{}' as {}, with the error's text in its headers: {}",
+                settings.id(),
+                idOf(delivery),
+                queue,
+                requireNonNull(failure.reason()).label(),
+                failure.summary());
+        return new Decision(new Disposition.ReplaceByCopy(copy.after(failure).fitted(queue)), Outcome.PARKED);
+    }
+
+    /** One whose headers leave no room for ours cannot be handled from there, so its copy is a dead letter. */
+    OutboundMessage suspectCopyOf(Delivery delivery, int trials, long position) {
+        MessageCopy copy = copyOf(delivery, delivery.historyAsReceived());
+        OutboundMessage whole = copy.with(
+                        Map.of(History.TRIALS, Integer.toString(trials), History.POSITION, Long.toString(position)))
+                .whole(settings.queues().suspects());
+        if (whole != null) {
+            return whole;
+        }
+        Failure failure = new Failure(
+                Reason.REDELIVERED, "It was delivered before, and its headers leave no room for ours.", null);
+        return ((Disposition.ReplaceByCopy) park(delivery, copy, failure).disposition).copy();
+    }
+
+    private MessageCopy copyOf(Delivery delivery, History history) {
+        return new MessageCopy(delivery.properties, delivery.body.bytes(), history, broker.maxPropertiesBytes());
+    }
+
+    private static String idOf(Delivery delivery) {
+        return Text.oneLine(requireNonNullElse(delivery.properties.getMessageId(), "(no id)"));
+    }
+}

@@ -1,0 +1,85 @@
+package io.reliableamqp.listen;
+
+import com.rabbitmq.client.AMQP.BasicProperties;
+import com.rabbitmq.client.Envelope;
+import io.reliableamqp.deadletter.Failure;
+import io.reliableamqp.deadletter.History;
+import io.reliableamqp.deadletter.Reason;
+import io.reliableamqp.handler.ListenerSettings;
+import io.reliableamqp.handler.MessageHandler;
+import io.reliableamqp.handler.ReceivedMessage;
+import io.reliableamqp.support.BodyStore;
+import io.reliableamqp.support.Headers;
+import io.reliableamqp.support.SerialExecutor;
+import java.util.Map;
+import java.util.concurrent.Executor;
+import java.util.regex.Pattern;
+import org.jspecify.annotations.Nullable;
+
+/** Makes deliveries of what the broker sends, and gives them their keys in the order of arrival. */
+final class Inbound {
+    private static final Pattern NUMBER = Pattern.compile("\\d{1,9}");
+
+    private final ListenerSettings settings;
+    private final MessageHandler handler;
+    private final ListenerEvents events;
+    private final BodyStore bodies = new BodyStore();
+    /** A key is the application's work, and the client's threads are shared by all listeners. */
+    private final Executor keys;
+
+    Inbound(ListenerSettings settings, MessageHandler handler, ListenerEvents events, Executor handlerThreads) {
+        this.settings = settings;
+        this.handler = handler;
+        this.events = events;
+        this.keys = events.guarded(new SerialExecutor(handlerThreads));
+    }
+
+    Delivery deliveryOf(int consumer, Envelope envelope, BasicProperties properties, byte[] body) {
+        Map<String, Object> headers = Headers.of(properties);
+        boolean suspect = consumer == Receipt.FETCHED;
+        // RabbitMQ 4.3 counts a nack and a consumer timeout in the second header only.
+        long returns = envelope.isRedeliver()
+                ? Math.max(count(headers.get("x-delivery-count")), count(headers.get("x-acquired-count")))
+                : 0;
+        Receipt receipt = new Receipt(
+                envelope.getDeliveryTag(),
+                consumer,
+                envelope.isRedeliver(),
+                returns,
+                suspect ? number(headers.get(History.TRIALS)) : 0,
+                suspect ? number(headers.get(History.POSITION)) : 0);
+        return new Delivery(
+                receipt,
+                properties,
+                bodies.store(body),
+                History.of(settings.queues().work(), envelope, properties));
+    }
+
+    private static long count(@Nullable Object header) {
+        return header instanceof Number number ? Math.max(0, number.longValue()) : 0;
+    }
+
+    private static int number(@Nullable Object header) {
+        String text = String.valueOf(header);
+        return NUMBER.matcher(text).matches() ? Integer.parseInt(text) : 0;
+    }
+
+    /** Sends the event once the delivery has its key. */
+    void pass(@Nullable Delivery delivery, ListenerEvents.Event event) {
+        if (!settings.ordered()) {
+            events.post(event);
+            return;
+        }
+        keys.execute(() -> {
+            if (delivery != null) {
+                ReceivedMessage message = delivery.message();
+                try {
+                    delivery.key = handler.orderKey(message);
+                } catch (RuntimeException | Error e) {
+                    delivery.unreadable = Failure.of(Reason.UNREADABLE, e);
+                }
+            }
+            events.send(event);
+        });
+    }
+}

@@ -1,0 +1,105 @@
+package io.reliableamqp.listen;
+
+import com.rabbitmq.client.AMQP;
+import com.rabbitmq.client.Channel;
+import io.reliableamqp.broker.Declaration;
+import io.reliableamqp.broker.Declarer;
+import io.reliableamqp.broker.QueueTraits;
+import io.reliableamqp.handler.ListenerSettings;
+import io.reliableamqp.publish.BrokerClient;
+import io.reliableamqp.support.Text;
+import java.io.IOException;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/** Makes a listener's queues ready, finds out what they are, and opens a channel. Call it on the broker's control thread. */
+final class QueueOpener {
+    private static final Logger log = LoggerFactory.getLogger(QueueOpener.class);
+
+    record Opened(Channel channel, QueueTraits traits, CancelNotice notice) {}
+
+    private final ListenerSettings settings;
+    private final List<Declaration> topology;
+    private final BrokerClient broker;
+
+    /** Each question costs a line in the broker's log, so the answer is kept while the queue differs in the same way. */
+    private @Nullable Discovered discovered;
+
+    private record Discovered(String difference, QueueTraits traits) {}
+
+    private volatile boolean revealedAsQuorum;
+    private volatile @Nullable String limitWarning;
+
+    /** @param topology what the listener needs on the broker, its own queue first */
+    QueueOpener(ListenerSettings settings, List<Declaration> topology, BrokerClient broker) {
+        this.settings = settings;
+        this.topology = topology;
+        this.broker = broker;
+    }
+
+    Opened open() throws IOException {
+        broker.declarer().declare(topology);
+        QueueTraits traits = traits();
+        Channel channel = broker.consuming().openChannel();
+        CancelNotice notice =
+                CancelNotice.of(channel, revealedAsQuorum || broker.declarer().isKnownToBeQuorum(topology.get(0)));
+        revealedAsQuorum = false;
+        warnOfLimit(traits, channel);
+        return new Opened(channel, traits, notice);
+    }
+
+    private QueueTraits traits() throws IOException {
+        Declaration.OfQueue ours = (Declaration.OfQueue) topology.get(0);
+        boolean hasSuspectQueue = broker.declarer().problems().keySet().stream()
+                .noneMatch(each -> each instanceof Declaration.OfQueue missing
+                        && missing.name().equals(settings.queues().suspects()));
+        String difference = broker.declarer().difference(ours);
+        if (difference == null) {
+            return QueueTraits.assumed(ours, hasSuspectQueue);
+        }
+        if (discovered == null
+                || !discovered.difference.equals(difference)
+                || discovered.traits.hasSuspectQueue() != hasSuspectQueue) {
+            discovered = new Discovered(
+                    difference, QueueTraits.discover(ours, difference, hasSuspectQueue, broker.consuming()));
+        }
+        return discovered.traits;
+    }
+
+    private void warnOfLimit(QueueTraits traits, Channel channel) {
+        String warning = traits.limitWarning(Text.oneLine(settings.queues().work()), CancelNotice.isRabbitMq3(channel));
+        if (warning != null && !warning.equals(limitWarning)) {
+            log.warn("{}", warning);
+        }
+        limitWarning = warning;
+    }
+
+    /** Returns whether the failure of a consume shows that the next one, with other arguments, will succeed. */
+    boolean learnFrom(Exception failure) {
+        revealedAsQuorum = CancelNotice.revealsQuorumQueue(failure);
+        return revealedAsQuorum;
+    }
+
+    /** Any thread may call it. */
+    CompletableFuture<QueueCounts> inspect() {
+        Declarer declarer = broker.declarer();
+        return declarer.inspect(settings.queues().work())
+                .thenCombine(declarer.inspect(settings.queues().suspects()), QueueOpener::countsOf);
+    }
+
+    private static QueueCounts countsOf(AMQP.Queue.@Nullable DeclareOk work, AMQP.Queue.@Nullable DeclareOk suspects) {
+        return new QueueCounts(
+                work == null ? 0 : work.getMessageCount(),
+                work == null ? 0 : work.getConsumerCount(),
+                suspects == null ? 0 : suspects.getMessageCount(),
+                suspects == null ? 0 : suspects.getConsumerCount());
+    }
+
+    @Nullable
+    String limitWarning() {
+        return limitWarning;
+    }
+}

@@ -1,0 +1,205 @@
+package io.reliableamqp.listen;
+
+import static java.util.concurrent.TimeUnit.MILLISECONDS;
+import static java.util.concurrent.TimeUnit.SECONDS;
+
+import io.reliableamqp.listen.Delivery.State;
+import java.util.Collection;
+import java.util.HashSet;
+import java.util.Set;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One subscription's use of {@code <queue>.suspect}: moving deliveries there, and fetching them. They are ahead of all
+ * that is in the work queue, and their positions keep their order, since the broker takes fetched messages back in any.
+ */
+final class SuspectQueue {
+    /** The previous active instance's suspects come back a moment after its work queue has activated this one. */
+    private static final long HOLDERS_WAIT = SECONDS.toNanos(5);
+
+    private static final long HOLDERS_POLL = MILLISECONDS.toNanos(100);
+    private static final long PAUSE_AFTER_FAILED_MOVE = SECONDS.toNanos(5);
+
+    private enum Phase {
+        /** Another instance may be the active consumer. Only a delivery shows that this one is. */
+        STANDBY,
+        AWAITING_HOLDERS,
+        FETCHING,
+        EMPTY
+    }
+
+    private final Subscription subscription;
+    private final boolean keepsOrder;
+    private final Effects effects;
+    private final Set<Delivery> moving = new HashSet<>();
+
+    private Phase phase;
+    private long holdersDeadline;
+    private long nextInspection = Long.MAX_VALUE;
+    private boolean fetchUnanswered;
+    /** An empty answer to a fetch from before the last move proves nothing. */
+    private boolean movedSinceFetch;
+
+    private @Nullable Delivery lastFetched;
+    private boolean knowsLastPosition;
+    private long lastPosition;
+    private boolean movesMayBeDue;
+    private long mayMoveFrom;
+
+    SuspectQueue(Subscription subscription, boolean keepsOrder, Effects effects) {
+        this.subscription = subscription;
+        this.keepsOrder = keepsOrder;
+        this.effects = effects;
+        this.phase = keepsOrder && subscription.traits.hasSuspectQueue() ? Phase.STANDBY : Phase.EMPTY;
+        this.knowsLastPosition = !keepsOrder;
+    }
+
+    /** The work queue has delivered something. */
+    void activate(long now) {
+        if (phase == Phase.STANDBY) {
+            phase = Phase.AWAITING_HOLDERS;
+            holdersDeadline = now + HOLDERS_WAIT;
+            nextInspection = now;
+        }
+    }
+
+    void inspected(QueueCounts counts, long now) {
+        if (phase == Phase.AWAITING_HOLDERS) {
+            // A quorum queue that is slow to answer reports no messages, so only an empty fetch proves that.
+            phase = counts.suspectHolders() == 0 ? Phase.FETCHING : phase;
+            nextInspection = now + HOLDERS_POLL;
+        } else if (counts.suspects() > 0 && phase == Phase.STANDBY) {
+            effects.announceSuspects();
+        } else if (counts.suspects() > 0) {
+            mayHaveMore();
+        }
+    }
+
+    void mayHaveMore() {
+        movedSinceFetch = true;
+        phase = phase == Phase.EMPTY && subscription.traits.hasSuspectQueue() ? Phase.FETCHING : phase;
+    }
+
+    /** Asks for the next suspect, if one may be there and is wanted. */
+    void fetch(boolean handlersAreFree, long now) {
+        if (phase == Phase.AWAITING_HOLDERS && now >= holdersDeadline) {
+            phase = Phase.FETCHING;
+        } else if (phase == Phase.AWAITING_HOLDERS && now >= nextInspection) {
+            nextInspection = Long.MAX_VALUE;
+            effects.inspectQueues();
+        }
+        if (phase == Phase.FETCHING
+                && !fetchUnanswered
+                && (keepsOrder || (handlersAreFree && !isWaiting(lastFetched)))) {
+            fetchUnanswered = true;
+            movedSinceFetch = false;
+            effects.fetchSuspect();
+        }
+    }
+
+    private boolean isWaiting(@Nullable Delivery suspect) {
+        return suspect != null && suspect.state == State.QUEUED && subscription.holds(suspect);
+    }
+
+    /** @param suspect null if the queue was empty */
+    void fetched(@Nullable Delivery suspect) {
+        fetchUnanswered = false;
+        lastFetched = suspect;
+        if (suspect != null) {
+            lastPosition = Math.max(lastPosition, suspect.receipt.position());
+        } else if (!movedSinceFetch) {
+            phase = Phase.EMPTY;
+            knowsLastPosition = true;
+        }
+    }
+
+    /** Whether no suspect that should run before this delivery is unfetched or on its way. */
+    boolean letsStart(Delivery delivery) {
+        if (!moving.isEmpty() && (delivery.moving || moving.stream().anyMatch(SuspectQueue::isNoTrial))) {
+            return false;
+        }
+        return phase == Phase.EMPTY || (!keepsOrder && delivery.receipt.isSuspect());
+    }
+
+    private static boolean isNoTrial(Delivery moved) {
+        return moved.state != State.RECORDING_TRIAL;
+    }
+
+    boolean knowsLastPosition() {
+        return knowsLastPosition;
+    }
+
+    boolean mayMove(long now) {
+        return subscription.traits.hasSuspectQueue() && knowsLastPosition && now >= mayMoveFrom;
+    }
+
+    void reviewMoves() {
+        movesMayBeDue = true;
+    }
+
+    /** Moves what is near its queue's delivery limit: keys side by side, and each key's messages one after another. */
+    void moveWhatIsNearLimit(long now) {
+        if (!movesMayBeDue || !mayMove(now)) {
+            return;
+        }
+        movesMayBeDue = false;
+        Set<String> keysBehind = new HashSet<>();
+        for (Delivery delivery : subscription.held().stream()
+                .filter(subscription::isNearLimit)
+                .sorted(KeyedQueue.BY_RANK)
+                .toList()) {
+            // Were a later copy stored and an earlier one not, the later message would be handled first.
+            boolean isNext =
+                    !keepsOrder || delivery.receipt.isSuspect() || keysBehind.add(String.valueOf(delivery.key));
+            if (isNext && !delivery.moving && delivery.state != State.COPYING) {
+                move(delivery, delivery.hasRun ? 0 : delivery.receipt.trials());
+            }
+            movesMayBeDue |= delivery.state == State.COPYING;
+        }
+    }
+
+    /** At a clean stop, no trial that is on record has ended the process. */
+    void callOffTrials(long now) {
+        for (Delivery delivery : subscription.held()) {
+            Receipt receipt = delivery.receipt;
+            boolean waits = delivery.state == State.QUEUED || delivery.state == State.DELAYED;
+            if (waits
+                    && receipt.trials() > 0
+                    && (delivery.hasRun || receipt.isTrialDue())
+                    && !delivery.moving
+                    && mayMove(now)) {
+                move(delivery, 0);
+            }
+        }
+    }
+
+    void move(Delivery delivery, int trials) {
+        delivery.moving = true;
+        moving.add(delivery);
+        effects.move(delivery, trials, delivery.receipt.isSuspect() ? delivery.receipt.position() : ++lastPosition);
+    }
+
+    void moveEnded(Delivery delivery, boolean confirmed, long now) {
+        delivery.moving = false;
+        moving.remove(delivery);
+        movesMayBeDue = true;
+        if (confirmed) {
+            mayHaveMore();
+        } else {
+            mayMoveFrom = now + PAUSE_AFTER_FAILED_MOVE;
+        }
+    }
+
+    Collection<Delivery> moving() {
+        return moving;
+    }
+
+    boolean isBusy() {
+        return fetchUnanswered || !moving.isEmpty();
+    }
+
+    /** Whether it needs ticks to get on. */
+    boolean isWaitingForHolders() {
+        return phase == Phase.AWAITING_HOLDERS;
+    }
+}
