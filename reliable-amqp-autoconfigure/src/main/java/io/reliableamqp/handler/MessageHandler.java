@@ -14,17 +14,23 @@ public interface MessageHandler {
 
         boolean hasTimedOut();
 
+        /** Runs this once when {@code ack-timeout} passes, or now if it has. It replaces the one given before. */
+        void cancelAtTimeout(Runnable cancellation);
+
         Tracing.Trace trace();
     }
+
+    /** A message that is ready for the handler that read it. It has one item, unless its sender batched several. */
+    record Prepared(MessageHandler handler, List<Invocation> items) {}
 
     /** Throws if the message has no key. */
     String orderKey(ReceivedMessage message);
 
     /** Prepares the arguments, or throws if the message does not fit. */
-    Invocation read(ReceivedMessage message) throws Exception;
+    Prepared read(ReceivedMessage message) throws Exception;
 
     /** Never throws. The attempt keeps its slot until the future completes; its verdict may come before or after. */
-    CompletableFuture<?> handle(List<Invocation> batch, Call call);
+    CompletableFuture<?> handle(List<Prepared> batch, Call call);
 
     /** Whether it only starts its work, so that a few threads serve any concurrency. */
     boolean isAsynchronous();

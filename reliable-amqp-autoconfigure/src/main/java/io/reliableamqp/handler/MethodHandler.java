@@ -115,13 +115,13 @@ public final class MethodHandler implements MessageHandler {
     }
 
     @Override
-    public Invocation read(ReceivedMessage message) throws Exception {
+    public Prepared read(ReceivedMessage message) throws Exception {
         Invocation invocation = new Invocation(message, parameters::readPayload);
         invocation.arguments = parameters.resolve(invocation);
         if (idempotentBy != null) {
             invocation.idempotencyKey = idempotentBy.keyOf(invocation);
         }
-        return invocation;
+        return new Prepared(this, List.of(invocation));
     }
 
     /** Why a message for which {@link #read} threw this is parked. */
@@ -131,11 +131,20 @@ public final class MethodHandler implements MessageHandler {
     }
 
     @Override
-    public CompletableFuture<?> handle(List<Invocation> batch, Call call) {
-        Execution execution = new Execution(batch, call);
+    public CompletableFuture<?> handle(List<Prepared> batch, Call call) {
+        Execution execution = new Execution(itemsOf(batch), call);
         CompletableFuture<?> finished = execution.run();
         // A stage keeps its slot until it completes; a reply that awaits its confirm does not.
         return asynchronous ? finished : DONE;
+    }
+
+    private static List<Invocation> itemsOf(List<Prepared> batch) {
+        if (batch.size() == 1) {
+            return batch.get(0).items();
+        }
+        List<Invocation> items = new ArrayList<>(batch.size());
+        batch.forEach(message -> items.addAll(message.items()));
+        return items;
     }
 
     /** One run of the method, from its transaction's begin to its verdict. */

@@ -31,6 +31,7 @@ final class Attempt {
 
     private final AtomicReference<List<Delivery>> withoutVerdict;
     private final AtomicReference<@Nullable Object> thread = new AtomicReference<>(Thread.currentThread());
+    private final AtomicReference<@Nullable Runnable> cancellation = new AtomicReference<>();
 
     /** Create it on the thread that will run the handler. */
     Attempt(List<Delivery> deliveries, long began) {
@@ -70,6 +71,21 @@ final class Attempt {
             return true;
         }
         return false;
+    }
+
+    void cancelAtTimeout(Runnable work) {
+        cancellation.set(work);
+        if (timeout != null) {
+            cancel();
+        }
+    }
+
+    /** Cancels the work that the method left running, which no interrupt reaches. */
+    void cancel() {
+        Runnable work = cancellation.getAndSet(null);
+        if (work != null) {
+            work.run();
+        }
     }
 
     /** The method has returned or thrown. No interrupt for this attempt reaches the thread afterwards. */

@@ -2,7 +2,6 @@ package io.reliableamqp.listen;
 
 import io.reliableamqp.deadletter.Failure;
 import io.reliableamqp.deadletter.Reason;
-import io.reliableamqp.handler.Invocation;
 import io.reliableamqp.handler.ListenerSettings;
 import io.reliableamqp.handler.MessageHandler;
 import io.reliableamqp.handler.MethodHandler;
@@ -78,12 +77,12 @@ final class AttemptRunner {
     @SuppressWarnings("FutureReturnValueIgnored")
     private boolean run(Attempt attempt) {
         List<Delivery> batch = attempt.withoutVerdict();
-        List<Invocation> invocations = read(attempt, batch);
+        List<MessageHandler.Prepared> messages = read(attempt, batch);
         CompletableFuture<?> finished = null;
-        if (!invocations.isEmpty() && attempt.timeout == null) {
+        if (!messages.isEmpty() && attempt.timeout == null) {
             attempt.trace = tracing.begin(batch.size() == 1 ? batch.get(0).properties : null);
             try (Tracing.Scope scope = attempt.trace.enter()) {
-                finished = handler.handle(invocations, new Call(attempt));
+                finished = handler.handle(messages, new Call(attempt));
             }
         }
         attempt.leaveThread();
@@ -98,8 +97,8 @@ final class AttemptRunner {
         return true;
     }
 
-    private List<Invocation> read(Attempt attempt, List<Delivery> batch) {
-        List<Invocation> invocations = new ArrayList<>(batch.size());
+    private List<MessageHandler.Prepared> read(Attempt attempt, List<Delivery> batch) {
+        List<MessageHandler.Prepared> messages = new ArrayList<>(batch.size());
         for (Delivery delivery : batch) {
             if (delivery.attempts > 0) {
                 overdueRetries.cameBack();
@@ -108,7 +107,7 @@ final class AttemptRunner {
             ReceivedMessage message = delivery.message();
             try {
                 if (unreadable == null) {
-                    invocations.add(handler.read(message));
+                    messages.add(handler.read(message));
                 }
             } catch (Throwable e) {
                 // A heap that is full for a moment is not the message's fault.
@@ -118,7 +117,7 @@ final class AttemptRunner {
                 fail(delivery, unreadable, tracing.begin(delivery.properties), 0);
             }
         }
-        return invocations;
+        return messages;
     }
 
     void timeOut(Attempt attempt) {
@@ -128,6 +127,7 @@ final class AttemptRunner {
         Failure timeout = Failure.of(null, exception);
         attempt.timeout = timeout;
         boolean running = attempt.interrupt();
+        attempt.cancel();
         // The verdict would let the key's next message start beside a handler that still runs.
         if (!running || !settings.ordered()) {
             settle(attempt, new Verdict.Failed(timeout));
@@ -210,6 +210,11 @@ final class AttemptRunner {
         @Override
         public boolean hasTimedOut() {
             return attempt.timeout != null;
+        }
+
+        @Override
+        public void cancelAtTimeout(Runnable cancellation) {
+            attempt.cancelAtTimeout(cancellation);
         }
 
         @Override
