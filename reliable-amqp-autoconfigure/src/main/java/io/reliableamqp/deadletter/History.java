@@ -31,8 +31,21 @@ public record History(String queue, int attempts, String exchange, String routin
 
     public static final String POSITION = "reliable-position";
 
+    public static final String UNKNOWN_KEY = "reliable-unknown-key";
+
     static final Set<String> HEADERS = Set.of(
-            ATTEMPTS, EXCHANGE, ROUTING_KEY, QUEUE, REASON, EXCEPTION, ERROR, STACK, FAILED_AT, TRIALS, POSITION);
+            ATTEMPTS,
+            EXCHANGE,
+            ROUTING_KEY,
+            QUEUE,
+            REASON,
+            EXCEPTION,
+            ERROR,
+            STACK,
+            FAILED_AT,
+            TRIALS,
+            POSITION,
+            UNKNOWN_KEY);
 
     /** Anyone can write these headers: those of another queue, and values that make no sense, are ignored. */
     public static History of(String queue, Envelope envelope, BasicProperties properties) {

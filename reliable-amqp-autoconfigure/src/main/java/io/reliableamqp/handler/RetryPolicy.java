@@ -58,7 +58,7 @@ public final class RetryPolicy {
         return delays;
     }
 
-    Duration totalDelay() {
+    public Duration totalDelay() {
         Duration listed = delays.stream().reduce(Duration.ZERO, Duration::plus);
         return delays.isEmpty()
                 ? listed

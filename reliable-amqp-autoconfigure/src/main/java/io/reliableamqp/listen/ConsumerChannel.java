@@ -110,11 +110,20 @@ final class ConsumerChannel {
         });
     }
 
-    void fetchSuspect() {
+    /** @param refused hears of a refusal before the state machine does */
+    void fetchSuspect(Runnable refused) {
         call(() -> {
             // Were a killer to run before its original is acknowledged, each crash would add a copy of it.
             events.awaitWrites();
-            GetResponse got = channel.basicGet(settings.queues().suspects(), false);
+            GetResponse got;
+            try {
+                got = channel.basicGet(settings.queues().suspects(), false);
+            } catch (IOException e) {
+                if (Refusal.in(e) != null) {
+                    refused.run();
+                }
+                throw e;
+            }
             Delivery suspect = got == null
                     ? null
                     : inbound.deliveryOf(Receipt.FETCHED, got.getEnvelope(), got.getProps(), got.getBody());

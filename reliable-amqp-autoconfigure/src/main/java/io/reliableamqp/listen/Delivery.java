@@ -39,6 +39,9 @@ final class Delivery {
     private static final Pattern CHANGING_HEADERS =
             Pattern.compile("B?CC|x-death|x-(first|last)-death-.*|x-(delivery|acquired)-count|reliable-(?!key$).*");
 
+    /** Stands for a key that was not read. No real key is empty. */
+    static final String UNKNOWN_KEY = "";
+
     final BasicProperties properties;
     final StoredBody body;
     private final History received;
@@ -67,11 +70,10 @@ final class Delivery {
     boolean alone;
     /** Whether this process has run it, and so has outlived it or is about to find out. */
     boolean hasRun;
+    /** Whether this listener's own lost channel explains why it came back from a trial. */
+    boolean returnIsExplained;
     /** Whether its copy is on the way to the suspect queue. */
     boolean moving;
-
-    @Nullable
-    Attempt attempt;
 
     @Nullable
     OutboundMessage copy;
@@ -100,6 +102,10 @@ final class Delivery {
     /** Without the attempts that were made in place, so that a moved copy keeps the fingerprint. */
     History historyAsReceived() {
         return received;
+    }
+
+    boolean hasUnknownKey() {
+        return UNKNOWN_KEY.equals(key);
     }
 
     boolean hasId() {

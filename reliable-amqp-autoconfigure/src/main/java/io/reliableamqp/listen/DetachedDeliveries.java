@@ -71,6 +71,10 @@ final class DetachedDeliveries {
         }
     }
 
+    boolean includesTrial() {
+        return detachedAt.keySet().stream().anyMatch(delivery -> delivery.receipt.trials() > 0);
+    }
+
     boolean contains(Delivery delivery) {
         return detachedAt.containsKey(delivery);
     }

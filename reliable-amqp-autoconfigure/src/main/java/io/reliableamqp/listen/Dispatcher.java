@@ -7,8 +7,10 @@ import io.reliableamqp.handler.ListenerSettings;
 import io.reliableamqp.listen.Delivery.State;
 import java.util.ArrayList;
 import java.util.Comparator;
+import java.util.HashMap;
 import java.util.LinkedHashSet;
 import java.util.List;
+import java.util.Map;
 import java.util.PriorityQueue;
 import java.util.Set;
 import org.jspecify.annotations.Nullable;
@@ -37,6 +39,8 @@ final class Dispatcher {
             new PriorityQueue<>(Comparator.comparingLong(delivery -> delivery.notBefore));
     /** Those that have a slot or an unsettled delivery, oldest first. */
     private final Set<Attempt> attempts = new LinkedHashSet<>();
+
+    private final Map<Delivery, Attempt> attemptOf = new HashMap<>();
 
     private int usedSlots;
     /** Whether nothing else may start, until a trial is recorded or the attempt that it led to is over. */
@@ -124,7 +128,7 @@ final class Dispatcher {
         attempt.exclusive = onlySlot;
         for (Delivery delivery : batch) {
             delivery.state = State.RUNNING;
-            delivery.attempt = attempt;
+            attemptOf.put(delivery, attempt);
             delivery.hasRun = true;
         }
         if (attempts.isEmpty()) {
@@ -161,12 +165,20 @@ final class Dispatcher {
     }
 
     void gotVerdict(Delivery delivery, long now) {
-        Attempt attempt = delivery.attempt;
+        Attempt attempt = attemptOf.remove(delivery);
         if (attempt != null) {
-            delivery.attempt = null;
             attempt.unsettled--;
             prefetchRule.finished(attempt.holdsSlot ? 0 : now - attempt.slotFreedAt);
             forgetIfOver(attempt, now);
+        }
+    }
+
+    /** Ends the attempt without a verdict, if its method has handed the delivery on and returned. */
+    void takeBackIfHandedOn(Delivery delivery, long now) {
+        Attempt attempt = attemptOf.get(delivery);
+        if (attempt != null && !attempt.holdsSlot && attempt.claim(delivery)) {
+            gotVerdict(delivery, now);
+            delivery.state = State.QUEUED;
         }
     }
 
@@ -258,18 +270,18 @@ final class Dispatcher {
 
     /** Work that a method has handed on counts too, since it may end the process as well. */
     boolean isBusy() {
-        return usedSlots > 0 || hasLiveAttempts();
+        return usedSlots > 0 || hasLiveAttemptFrom(Long.MAX_VALUE);
     }
 
     boolean isExclusive() {
         return exclusive;
     }
 
-    /** Whether an attempt is open that can be expected to end. */
-    boolean hasLiveAttempts() {
+    /** Whether an attempt that began by this time is open, and can be expected to end. */
+    boolean hasLiveAttemptFrom(long time) {
         for (Attempt attempt : attempts) {
             if (!attempt.abandoned) {
-                return true;
+                return attempt.began <= time;
             }
         }
         return false;

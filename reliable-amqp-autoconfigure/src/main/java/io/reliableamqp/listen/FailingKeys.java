@@ -1,7 +1,7 @@
 package io.reliableamqp.listen;
 
-import java.time.Duration;
-import java.util.Iterator;
+import io.reliableamqp.handler.ListenerSettings;
+import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.Map;
 
@@ -10,36 +10,61 @@ import java.util.Map;
  * delays too. If each waited again, one key would fill the prefetch for hours and stop all others.
  */
 final class FailingKeys {
+    /** If this many keys fail and none succeeds, a dependency is down, and hurrying would park the whole backlog. */
+    private static final int KEYS_OF_AN_OUTAGE = 3;
+
     private final long retention;
-    /** Oldest first. */
-    private final Map<String, Long> parkedAt = new LinkedHashMap<>();
+    /** Handlers that were running when an outage began still succeed, so the start of a run of delays does not count. */
+    private final long successHorizon;
+    /** When each key last failed, oldest first. */
+    private final Map<String, Long> failedAt = new LinkedHashMap<>();
 
-    FailingKeys(Duration retention) {
-        this.retention = retention.toNanos();
+    private final Map<String, Long> parkedAt = new HashMap<>();
+    private long lastSuccess = Long.MIN_VALUE;
+
+    FailingKeys(ListenerSettings settings) {
+        this.retention = settings.ackTimeout().toNanos();
+        this.successHorizon =
+                settings.ordered() ? settings.retries().totalDelay().toNanos() / 10 * 9 : 0;
     }
 
-    void parked(Delivery delivery, long now) {
-        if (delivery.key != null && delivery.notBefore > 0) {
-            parkedAt.remove(delivery.key);
-            parkedAt.put(delivery.key, now);
+    /** Returns whether it runs again at once. */
+    boolean failed(Delivery delivery, boolean prefetchIsFull, long now) {
+        if (delivery.key == null) {
+            return false;
         }
-    }
-
-    void succeeded(Delivery delivery) {
-        if (delivery.key != null) {
-            parkedAt.remove(delivery.key);
-        }
-    }
-
-    boolean skipsDelay(Delivery delivery, boolean prefetchIsFull) {
+        failedAt.remove(delivery.key);
+        failedAt.put(delivery.key, now);
         Long parked = parkedAt.get(delivery.key);
         return parked != null && (delivery.receivedAt <= parked || prefetchIsFull);
     }
 
+    void parked(Delivery delivery, long now) {
+        if (delivery.key != null && delivery.notBefore > 0 && failedAt.containsKey(delivery.key)) {
+            boolean outage = failedAt.size() >= KEYS_OF_AN_OUTAGE && lastSuccess < now - successHorizon;
+            if (outage) {
+                parkedAt.remove(delivery.key);
+            } else {
+                parkedAt.put(delivery.key, now);
+            }
+        }
+    }
+
+    void succeeded(Delivery delivery, long now) {
+        lastSuccess = now;
+        if (delivery.key != null && failedAt.remove(delivery.key) != null) {
+            parkedAt.remove(delivery.key);
+        }
+    }
+
     void expire(long now) {
-        Iterator<Long> times = parkedAt.values().iterator();
-        while (times.hasNext() && now - times.next() > retention) {
-            times.remove();
+        for (var entries = failedAt.entrySet().iterator(); entries.hasNext(); ) {
+            var oldest = entries.next();
+            if (now - oldest.getValue() <= retention) {
+                return;
+            }
+            parkedAt.remove(oldest.getKey());
+            entries.remove();
         }
     }
 }

@@ -86,7 +86,8 @@ final class FailureHandler {
 
     /** One whose headers leave no room for ours cannot be handled from there, so its copy is a dead letter. */
     OutboundMessage suspectCopyOf(Delivery delivery, int trials, long position) {
-        MessageCopy copy = copyOf(delivery, delivery.historyAsReceived());
+        MessageCopy copy = copyOf(delivery, delivery.historyAsReceived())
+                .with(delivery.hasUnknownKey() ? Map.of(History.UNKNOWN_KEY, "true") : Map.of());
         OutboundMessage whole = copy.with(
                         Map.of(History.TRIALS, Integer.toString(trials), History.POSITION, Long.toString(position)))
                 .whole(settings.queues().suspects());

@@ -2,6 +2,7 @@ package io.reliableamqp.listen;
 
 import com.rabbitmq.client.AMQP.BasicProperties;
 import com.rabbitmq.client.Envelope;
+import io.reliableamqp.broker.QueueTraits;
 import io.reliableamqp.deadletter.Failure;
 import io.reliableamqp.deadletter.History;
 import io.reliableamqp.deadletter.Reason;
@@ -11,6 +12,8 @@ import io.reliableamqp.handler.ReceivedMessage;
 import io.reliableamqp.support.BodyStore;
 import io.reliableamqp.support.Headers;
 import io.reliableamqp.support.SerialExecutor;
+import io.reliableamqp.support.Text;
+import java.time.Duration;
 import java.util.Map;
 import java.util.concurrent.Executor;
 import java.util.regex.Pattern;
@@ -20,12 +23,19 @@ import org.jspecify.annotations.Nullable;
 final class Inbound {
     private static final Pattern NUMBER = Pattern.compile("\\d{1,9}");
 
+    /** A message is moved before it has come back this often, unless no process lives to do so. */
+    private static final int RETURNS_WITHOUT_A_MOVE = QueueTraits.SAFE_RETURNS_OF_OURS + 2;
+
+    private static final Duration SLOW_KEY = Duration.ofSeconds(30);
+
     private final ListenerSettings settings;
     private final MessageHandler handler;
     private final ListenerEvents events;
     private final BodyStore bodies = new BodyStore();
     /** A key is the application's work, and the client's threads are shared by all listeners. */
     private final Executor keys;
+
+    private volatile long readingSince = Long.MAX_VALUE;
 
     Inbound(ListenerSettings settings, MessageHandler handler, ListenerEvents events, Executor handlerThreads) {
         this.settings = settings;
@@ -72,14 +82,40 @@ final class Inbound {
         }
         keys.execute(() -> {
             if (delivery != null) {
-                ReceivedMessage message = delivery.message();
-                try {
-                    delivery.key = handler.orderKey(message);
-                } catch (RuntimeException | Error e) {
-                    delivery.unreadable = Failure.of(Reason.UNREADABLE, e);
-                }
+                readKey(delivery);
             }
             events.send(event);
         });
+    }
+
+    private void readKey(Delivery delivery) {
+        Receipt receipt = delivery.receipt;
+        // Reading a key can end the process too. Without that, the message is first read in its attempt, under a trial.
+        if (receipt.isSuspect()
+                ? Headers.of(delivery.properties).containsKey(History.UNKNOWN_KEY)
+                : receipt.returns() >= RETURNS_WITHOUT_A_MOVE) {
+            delivery.key = Delivery.UNKNOWN_KEY;
+            return;
+        }
+        ReceivedMessage message = delivery.message();
+        readingSince = ListenerEvents.now();
+        try {
+            delivery.key = handler.orderKey(message);
+        } catch (OutOfMemoryError e) {
+            delivery.key = Delivery.UNKNOWN_KEY;
+        } catch (RuntimeException | Error e) {
+            delivery.unreadable = Failure.of(Reason.UNREADABLE, e);
+        } finally {
+            readingSince = Long.MAX_VALUE;
+        }
+    }
+
+    /** Why deliveries do not reach the state machine, or null. */
+    @Nullable
+    String problem() {
+        return ListenerEvents.now() - SLOW_KEY.toNanos() > readingSince
+                ? "reading a message's orderBy key has taken over " + Text.of(SLOW_KEY)
+                        + ". Look for a converter that blocks."
+                : null;
     }
 }

@@ -75,7 +75,7 @@ public final class Listener implements AutoCloseable {
     public CompletableFuture<Void> stop() {
         started = false;
         CompletableFuture<Void> finished = applyStarted(runtime);
-        return runtime.runner.isOnThisThread() ? DONE : finished;
+        return runtime.runner.isOnThisThread() || threads.isShutdown() ? DONE : finished;
     }
 
     private CompletableFuture<Void> applyStarted(ListenerRuntime on) {
@@ -152,8 +152,11 @@ public final class Listener implements AutoCloseable {
     public ListenerStatus status() {
         ListenerEvents events = runtime.events;
         ListenerStatus status = events.apply(ListenerStateMachine::status);
+        String keyProblem = runtime.inbound.problem();
         if (status != null) {
-            return status;
+            return keyProblem == null || !started
+                    ? status
+                    : new ListenerStatus(true, keyProblem, status.prefetch(), status.held(), status.oldest());
         }
         String problem =
                 "it failed with " + requireNonNull(events.failure()).getClass().getName() + ", and is starting again";
@@ -162,7 +165,7 @@ public final class Listener implements AutoCloseable {
 
     /** What an operator should know, though the listener works. */
     public List<String> warnings() {
-        return Stream.of(opener.limitWarning(), runtime.overdueRetries.warning())
+        return Stream.of(opener.limitWarning(), opener.suspectsWarning(), runtime.overdueRetries.warning())
                 .filter(Objects::nonNull)
                 .toList();
     }

@@ -5,6 +5,7 @@ import java.util.List;
 import java.util.Queue;
 import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.concurrent.Executor;
+import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.locks.Lock;
 import java.util.concurrent.locks.ReentrantLock;
 import org.jspecify.annotations.Nullable;
@@ -29,6 +30,8 @@ final class ListenerEvents {
     private final Queue<Runnable> writes = new ConcurrentLinkedQueue<>();
     /** An ack that covers several tags relies on the frames before it. */
     private final Lock writing = new ReentrantLock();
+
+    private final AtomicBoolean writingAside = new AtomicBoolean();
 
     private @Nullable ListenerStateMachine machine;
     private List<Runnable> afterEvent = new ArrayList<>();
@@ -62,8 +65,17 @@ final class ListenerEvents {
     /** For threads that must not block. */
     void post(Event event) {
         sendWithoutWriting(event);
-        if (!writes.isEmpty()) {
-            guard(() -> threads.execute(this::write));
+        writeAside();
+    }
+
+    /** One thread at most, however long a write blocks. */
+    private void writeAside() {
+        if (!writes.isEmpty() && writingAside.compareAndSet(false, true)) {
+            guard(() -> threads.execute(() -> {
+                write();
+                writingAside.set(false);
+                writeAside();
+            }));
         }
     }
 

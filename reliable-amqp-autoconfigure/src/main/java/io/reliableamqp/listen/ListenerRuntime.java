@@ -27,13 +27,14 @@ final class ListenerRuntime implements Effects {
 
     final ListenerEvents events;
     final AttemptRunner runner;
+    final Inbound inbound;
     final OverdueRetries overdueRetries = new OverdueRetries();
 
     private final ListenerSettings settings;
     private final BrokerClient broker;
     private final ScheduledExecutorService timer;
     private final QueueOpener opener;
-    private final Inbound inbound;
+
     private final FailureHandler failures;
     private final Executor threads;
     private final Executor workers;
@@ -155,7 +156,7 @@ final class ListenerRuntime implements Effects {
 
     @Override
     public void fetchSuspect() {
-        current().fetchSuspect();
+        current().fetchSuspect(opener::suspectsRefused);
     }
 
     @Override

@@ -81,7 +81,11 @@ final class ListenerStateMachine {
     /** When a stop counts as finished, whatever still runs. */
     private long stopDeadline = Long.MAX_VALUE;
 
-    private boolean reopenWhenDrained;
+    /** Whether another channel follows this one, even if the listener is stopped. */
+    private boolean reopening;
+    /** When the channel was found to have held a message for too long. */
+    private long overdueSince = Long.MAX_VALUE;
+
     private int orderedPrefetch;
     private long arrivals;
     private long deliveriesExpectedUntil;
@@ -99,7 +103,7 @@ final class ListenerStateMachine {
         this.prefetchRule = new PrefetchRule(settings, acknowledges);
         this.dispatcher = new Dispatcher(settings, maxWorkers, prefetchRule, effects);
         this.trials = new TrialRule(settings);
-        this.failingKeys = new FailingKeys(settings.ackTimeout());
+        this.failingKeys = new FailingKeys(settings);
         this.copies = new PendingCopies(effects);
         // No instance may hold more than the default does, or the default could not take all that it returns.
         int asked = settings.prefetch() == 0 ? PrefetchRule.AMPLE : settings.prefetch();
@@ -113,7 +117,7 @@ final class ListenerStateMachine {
             connectProblem = "it has not subscribed yet";
             connect(now);
         } else if (open != null) {
-            phase = reopenWhenDrained ? phase : Phase.CONSUMING;
+            phase = reopening ? phase : Phase.CONSUMING;
             effects.startFinished();
         }
         advance(now);
@@ -127,7 +131,7 @@ final class ListenerStateMachine {
         if (open != null) {
             open.subscription.held().forEach(delivery -> delivery.requeues = 0);
             enter(Phase.DRAINING, stopDeadline, now);
-        } else if (phase == Phase.CONNECTING && !reopenWhenDrained) {
+        } else if (phase == Phase.CONNECTING && !reopening) {
             channel++;
             phase = Phase.STOPPED;
         }
@@ -165,11 +169,12 @@ final class ListenerStateMachine {
     void opened(QueueTraits traits, QueueCounts counts, long now) {
         boolean keepsOrder = settings.ordered() || traits.consumers() == QueueTraits.Consumers.SINGLE_ACTIVE;
         Subscription subscription = new Subscription(traits, prefetchOn(traits, keepsOrder), effects);
-        SuspectQueue suspects = new SuspectQueue(subscription, keepsOrder, effects);
+        SuspectQueue suspects = new SuspectQueue(subscription, keepsOrder, settings.batchSize(), effects);
         boolean mayEnlarge = settings.ordered() && orderedPrefetch < PrefetchRule.AMPLE;
         open = new Open(subscription, suspects, new ReturnOrder(subscription.prefetch(), mayEnlarge), keepsOrder);
         enter(started ? Phase.CONSUMING : Phase.DRAINING, Math.min(stopDeadline, now + stopTimeout), now);
-        reopenWhenDrained = false;
+        reopening = false;
+        overdueSince = Long.MAX_VALUE;
         deliveriesExpectedUntil = counts.backlog() > 0 ? now + FIRST_DELIVERY_TIME : now;
         nextInspection = now + INSPECTION_INTERVAL;
         reviewInterval = FIRST_REVIEW;
@@ -224,13 +229,15 @@ final class ListenerStateMachine {
         }
         long pause = outage || connectProblem == null ? RECONNECT_PAUSE : PAUSE_AFTER_REFUSAL;
         connectProblem = why;
-        reopenWhenDrained = false;
+        boolean wasOpen = open != null;
         if (open != null) {
             close(open, now);
         }
+        // Even a stop connects once more to call a trial off, which the next process would take for a crash.
+        reopening = wasOpen && detached.includesTrial();
         // The new number drops whatever else the lost channel has to say, and its deadline is the pause.
         channel++;
-        enter(started ? Phase.CLOSING : Phase.STOPPED, now + pause, now);
+        enter(started || reopening ? Phase.CLOSING : Phase.STOPPED, now + pause, now);
         effects.startFinished();
         advance(now);
     }
@@ -246,10 +253,8 @@ final class ListenerStateMachine {
         for (Delivery delivery : closing.subscription.held()) {
             detach(delivery, now);
             // An Acknowledgment belongs to its channel. The message is handed on again, with a new one.
-            Attempt attempt = delivery.attempt;
-            if (acknowledges && attempt != null && !attempt.holdsSlot && attempt.claim(delivery)) {
-                dispatcher.gotVerdict(delivery, now);
-                delivery.state = State.QUEUED;
+            if (acknowledges) {
+                dispatcher.takeBackIfHandedOn(delivery, now);
             }
         }
         enter(Phase.CLOSING, now + CLOSE_TIME, now);
@@ -265,7 +270,7 @@ final class ListenerStateMachine {
     /** No channel holds it any more. */
     private void detach(Delivery delivery, long now) {
         dispatcher.withdraw(delivery);
-        if (delivery.hasRun || delivery.state == State.COPYING) {
+        if (delivery.hasRun || delivery.state == State.COPYING || delivery.receipt.isTrialDue()) {
             detached.add(delivery, now);
         } else {
             delivery.body.release();
@@ -300,7 +305,7 @@ final class ListenerStateMachine {
         deliveriesExpectedUntil = receipt.returns() > 0 ? now + NEXT_REDELIVERY_TIME : now;
         if (on.keepsOrder) {
             on.order.arrived(receipt, now);
-            if (on.order.needsLargerPrefetch() && !reopenWhenDrained) {
+            if (on.order.needsLargerPrefetch() && !reopening) {
                 orderedPrefetch = Math.min(2 * orderedPrefetch, PrefetchRule.AMPLE);
                 deliveriesExpectedUntil = now;
                 reopenWhenDrained(now);
@@ -309,7 +314,7 @@ final class ListenerStateMachine {
     }
 
     private void reopenWhenDrained(long now) {
-        reopenWhenDrained = true;
+        reopening = true;
         enter(Phase.DRAINING, Math.min(stopDeadline, now + settings.ackTimeout().toNanos()), now);
     }
 
@@ -343,7 +348,8 @@ final class ListenerStateMachine {
         } else if (delivery.state == State.QUEUED) {
             dispatcher.add(delivery);
         }
-        if (on.subscription.isNearLimit(delivery)) {
+        delivery.returnIsExplained = receipt.trials() > 0 && receipt.redelivered() && trials.explainsReturns(now);
+        if (on.subscription.isNearLimit(delivery) || delivery.returnIsExplained) {
             on.suspects.reviewMoves();
         }
         return delivery;
@@ -384,13 +390,14 @@ final class ListenerStateMachine {
 
     private @Nullable Delivery startable(long now) {
         Delivery next = dispatcher.peek(now);
-        if (next == null || open == null || phase != Phase.CONSUMING) {
+        if (next == null || open == null || phase != Phase.CONSUMING || isDueForNewChannel()) {
             return null;
         }
         Subscription subscription = open.subscription;
         boolean inOrder = open.order.isComplete(now)
                 && open.suspects.letsStart(next)
                 && !subscription.isReturning()
+                && subscription.letsStart(next)
                 && !(open.keepsOrder && subscription.hasGap());
         // If the process died with acks withheld, a killer would never get to the front.
         boolean mayCrash = next.receipt.redelivered() && subscription.withholdsAcks();
@@ -405,7 +412,7 @@ final class ListenerStateMachine {
     private @Nullable Attempt takeTurn(Open on, Delivery delivery, long now) {
         if (on.subscription.isNearLimit(delivery) && on.suspects.mayMove(now)) {
             on.suspects.reviewMoves();
-            on.suspects.moveWhatIsNearLimit(now);
+            on.suspects.moveWhatIsDue(now);
             if (delivery.moving) {
                 return null;
             }
@@ -445,7 +452,7 @@ final class ListenerStateMachine {
         dispatcher.gotVerdict(delivery, now);
         stalls.progressed(now);
         if (disposition instanceof Disposition.Acknowledge) {
-            failingKeys.succeeded(delivery);
+            failingKeys.succeeded(delivery, now);
             acknowledge(delivery, now);
         } else if (disposition instanceof Disposition.ReplaceByCopy replace) {
             failingKeys.parked(delivery, now);
@@ -454,7 +461,7 @@ final class ListenerStateMachine {
             boolean full = open != null && open.subscription.held().size() >= open.subscription.prefetch();
             runAgain(
                     delivery,
-                    failingKeys.skipsDelay(delivery, full)
+                    failingKeys.failed(delivery, full, now)
                             ? now
                             : now + retry.delay().toNanos());
         } else if (disposition instanceof Disposition.RetryAlone) {
@@ -473,6 +480,10 @@ final class ListenerStateMachine {
         delivery.body.release();
         if (open != null) {
             open.subscription.acknowledge(delivery, now);
+            if (delivery.receipt.trials() > 1) {
+                // A fetch is a barrier: the next suspect must not end the process before the queue has this ack.
+                open.suspects.mayHaveMore();
+            }
         }
     }
 
@@ -607,10 +618,17 @@ final class ListenerStateMachine {
             if (!on.keepsOrder && now - phaseSince >= wait) {
                 subscription.beginReturning();
             }
-            return;
+        } else {
+            boolean automatic = settings.prefetch() == 0 && !on.keepsOrder && !subscription.traits.temporary();
+            subscription.resizeTo(automatic ? prefetchRule.size() : subscription.prefetch(), now);
         }
-        boolean automatic = settings.prefetch() == 0 && !on.keepsOrder && !subscription.traits.temporary();
-        subscription.resizeTo(automatic ? prefetchRule.size() : subscription.prefetch(), now);
+        if (started) {
+            watchProgress(on, now);
+        }
+    }
+
+    private void watchProgress(Open on, long now) {
+        Collection<Delivery> held = on.subscription.held();
         if (now >= nextInspection) {
             nextInspection = now + INSPECTION_INTERVAL;
             effects.inspectQueues();
@@ -620,9 +638,19 @@ final class ListenerStateMachine {
         }
         if (stalls.review(!held.isEmpty(), now)) {
             lost(channel, requireNonNull(stalls.problem()), false, now);
-        } else if (hasWaitedTooLong(held, now)) {
-            reopenWhenDrained(now);
+        } else if (phase == Phase.CONSUMING) {
+            // What is near its limit and cannot be moved must stay, so the work goes on.
+            boolean overdue = hasWaitedTooLong(held, now) && held.stream().noneMatch(on.subscription::isNearLimit);
+            overdueSince = overdue ? Math.min(overdueSince, now) : Long.MAX_VALUE;
+            if (isDueForNewChannel()) {
+                reopenWhenDrained(now);
+            }
         }
+    }
+
+    /** The drain would have to wait for the handlers that were running, so until they end other keys may go on. */
+    private boolean isDueForNewChannel() {
+        return overdueSince != Long.MAX_VALUE && !dispatcher.hasLiveAttemptFrom(overdueSince);
     }
 
     /** The broker's consumer timeout runs from the delivery, and ends the channel with whatever is running on it. */
@@ -637,7 +665,7 @@ final class ListenerStateMachine {
     private void advance(long now) {
         if (open != null) {
             if (open.order.isComplete(now)) {
-                open.suspects.moveWhatIsNearLimit(now);
+                open.suspects.moveWhatIsDue(now);
             }
             if (phase == Phase.CONSUMING) {
                 open.suspects.fetch(!dispatcher.isExclusive(), now);
@@ -646,7 +674,7 @@ final class ListenerStateMachine {
             }
         }
         if (phase == Phase.CLOSING && now >= phaseDeadline) {
-            if (started || reopenWhenDrained) {
+            if (started || reopening) {
                 connect(now);
             } else {
                 phase = Phase.STOPPED;
@@ -673,15 +701,20 @@ final class ListenerStateMachine {
             return;
         }
         on.suspects.callOffTrials(now);
-        if (now >= phaseDeadline || (isIdle() && !on.suspects.isBusy() && now >= deliveriesExpectedUntil)) {
-            // What is near the limit can be moved in order only from a larger prefetch, so even a stop opens one.
-            reopenWhenDrained = nearLimit;
+        boolean fetching = !mustEnlarge && detached.includesTrial();
+        if (fetching) {
+            on.suspects.fetch(true, now);
+        }
+        boolean suspectsAreDone = !on.suspects.isBusy() && !(fetching && on.suspects.isWaitingForHolders());
+        if (now >= phaseDeadline || (isIdle() && suspectsAreDone && now >= deliveriesExpectedUntil)) {
+            // Messages can be moved in order only from a larger prefetch, so even a stop opens one.
+            reopening = nearLimit || (mustEnlarge && detached.includesTrial());
             close(on, now);
         }
     }
 
     private boolean isIdle() {
-        return !dispatcher.hasLiveAttempts() && copies.isEmpty();
+        return !dispatcher.hasLiveAttemptFrom(Long.MAX_VALUE) && copies.isEmpty();
     }
 
     private void askForTick(long now) {

@@ -4,7 +4,9 @@ import com.rabbitmq.client.AMQP;
 import com.rabbitmq.client.Channel;
 import io.reliableamqp.broker.Declaration;
 import io.reliableamqp.broker.Declarer;
+import io.reliableamqp.broker.ManagedConnection;
 import io.reliableamqp.broker.QueueTraits;
+import io.reliableamqp.broker.Refusal;
 import io.reliableamqp.handler.ListenerSettings;
 import io.reliableamqp.publish.BrokerClient;
 import io.reliableamqp.support.Text;
@@ -32,6 +34,8 @@ final class QueueOpener {
 
     private volatile boolean revealedAsQuorum;
     private volatile @Nullable String limitWarning;
+    private volatile boolean suspectsRefused;
+    private volatile @Nullable String suspectsWarning;
 
     /** @param topology what the listener needs on the broker, its own queue first */
     QueueOpener(ListenerSettings settings, List<Declaration> topology, BrokerClient broker) {
@@ -53,9 +57,10 @@ final class QueueOpener {
 
     private QueueTraits traits() throws IOException {
         Declaration.OfQueue ours = (Declaration.OfQueue) topology.get(0);
-        boolean hasSuspectQueue = broker.declarer().problems().keySet().stream()
-                .noneMatch(each -> each instanceof Declaration.OfQueue missing
-                        && missing.name().equals(settings.queues().suspects()));
+        boolean hasSuspectQueue = mayReadSuspects()
+                && broker.declarer().problems().keySet().stream()
+                        .noneMatch(each -> each instanceof Declaration.OfQueue missing
+                                && missing.name().equals(settings.queues().suspects()));
         String difference = broker.declarer().difference(ours);
         if (difference == null) {
             return QueueTraits.assumed(ours, hasSuspectQueue);
@@ -67,6 +72,39 @@ final class QueueOpener {
                     difference, QueueTraits.discover(ours, difference, hasSuspectQueue, broker.consuming()));
         }
         return discovered.traits;
+    }
+
+    void suspectsRefused() {
+        suspectsRefused = true;
+    }
+
+    /** A refused fetch closes the listener's channel, so the next one is tried on a channel that holds nothing. */
+    private boolean mayReadSuspects() throws IOException {
+        if (!suspectsRefused) {
+            return true;
+        }
+        Channel channel = broker.consuming().openChannel();
+        try {
+            channel.basicGet(settings.queues().suspects(), false);
+            suspectsRefused = false;
+            suspectsWarning = null;
+        } catch (IOException e) {
+            Refusal refusal = Refusal.in(e);
+            if (refusal == null) {
+                throw e;
+            }
+            suspectsWarning =
+                    "Its suspect queue cannot be read, so neither a crash loop nor a delivery limit is guarded against. Create it or grant the right, and then pause and resume the listener: "
+                            + Text.oneLine(refusal.text());
+        } finally {
+            ManagedConnection.closeQuietly(channel);
+        }
+        return !suspectsRefused;
+    }
+
+    @Nullable
+    String suspectsWarning() {
+        return suspectsWarning;
     }
 
     private void warnOfLimit(QueueTraits traits, Channel channel) {

@@ -6,6 +6,7 @@ import static java.util.concurrent.TimeUnit.SECONDS;
 import io.reliableamqp.broker.QueueTraits;
 import io.reliableamqp.listen.Delivery.State;
 import java.util.Collection;
+import java.util.Collections;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Set;
@@ -49,6 +50,7 @@ final class Subscription {
     private final Set<Delivery> held = new LinkedHashSet<>();
 
     private long heldBytes;
+    private int unknownKeys;
     private long acksDueAt = Long.MAX_VALUE;
     private long arrivals;
     private long highestTag;
@@ -100,6 +102,7 @@ final class Subscription {
 
     void hold(Delivery delivery) {
         held.add(delivery);
+        unknownKeys += delivery.hasUnknownKey() ? 1 : 0;
         heldBytes += delivery.body.length();
     }
 
@@ -107,6 +110,7 @@ final class Subscription {
     private boolean letGo(Delivery delivery) {
         boolean wasHeld = held.remove(delivery);
         heldBytes -= wasHeld ? delivery.body.length() : 0;
+        unknownKeys -= wasHeld && delivery.hasUnknownKey() ? 1 : 0;
         return wasHeld;
     }
 
@@ -262,6 +266,15 @@ final class Subscription {
         effects.close(cancelFirst && resize == Resize.NONE && mayCancel() ? consumer : 0);
     }
 
+    /** An unknown key may be any, so while one is held all messages go one after another. */
+    boolean letsStart(Delivery delivery) {
+        return unknownKeys == 0 || delivery.equals(Collections.min(held, KeyedQueue.BY_RANK));
+    }
+
+    boolean holdsUnknownKey() {
+        return unknownKeys > 0;
+    }
+
     boolean holds(Delivery delivery) {
         return held.contains(delivery);
     }
@@ -279,7 +292,7 @@ final class Subscription {
     }
 
     boolean isKnownToBeActive() {
-        return knownToBeShared || arrivals > 0;
+        return knownToBeShared || firstTagOfConsumer > 0;
     }
 
     /** When it needs a tick, or {@link Long#MAX_VALUE}. */

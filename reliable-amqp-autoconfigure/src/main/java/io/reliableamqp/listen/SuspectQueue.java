@@ -4,8 +4,10 @@ import static java.util.concurrent.TimeUnit.MILLISECONDS;
 import static java.util.concurrent.TimeUnit.SECONDS;
 
 import io.reliableamqp.listen.Delivery.State;
+import java.util.ArrayList;
 import java.util.Collection;
 import java.util.HashSet;
+import java.util.List;
 import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
@@ -30,7 +32,11 @@ final class SuspectQueue {
 
     private final Subscription subscription;
     private final boolean keepsOrder;
+    private final int batchSize;
     private final Effects effects;
+    /** Without order to keep, suspects are fetched only as they can start, so that other instances get some. */
+    private final List<Delivery> waiting = new ArrayList<>();
+
     private final Set<Delivery> moving = new HashSet<>();
 
     private Phase phase;
@@ -40,13 +46,13 @@ final class SuspectQueue {
     /** An empty answer to a fetch from before the last move proves nothing. */
     private boolean movedSinceFetch;
 
-    private @Nullable Delivery lastFetched;
     private boolean knowsLastPosition;
     private long lastPosition;
     private boolean movesMayBeDue;
     private long mayMoveFrom;
 
-    SuspectQueue(Subscription subscription, boolean keepsOrder, Effects effects) {
+    SuspectQueue(Subscription subscription, boolean keepsOrder, int batchSize, Effects effects) {
+        this.batchSize = Math.max(1, batchSize);
         this.subscription = subscription;
         this.keepsOrder = keepsOrder;
         this.effects = effects;
@@ -88,24 +94,25 @@ final class SuspectQueue {
             nextInspection = Long.MAX_VALUE;
             effects.inspectQueues();
         }
-        if (phase == Phase.FETCHING
-                && !fetchUnanswered
-                && (keepsOrder || (handlersAreFree && !isWaiting(lastFetched)))) {
+        if (phase == Phase.FETCHING && !fetchUnanswered && (keepsOrder || (handlersAreFree && hasRoomInBatch()))) {
             fetchUnanswered = true;
             movedSinceFetch = false;
             effects.fetchSuspect();
         }
     }
 
-    private boolean isWaiting(@Nullable Delivery suspect) {
-        return suspect != null && suspect.state == State.QUEUED && subscription.holds(suspect);
+    private boolean hasRoomInBatch() {
+        waiting.removeIf(suspect -> suspect.state != State.QUEUED || !subscription.holds(suspect));
+        return waiting.size() < batchSize && waiting.stream().noneMatch(suspect -> suspect.alone);
     }
 
     /** @param suspect null if the queue was empty */
     void fetched(@Nullable Delivery suspect) {
         fetchUnanswered = false;
-        lastFetched = suspect;
         if (suspect != null) {
+            if (!keepsOrder) {
+                waiting.add(suspect);
+            }
             lastPosition = Math.max(lastPosition, suspect.receipt.position());
         } else if (!movedSinceFetch) {
             phase = Phase.EMPTY;
@@ -137,37 +144,34 @@ final class SuspectQueue {
         movesMayBeDue = true;
     }
 
-    /** Moves what is near its queue's delivery limit: keys side by side, and each key's messages one after another. */
-    void moveWhatIsNearLimit(long now) {
+    /** Moves what is near its queue's delivery limit, or has a trial to call off: keys side by side, and each key's messages one after another. */
+    void moveWhatIsDue(long now) {
         if (!movesMayBeDue || !mayMove(now)) {
             return;
         }
         movesMayBeDue = false;
         Set<String> keysBehind = new HashSet<>();
         for (Delivery delivery : subscription.held().stream()
-                .filter(subscription::isNearLimit)
+                .filter(each -> subscription.isNearLimit(each) || (each.returnIsExplained && each.receipt.trials() > 0))
                 .sorted(KeyedQueue.BY_RANK)
                 .toList()) {
             // Were a later copy stored and an earlier one not, the later message would be handled first.
-            boolean isNext =
-                    !keepsOrder || delivery.receipt.isSuspect() || keysBehind.add(String.valueOf(delivery.key));
+            boolean isNext = !keepsOrder
+                    || delivery.receipt.isSuspect()
+                    || keysBehind.add(
+                            subscription.holdsUnknownKey() ? Delivery.UNKNOWN_KEY : String.valueOf(delivery.key));
             if (isNext && !delivery.moving && delivery.state != State.COPYING) {
-                move(delivery, delivery.hasRun ? 0 : delivery.receipt.trials());
+                move(delivery, delivery.hasRun || delivery.returnIsExplained ? 0 : delivery.receipt.trials());
             }
             movesMayBeDue |= delivery.state == State.COPYING;
         }
     }
 
-    /** At a clean stop, no trial that is on record has ended the process. */
+    /** For a clean stop, which must not look like a crash to the next process. */
     void callOffTrials(long now) {
         for (Delivery delivery : subscription.held()) {
-            Receipt receipt = delivery.receipt;
             boolean waits = delivery.state == State.QUEUED || delivery.state == State.DELAYED;
-            if (waits
-                    && receipt.trials() > 0
-                    && (delivery.hasRun || receipt.isTrialDue())
-                    && !delivery.moving
-                    && mayMove(now)) {
+            if (waits && delivery.receipt.trials() > 0 && !delivery.moving && mayMove(now)) {
                 move(delivery, 0);
             }
         }

@@ -43,6 +43,10 @@ final class TrialRule {
         front = settings.slots() + TRIAL_INTERVAL;
     }
 
+    boolean explainsReturns(long now) {
+        return now < explainedUntil;
+    }
+
     void sentMessagesBack(long now) {
         explainedUntil = now + OWN_RETURNS;
     }
@@ -56,7 +60,7 @@ final class TrialRule {
         if (receipt.isTrialDue()) {
             return receipt.trials() > 1 ? Step.RUN_ALONE : Step.RUN;
         }
-        if (!isSuspicious(receipt) || now < explainedUntil) {
+        if (!isSuspicious(receipt) || explainsReturns(now)) {
             return Step.RUN;
         }
         if (receipt.trials() >= MAX_TRIALS) {

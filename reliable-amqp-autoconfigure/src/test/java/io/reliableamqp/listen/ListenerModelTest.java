@@ -225,6 +225,16 @@ class ListenerModelTest {
     }
 
     @Test
+    void whileEveryKeyFailsEachMessageKeepsItsDelays() {
+        ModelRun run = ordered(4, QueueKind.OURS);
+        run.sendHealthy(20, 10);
+        IntStream.range(0, 3000).forEach(i -> run.send("k" + i % 10, Kind.ALWAYS_FAILS));
+        run.launch();
+        run.runFor(Duration.ofMinutes(12));
+        assertThat(run.parked).hasSize(20);
+    }
+
+    @Test
     void aPauseThatIsEnteredAThousandTimesLosesAndParksNothing() {
         ModelRun run = ordered(4, QueueKind.EXISTING_WITH_LIMIT);
         run.sendHealthy(1500, 10);

@@ -19,6 +19,7 @@ import java.util.Random;
 import java.util.Set;
 import java.util.TreeSet;
 import java.util.stream.IntStream;
+import java.util.stream.Stream;
 
 /** An application on the model broker, at default delays. It judges from outside, by message ids, as things happen. */
 final class ModelRun {
@@ -57,6 +58,8 @@ final class ModelRun {
     private final Map<String, NavigableSet<Integer>> open = new HashMap<>();
 
     private final Map<Integer, Integer> copies = new HashMap<>();
+    private final Set<Integer> cutOnTrial = new HashSet<>();
+    private final Set<Integer> crashedOnTrial = new HashSet<>();
     private final Set<Integer> failedOnce = new HashSet<>();
     private final Map<ModelInstance, Set<String>> keysRunning = new HashMap<>();
     private final Map<ModelInstance, Integer> idleSeconds = new HashMap<>();
@@ -140,13 +143,21 @@ final class ModelRun {
     void cut(ModelInstance instance) {
         undisturbed = false;
         if (instance.channel != null) {
+            trialsOf(instance).forEach(cutOnTrial::add);
             instance.channel.cut();
         }
     }
 
     void crash(ModelInstance instance) {
         crashes++;
+        trialsOf(instance).forEach(crashedOnTrial::add);
         replace(instance);
+    }
+
+    private static Stream<Integer> trialsOf(ModelInstance instance) {
+        return instance.channel.unacked.values().stream()
+                .filter(held -> held.message().trials > 0)
+                .map(held -> held.message().id);
     }
 
     private void replace(ModelInstance instance) {
@@ -231,8 +242,10 @@ final class ModelRun {
     }
 
     void parked(int id) {
+        // The stated limit: another instance cannot tell a lost connection during a bystander's trial from a crash.
+        boolean unlucky = crashedOnTrial.contains(id) && cutOnTrial.contains(id);
         check(
-                kindOf(id) != Kind.HEALTHY && kindOf(id) != Kind.FAILS_ONCE,
+                unlucky || (kindOf(id) != Kind.HEALTHY && kindOf(id) != Kind.FAILS_ONCE),
                 "Message " + id + " is healthy and was parked");
         parked.add(id);
         open.get(keyOf(id)).remove(id);
@@ -244,18 +257,19 @@ final class ModelRun {
                 "Message " + id + " was acknowledged before its copy was stored");
     }
 
-    /** Once a second. A slot may stand free only while a drain or a trial waits for the handlers that run. */
+    /** Once a second. A slot may stand free only beside a trial, or while a drain waits for the handlers that run. */
     private void observe() {
         broker.enforceConsumerTimeout();
         for (ModelInstance instance : instances) {
             boolean idle = instance.machine.isStarted()
                     && !broker.alarm
                     && instance.channel != null
+                    && (instance.unsettled == 0 || trialsOf(instance).findAny().isEmpty())
                     && (acknowledges ? instance.unsettled == 0 : instance.running < settings.concurrency())
                     && instance.channel.unacked.values().stream()
                             .anyMatch(held -> couldStart(instance, held.message().id));
             int seconds = idleSeconds.merge(instance, 1, (before, one) -> idle ? before + 1 : 0);
-            long allowed = 12 + NANOSECONDS.toSeconds(3 * handlerNanos * (1 + (long) crashes * settings.slots()));
+            long allowed = 12 + NANOSECONDS.toSeconds(3 * handlerNanos);
             check(seconds <= allowed, "A slot is free and a message waits, for " + seconds + " s");
         }
         clock.after(millis(1000), this::observe);

@@ -68,6 +68,23 @@ class OrderAcrossRestartsTest extends WorkQueue {
         listener.assertAllInOrder(150);
     }
 
+    @Test
+    void aSuspectQueueThatCannotBeReadCostsNoMessage() {
+        KeyedRecorder listener = new KeyedRecorder(0);
+        wire.queue(queue, "x-single-active-consumer", true, "x-delivery-limit", 20);
+        wire.queue(queue + ".suspect");
+        node().ctl("add_user", queue, "secret");
+        node().ctl("set_permissions", queue, "^$", ".*", "^" + queue + "$");
+        sendBacklog();
+        closing(app(ORDERED)
+                .with(
+                        "spring.rabbitmq.username=" + queue,
+                        "spring.rabbitmq.password=secret",
+                        "reliable-amqp.topology.mode=verify")
+                .start(listener));
+        listener.assertAllInOrder(1500);
+    }
+
     static class Failing implements ApplicationRunner {
         @Override
         public void run(org.springframework.boot.ApplicationArguments arguments) {

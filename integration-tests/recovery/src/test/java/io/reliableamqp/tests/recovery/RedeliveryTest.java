@@ -67,6 +67,7 @@ class RedeliveryTest {
                 Conditions.work(10);
                 if (cutting.equals(message.getMessageProperties().getMessageId())) {
                     proxy.cut();
+                    Conditions.work(2000);
                 }
             };
             wire.sendAll(wire.queue(listener.queue + ".suspect"), Wire.ids(10));
