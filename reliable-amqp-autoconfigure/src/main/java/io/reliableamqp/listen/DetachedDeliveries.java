@@ -55,7 +55,6 @@ final class DetachedDeliveries {
         return earlier;
     }
 
-    /** Only requeues with no pause between them are a loop. */
     void forgetRequeues() {
         detachedAt.keySet().forEach(delivery -> delivery.requeues = 0);
     }
@@ -79,7 +78,7 @@ final class DetachedDeliveries {
         return detachedAt.containsKey(delivery);
     }
 
-    void forget(Delivery delivery) {
+    private void forget(Delivery delivery) {
         remove(delivery);
         if (!isAtWork(delivery)) {
             delivery.body.release();

@@ -8,16 +8,14 @@ import static java.util.concurrent.TimeUnit.SECONDS;
 import io.reliableamqp.broker.QueueTraits;
 import io.reliableamqp.handler.ListenerSettings;
 import io.reliableamqp.listen.Delivery.State;
-import io.reliableamqp.support.Backoff;
 import java.time.Duration;
 import java.util.Collection;
-import java.util.List;
 import java.util.Objects;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * All decisions of one listener. Each method is an event; it changes the state and asks for {@link Effects}. It has no
+ * A listener's life: its channels here, and its deliveries in {@link DeliveryFlow}. Each method is an event; it changes the state and asks for {@link Effects}. It has no
  * thread, lock or clock: times are parameters, in nanoseconds that are never negative. Events of a channel carry its
  * number, and those of an earlier channel are dropped.
  */
@@ -43,10 +41,6 @@ final class ListenerStateMachine {
     /** For an auto-delete queue, which the broker deletes when its consumer is cancelled. */
     private static final int TEMPORARY_QUEUE_PREFETCH = 50;
 
-    private static final int MAX_REQUEUES = 6;
-    private static final int REQUEUES_THROUGH_BROKER = 3;
-    private static final Backoff REQUEUE_PAUSE = new Backoff(Duration.ofMillis(20), Duration.ofSeconds(1));
-
     enum Phase {
         STOPPED,
         CONNECTING,
@@ -56,25 +50,18 @@ final class ListenerStateMachine {
         CLOSING
     }
 
-    /** What lasts as long as one channel. */
-    private record Open(Subscription subscription, SuspectQueue suspects, ReturnOrder order, boolean keepsOrder) {}
-
     private final ListenerSettings settings;
-    private final boolean acknowledges;
     private final long stopTimeout;
     private final Effects effects;
     private final PrefetchRule prefetchRule;
     private final Dispatcher dispatcher;
-    private final TrialRule trials;
-    private final FailingKeys failingKeys;
-    private final PendingCopies copies;
-    private final DetachedDeliveries detached = new DetachedDeliveries();
+    private final DeliveryFlow flow;
     private final StallDetector stalls = new StallDetector();
 
     private boolean started;
     private Phase phase = Phase.STOPPED;
     private int channel;
-    private @Nullable Open open;
+    private @Nullable OpenChannel open;
     private @Nullable String connectProblem;
     private long phaseSince;
     private long phaseDeadline;
@@ -87,7 +74,6 @@ final class ListenerStateMachine {
     private long overdueSince = Long.MAX_VALUE;
 
     private int orderedPrefetch;
-    private long arrivals;
     private long deliveriesExpectedUntil;
     private long nextInspection;
     private long nextReview;
@@ -97,14 +83,11 @@ final class ListenerStateMachine {
     ListenerStateMachine(
             ListenerSettings settings, boolean acknowledges, int maxWorkers, Duration stopTimeout, Effects effects) {
         this.settings = settings;
-        this.acknowledges = acknowledges;
         this.stopTimeout = stopTimeout.toNanos();
         this.effects = effects;
         this.prefetchRule = new PrefetchRule(settings, acknowledges);
         this.dispatcher = new Dispatcher(settings, maxWorkers, prefetchRule, effects);
-        this.trials = new TrialRule(settings);
-        this.failingKeys = new FailingKeys(settings);
-        this.copies = new PendingCopies(effects);
+        this.flow = new DeliveryFlow(settings, acknowledges, prefetchRule, dispatcher, stalls, effects);
         // No instance may hold more than the default does, or the default could not take all that it returns.
         int asked = settings.prefetch() == 0 ? PrefetchRule.AMPLE : settings.prefetch();
         this.orderedPrefetch = Math.max(settings.slots(), Math.min(asked, PrefetchRule.AMPLE));
@@ -127,9 +110,9 @@ final class ListenerStateMachine {
         started = false;
         stopDeadline = Math.min(stopDeadline, now + stopTimeout);
         effects.startFinished();
-        detached.forgetRequeues();
+        flow.forgetRequeues(open);
         if (open != null) {
-            open.subscription.held().forEach(delivery -> delivery.requeues = 0);
+
             enter(Phase.DRAINING, stopDeadline, now);
         } else if (phase == Phase.CONNECTING && !reopening) {
             channel++;
@@ -171,7 +154,8 @@ final class ListenerStateMachine {
         Subscription subscription = new Subscription(traits, prefetchOn(traits, keepsOrder), effects);
         SuspectQueue suspects = new SuspectQueue(subscription, keepsOrder, settings.batchSize(), effects);
         boolean mayEnlarge = settings.ordered() && orderedPrefetch < PrefetchRule.AMPLE;
-        open = new Open(subscription, suspects, new ReturnOrder(subscription.prefetch(), mayEnlarge), keepsOrder);
+        open = new OpenChannel(
+                subscription, suspects, new ReturnOrder(subscription.prefetch(), mayEnlarge), keepsOrder);
         enter(started ? Phase.CONSUMING : Phase.DRAINING, Math.min(stopDeadline, now + stopTimeout), now);
         reopening = false;
         overdueSince = Long.MAX_VALUE;
@@ -199,7 +183,7 @@ final class ListenerStateMachine {
         if (number == channel && open != null) {
             connectProblem = null;
             effects.startFinished();
-            open.subscription.consuming(consumer);
+            open.subscription().consuming(consumer);
             advance(now);
         }
     }
@@ -214,7 +198,7 @@ final class ListenerStateMachine {
 
     void cancelled(int number, int consumer, long now) {
         if (number == channel && open != null) {
-            open.subscription.cancelled(consumer, now);
+            open.subscription().cancelled(consumer, now);
             advance(now);
         }
     }
@@ -234,7 +218,7 @@ final class ListenerStateMachine {
             close(open, now);
         }
         // Even a stop connects once more to call a trial off, which the next process would take for a crash.
-        reopening = wasOpen && detached.includesTrial();
+        reopening = wasOpen && flow.hasTrialToCallOff();
         // The new number drops whatever else the lost channel has to say, and its deadline is the pause.
         channel++;
         enter(started || reopening ? Phase.CLOSING : Phase.STOPPED, now + pause, now);
@@ -242,21 +226,10 @@ final class ListenerStateMachine {
         advance(now);
     }
 
-    private void close(Open closing, long now) {
-        // A larger prefetch is taken before anything runs, in each life of a crash loop too, and explains no crash.
-        if (!closing.order.needsLargerPrefetch() && !closing.subscription.held().isEmpty()) {
-            trials.sentMessagesBack(now);
-        }
-        closing.subscription.close(!closing.keepsOrder && settings.concurrency() > 1);
+    private void close(OpenChannel closing, long now) {
+        closing.subscription().close(!closing.keepsOrder() && settings.concurrency() > 1);
         open = null;
-        closing.suspects.moving().forEach(delivery -> delivery.moving = false);
-        for (Delivery delivery : closing.subscription.held()) {
-            detach(delivery, now);
-            // An Acknowledgment belongs to its channel. The message is handed on again, with a new one.
-            if (acknowledges) {
-                dispatcher.takeBackIfHandedOn(delivery, now);
-            }
-        }
+        flow.channelClosed(closing, now);
         enter(Phase.CLOSING, now + CLOSE_TIME, now);
     }
 
@@ -267,16 +240,6 @@ final class ListenerStateMachine {
         }
     }
 
-    /** No channel holds it any more. */
-    private void detach(Delivery delivery, long now) {
-        dispatcher.withdraw(delivery);
-        if (delivery.hasRun || delivery.state == State.COPYING || delivery.receipt.isTrialDue()) {
-            detached.add(delivery, now);
-        } else {
-            delivery.body.release();
-        }
-    }
-
     void delivered(int number, Delivery delivery, long now) {
         if (number != channel || open == null) {
             delivery.body.release();
@@ -284,7 +247,7 @@ final class ListenerStateMachine {
         }
         arrivedFromWorkQueue(open, delivery.receipt, now);
         prefetchRule.received(delivery.body.length());
-        admit(open, delivery, now);
+        flow.admit(open, delivery, now);
         advance(now);
     }
 
@@ -292,20 +255,20 @@ final class ListenerStateMachine {
     void suspectsAnnounced(int number, Receipt receipt, long now) {
         if (number == channel && open != null) {
             arrivedFromWorkQueue(open, receipt, now);
-            open.subscription.acknowledgeAlone(receipt);
-            open.suspects.mayHaveMore();
+            open.subscription().acknowledgeAlone(receipt);
+            open.suspects().mayHaveMore();
             advance(now);
         }
     }
 
-    private void arrivedFromWorkQueue(Open on, Receipt receipt, long now) {
-        on.subscription.arrived(receipt, now);
-        on.suspects.activate(now);
+    private void arrivedFromWorkQueue(OpenChannel on, Receipt receipt, long now) {
+        on.subscription().arrived(receipt, now);
+        on.suspects().activate(now);
         stalls.inspected(false);
         deliveriesExpectedUntil = receipt.returns() > 0 ? now + NEXT_REDELIVERY_TIME : now;
-        if (on.keepsOrder) {
-            on.order.arrived(receipt, now);
-            if (on.order.needsLargerPrefetch() && !reopening) {
+        if (on.keepsOrder()) {
+            on.order().arrived(receipt, now);
+            if (on.order().needsLargerPrefetch() && !reopening) {
                 orderedPrefetch = Math.min(2 * orderedPrefetch, PrefetchRule.AMPLE);
                 deliveriesExpectedUntil = now;
                 reopenWhenDrained(now);
@@ -322,45 +285,22 @@ final class ListenerStateMachine {
     void fetched(int number, @Nullable Delivery suspect, long now) {
         if (number == channel && open != null) {
             if (suspect != null) {
-                open.subscription.arrived(suspect.receipt, now);
+                open.subscription().arrived(suspect.receipt, now);
                 stalls.progressed(now);
             }
-            open.suspects.fetched(suspect == null ? null : admit(open, suspect, now));
+            open.suspects().fetched(suspect == null ? null : flow.admit(open, suspect, now));
             advance(now);
         } else if (suspect != null) {
             suspect.body.release();
         }
     }
 
-    private Delivery admit(Open on, Delivery arrived, long now) {
-        Delivery delivery = detached.continuedBy(arrived);
-        Receipt receipt = delivery.receipt;
-        arrivals++;
-        delivery.rank = receipt.isSuspect()
-                ? Long.MIN_VALUE + (receipt.position() << 20) + (arrivals & 0xFFFFF)
-                : on.keepsOrder ? ReturnOrder.rank(receipt, arrivals) : arrivals;
-        delivery.receivedAt = now;
-        delivery.alone |= receipt.trials() > 0;
-        on.subscription.hold(delivery);
-        if (delivery.state == State.SETTLED) {
-            on.subscription.acknowledge(delivery, now);
-            stalls.progressed(now);
-        } else if (delivery.state == State.QUEUED) {
-            dispatcher.add(delivery);
-        }
-        delivery.returnIsExplained = receipt.trials() > 0 && receipt.redelivered() && trials.explainsReturns(now);
-        if (on.subscription.isNearLimit(delivery) || delivery.returnIsExplained) {
-            on.suspects.reviewMoves();
-        }
-        return delivery;
-    }
-
     void inspected(int number, QueueCounts counts, long now) {
         if (number == channel && open != null) {
             // A standby rightly gets nothing.
-            stalls.inspected(
-                    counts.backlog() > 0 && (counts.consumers() == 0 || open.subscription.isKnownToBeActive()));
-            open.suspects.inspected(counts, now);
+            stalls.inspected(counts.backlog() > 0
+                    && (counts.consumers() == 0 || open.subscription().isKnownToBeActive()));
+            open.suspects().inspected(counts, now);
             advance(now);
         }
     }
@@ -379,7 +319,7 @@ final class ListenerStateMachine {
         }
         Attempt attempt = null;
         for (Delivery next = startable(now); next != null; next = attempt == null ? startable(now) : null) {
-            attempt = takeTurn(requireNonNull(open), next, now);
+            attempt = flow.takeTurn(requireNonNull(open), next, now);
         }
         if (attempt == null) {
             dispatcher.workerLeaves();
@@ -389,56 +329,7 @@ final class ListenerStateMachine {
     }
 
     private @Nullable Delivery startable(long now) {
-        Delivery next = dispatcher.peek(now);
-        if (next == null || open == null || phase != Phase.CONSUMING || isDueForNewChannel()) {
-            return null;
-        }
-        Subscription subscription = open.subscription;
-        boolean inOrder = open.order.isComplete(now)
-                && open.suspects.letsStart(next)
-                && !subscription.isReturning()
-                && subscription.letsStart(next)
-                && !(open.keepsOrder && subscription.hasGap());
-        // If the process died with acks withheld, a killer would never get to the front.
-        boolean mayCrash = next.receipt.redelivered() && subscription.withholdsAcks();
-        // A method that hands its messages on must not be given a whole fixed prefetch of them.
-        boolean handedOnEnough =
-                acknowledges && settings.prefetch() == 0 && dispatcher.openAttempts() >= prefetchRule.size();
-        boolean needsOnlySlot =
-                trials.stepFor(next, open.suspects.mayMove(now), now).needsOnlySlot();
-        return inOrder && !mayCrash && !handedOnEnough && !(needsOnlySlot && dispatcher.isBusy()) ? next : null;
-    }
-
-    private @Nullable Attempt takeTurn(Open on, Delivery delivery, long now) {
-        if (on.subscription.isNearLimit(delivery) && on.suspects.mayMove(now)) {
-            on.suspects.reviewMoves();
-            on.suspects.moveWhatIsDue(now);
-            if (delivery.moving) {
-                return null;
-            }
-        }
-        TrialRule.Step step = trials.stepFor(delivery, on.suspects.mayMove(now), now);
-        trials.hadItsTurn(delivery);
-        switch (step) {
-            case RUN, RUN_ALONE -> {
-                return dispatcher.start(step.needsOnlySlot(), now);
-            }
-            case RECORD_TRIAL, RECORD_TRIAL_ALONE -> {
-                dispatcher.reserve(step.needsOnlySlot()).state = State.RECORDING_TRIAL;
-                on.suspects.move(delivery, delivery.receipt.trials() + 1);
-            }
-            case PARK -> {
-                dispatcher.reserve(false);
-                dispatcher.freeSlot();
-                park(delivery, "Its handler was begun again and again and never returned: it ends the process.");
-            }
-        }
-        return null;
-    }
-
-    private void park(Delivery delivery, String why) {
-        copies.expect(delivery);
-        effects.parkAsRedelivered(delivery, why);
+        return open == null || phase != Phase.CONSUMING || isDueForNewChannel() ? null : flow.startable(open, now);
     }
 
     /** The stage of an attempt has completed or timed out. */
@@ -449,113 +340,23 @@ final class ListenerStateMachine {
 
     /** Call once for each delivery of an attempt, and for each that is to be parked. */
     void settle(Delivery delivery, Disposition disposition, long now) {
-        dispatcher.gotVerdict(delivery, now);
-        stalls.progressed(now);
-        if (disposition instanceof Disposition.Acknowledge) {
-            failingKeys.succeeded(delivery, now);
-            acknowledge(delivery, now);
-        } else if (disposition instanceof Disposition.ReplaceByCopy replace) {
-            failingKeys.parked(delivery, now);
-            copies.publish(delivery, replace.copy());
-        } else if (disposition instanceof Disposition.RetryInPlace retry) {
-            boolean full = open != null && open.subscription.held().size() >= open.subscription.prefetch();
-            runAgain(
-                    delivery,
-                    failingKeys.failed(delivery, full, now)
-                            ? now
-                            : now + retry.delay().toNanos());
-        } else if (disposition instanceof Disposition.RetryAlone) {
-            delivery.alone = true;
-            runAgain(delivery, 0);
-        } else {
-            copies.remove(delivery);
-            requeue(delivery, now);
-        }
+        flow.settle(open, delivery, disposition, !started, now);
         advance(now);
-    }
-
-    private void acknowledge(Delivery delivery, long now) {
-        delivery.state = State.SETTLED;
-        dispatcher.releaseKeyOf(delivery);
-        delivery.body.release();
-        if (open != null) {
-            open.subscription.acknowledge(delivery, now);
-            if (delivery.receipt.trials() > 1) {
-                // A fetch is a barrier: the next suspect must not end the process before the queue has this ack.
-                open.suspects.mayHaveMore();
-            }
-        }
-    }
-
-    private void runAgain(Delivery delivery, long notBefore) {
-        delivery.notBefore = notBefore;
-        if (open != null && open.subscription.holds(delivery)) {
-            dispatcher.again(delivery);
-            return;
-        }
-        delivery.state = State.QUEUED;
-        dispatcher.releaseKeyOf(delivery);
-        if (!detached.contains(delivery)) {
-            delivery.body.release();
-        }
-    }
-
-    /** Through the broker another instance may get it, but each return counts against a delivery limit. */
-    private void requeue(Delivery delivery, long now) {
-        delivery.requeues = started ? delivery.requeues + 1 : 0;
-        if (delivery.requeues >= MAX_REQUEUES) {
-            park(delivery, "It was requeued " + MAX_REQUEUES + " times in a row.");
-            return;
-        }
-        runAgain(delivery, now + REQUEUE_PAUSE.after(delivery.requeues).toNanos());
-        if (open != null
-                && phase == Phase.CONSUMING
-                && open.subscription.holds(delivery)
-                && delivery.requeues <= REQUEUES_THROUGH_BROKER
-                && !open.keepsOrder
-                && !delivery.moving
-                && !delivery.receipt.isSuspect()
-                && !open.subscription.isNearLimit(delivery)) {
-            delivery.notBefore = 0;
-            returnToBroker(open, delivery, now);
-        }
-    }
-
-    private void returnToBroker(Open on, Delivery delivery, long now) {
-        on.subscription.returnToBroker(delivery);
-        detach(delivery, now);
     }
 
     /** @param problem null if the copy for a retry queue or the dead-letter queue is confirmed */
     void copied(Delivery delivery, @Nullable String problem, long now) {
-        if (problem == null) {
-            copies.remove(delivery);
-            acknowledge(delivery, now);
-        } else {
-            copies.failed(delivery, problem, now);
-        }
+        flow.copied(open, delivery, problem, now);
         advance(now);
     }
 
     void moved(int number, Delivery delivery, boolean confirmed, long now) {
-        if (number == channel && open != null && open.suspects.moving().contains(delivery)) {
-            endMove(open, delivery, confirmed, now);
+        if (number == channel && open != null && open.suspects().moving().contains(delivery)) {
+            flow.moved(open, delivery, confirmed, now);
         } else if (open != null && confirmed) {
-            open.suspects.mayHaveMore();
+            open.suspects().mayHaveMore();
         }
         advance(now);
-    }
-
-    private void endMove(Open on, Delivery delivery, boolean confirmed, long now) {
-        // One that was settled meanwhile is remembered too, so that its copy is acknowledged without a run.
-        if (confirmed && (on.subscription.acknowledge(delivery, now) || delivery.state == State.SETTLED)) {
-            detach(delivery, now);
-            stalls.progressed(now);
-        } else if (delivery.state == State.RECORDING_TRIAL) {
-            dispatcher.freeSlot();
-            dispatcher.again(delivery);
-        }
-        on.suspects.moveEnded(delivery, confirmed, now);
     }
 
     /**
@@ -568,58 +369,34 @@ final class ListenerStateMachine {
         dispatcher.endDelays(now);
         if (now >= nextReview) {
             nextReview = now + reviewInterval;
-            dispatcher.enforceAckTimeout(now);
-            detached.expire(now);
-            failingKeys.expire(now);
-            copies.due(now).forEach(this::copyAgain);
+            flow.review(open, phase != Phase.CONSUMING, canPublish, now);
             if (open != null) {
-                review(open, canPublish, now);
+                review(open, now);
             } else if (phase == Phase.CONNECTING && now >= phaseDeadline) {
                 lost(channel, "the broker does not answer", false, now);
             }
         }
         if (open != null) {
-            open.subscription.enforceResizeDeadline(now);
-            open.subscription.flushDueAcks(now);
+            open.subscription().enforceResizeDeadline(now);
+            open.subscription().flushDueAcks(now);
         }
         advance(now);
     }
 
-    /** While its copy cannot be confirmed a delivery is kept, and the handler does not run again. */
-    private void copyAgain(Delivery delivery) {
-        boolean keep = open != null
-                && open.subscription.holds(delivery)
-                && (phase == Phase.CONSUMING || open.subscription.isNearLimit(delivery));
-        if (keep) {
-            copies.publish(delivery, requireNonNull(delivery.copy));
-        } else {
-            copies.remove(delivery);
-            delivery.attempts = delivery.historyAsReceived().attempts();
-            runAgain(delivery, 0);
-        }
-    }
-
-    private void review(Open on, boolean canPublish, long now) {
-        Subscription subscription = on.subscription;
+    private void review(OpenChannel on, long now) {
+        Subscription subscription = on.subscription();
         Collection<Delivery> held = subscription.held();
-        if (!canPublish) {
-            List.copyOf(on.suspects.moving()).forEach(delivery -> endMove(on, delivery, false, now));
-        }
-        for (Delivery delivery : subscription.dueToReturn(now)) {
-            trials.sentMessagesBack(now);
-            returnToBroker(on, delivery, now);
-        }
-        if (arrivals > 0) {
+        if (flow.hasHadDeliveries()) {
             reviewInterval = Math.min(2 * reviewInterval, REVIEW_INTERVAL);
             prefetchRule.review(held.size(), subscription.heldBytes(), now);
         }
         if (phase == Phase.DRAINING) {
             long wait = settings.concurrency() == 1 ? HAND_BACK_IN_ORDER_AFTER : HAND_BACK_AFTER;
-            if (!on.keepsOrder && now - phaseSince >= wait) {
+            if (!on.keepsOrder() && now - phaseSince >= wait) {
                 subscription.beginReturning();
             }
         } else {
-            boolean automatic = settings.prefetch() == 0 && !on.keepsOrder && !subscription.traits.temporary();
+            boolean automatic = settings.prefetch() == 0 && !on.keepsOrder() && !subscription.traits.temporary();
             subscription.resizeTo(automatic ? prefetchRule.size() : subscription.prefetch(), now);
         }
         if (started) {
@@ -627,20 +404,18 @@ final class ListenerStateMachine {
         }
     }
 
-    private void watchProgress(Open on, long now) {
-        Collection<Delivery> held = on.subscription.held();
+    private void watchProgress(OpenChannel on, long now) {
+        Collection<Delivery> held = on.subscription().held();
         if (now >= nextInspection) {
             nextInspection = now + INSPECTION_INTERVAL;
             effects.inspectQueues();
         }
-        if (dispatcher.openAttempts() > 0 || dispatcher.hasDelayed() || !copies.isEmpty()) {
-            stalls.progressed(now);
-        }
+
         if (stalls.review(!held.isEmpty(), now)) {
             lost(channel, requireNonNull(stalls.problem()), false, now);
         } else if (phase == Phase.CONSUMING) {
             // What is near its limit and cannot be moved must stay, so the work goes on.
-            boolean overdue = hasWaitedTooLong(held, now) && held.stream().noneMatch(on.subscription::isNearLimit);
+            boolean overdue = hasWaitedTooLong(held, now) && held.stream().noneMatch(on.subscription()::isNearLimit);
             overdueSince = overdue ? Math.min(overdueSince, now) : Long.MAX_VALUE;
             if (isDueForNewChannel()) {
                 reopenWhenDrained(now);
@@ -664,11 +439,11 @@ final class ListenerStateMachine {
     /** Does whatever the last event has made possible. */
     private void advance(long now) {
         if (open != null) {
-            if (open.order.isComplete(now)) {
-                open.suspects.moveWhatIsDue(now);
+            if (open.order().isComplete(now)) {
+                open.suspects().moveWhatIsDue(now);
             }
             if (phase == Phase.CONSUMING) {
-                open.suspects.fetch(!dispatcher.isExclusive(), now);
+                open.suspects().fetch(!dispatcher.isExclusive(), now);
             } else {
                 drain(open, now);
             }
@@ -680,7 +455,8 @@ final class ListenerStateMachine {
                 phase = Phase.STOPPED;
             }
         }
-        if (!started && (phase == Phase.STOPPED ? isIdle() || now >= stopDeadline : now - CLOSE_TIME >= stopDeadline)) {
+        if (!started
+                && (phase == Phase.STOPPED ? flow.isIdle() || now >= stopDeadline : now - CLOSE_TIME >= stopDeadline)) {
             finishStop();
         }
         if (dispatcher.mayStartWorker() && startable(now) != null) {
@@ -689,42 +465,39 @@ final class ListenerStateMachine {
         askForTick(now);
     }
 
-    private void drain(Open on, long now) {
-        boolean mustEnlarge = on.order.needsLargerPrefetch();
-        boolean nearLimit = on.subscription.traits.hasSuspectQueue()
-                && on.subscription.held().stream().anyMatch(on.subscription::isNearLimit);
+    private void drain(OpenChannel on, long now) {
+        boolean mustEnlarge = on.order().needsLargerPrefetch();
+        boolean nearLimit = on.subscription().traits.hasSuspectQueue()
+                && on.subscription().held().stream().anyMatch(on.subscription()::isNearLimit);
         if (nearLimit && !mustEnlarge) {
             // Even past the deadline: the close could make the broker drop them.
-            if (!on.suspects.knowsLastPosition()) {
-                on.suspects.fetch(true, now);
+            if (!on.suspects().knowsLastPosition()) {
+                on.suspects().fetch(true, now);
             }
             return;
         }
-        on.suspects.callOffTrials(now);
-        boolean fetching = !mustEnlarge && detached.includesTrial();
+        on.suspects().callOffTrials(now);
+        boolean fetching = !mustEnlarge && flow.hasTrialToCallOff();
         if (fetching) {
-            on.suspects.fetch(true, now);
+            on.suspects().fetch(true, now);
         }
-        boolean suspectsAreDone = !on.suspects.isBusy() && !(fetching && on.suspects.isWaitingForHolders());
-        if (now >= phaseDeadline || (isIdle() && suspectsAreDone && now >= deliveriesExpectedUntil)) {
+        boolean suspectsAreDone =
+                !on.suspects().isBusy() && !(fetching && on.suspects().isWaitingForHolders());
+        if (now >= phaseDeadline || (flow.isIdle() && suspectsAreDone && now >= deliveriesExpectedUntil)) {
             // Messages can be moved in order only from a larger prefetch, so even a stop opens one.
-            reopening = nearLimit || (mustEnlarge && detached.includesTrial());
+            reopening = nearLimit || (mustEnlarge && flow.hasTrialToCallOff());
             close(on, now);
         }
     }
 
-    private boolean isIdle() {
-        return !dispatcher.hasLiveAttemptFrom(Long.MAX_VALUE) && copies.isEmpty();
-    }
-
     private void askForTick(long now) {
         long due = dispatcher.nextDeadline(now);
-        boolean busy = !isIdle() || stopDeadline != Long.MAX_VALUE;
+        boolean busy = !flow.isIdle() || stopDeadline != Long.MAX_VALUE;
         if (open != null) {
-            due = Math.min(due, open.subscription.nextDeadline());
-            busy |= !open.subscription.held().isEmpty()
-                    || open.subscription.isReturning()
-                    || open.suspects.isWaitingForHolders()
+            due = Math.min(due, open.subscription().nextDeadline());
+            busy |= !open.subscription().held().isEmpty()
+                    || open.subscription().isReturning()
+                    || open.suspects().isWaitingForHolders()
                     || phase == Phase.DRAINING;
         } else if (phase == Phase.CLOSING) {
             due = Math.min(due, phaseDeadline);
@@ -737,15 +510,15 @@ final class ListenerStateMachine {
     }
 
     ListenerStatus status(long now) {
-        String problem = Stream.of(connectProblem, copies.problem(), dispatcher.problem(now), stalls.problem())
+        String problem = Stream.of(connectProblem, flow.problem(now), stalls.problem())
                 .filter(Objects::nonNull)
                 .findFirst()
                 .orElse(null);
         return new ListenerStatus(
                 started,
                 started ? problem : null,
-                open == null ? 0 : open.subscription.prefetch(),
-                open == null ? 0 : open.subscription.held().size(),
+                open == null ? 0 : open.subscription().prefetch(),
+                open == null ? 0 : open.subscription().held().size(),
                 Duration.ofNanos(dispatcher.ageOfOldestAttempt(now)));
     }
 }

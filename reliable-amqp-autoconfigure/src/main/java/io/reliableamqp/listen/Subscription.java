@@ -248,10 +248,17 @@ final class Subscription {
 
     private List<Delivery> nextToReturn(int most) {
         return held.stream()
-                .filter(each -> each.state == State.QUEUED && !each.moving && !each.receipt.isSuspect())
-                .filter(each -> !isNearLimit(each))
+                .filter(each -> each.state == State.QUEUED && mayReturn(each))
                 .limit(most)
                 .toList();
+    }
+
+    boolean mayReturn(Delivery delivery) {
+        return holds(delivery) && !delivery.moving && !delivery.receipt.isSuspect() && !isNearLimit(delivery);
+    }
+
+    boolean isFull() {
+        return held.size() >= prefetch;
     }
 
     /** Whether another few returns could make the broker drop it. */

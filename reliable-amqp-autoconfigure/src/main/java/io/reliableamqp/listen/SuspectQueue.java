@@ -60,6 +60,11 @@ final class SuspectQueue {
         this.knowsLastPosition = !keepsOrder;
     }
 
+    /** Ahead of all that came from the work queue, by position, and equal positions in the order of arrival. */
+    static long rank(Receipt receipt, long arrival) {
+        return Long.MIN_VALUE + (receipt.position() << 20) + (arrival & 0xFFFFF);
+    }
+
     /** The work queue has delivered something. */
     void activate(long now) {
         if (phase == Phase.STANDBY) {
