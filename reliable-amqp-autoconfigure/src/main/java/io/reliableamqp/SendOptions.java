@@ -11,6 +11,7 @@ import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.core.Correlation;
 import org.springframework.amqp.core.Message;
 import org.springframework.amqp.core.MessagePostProcessor;
+import org.springframework.amqp.support.converter.MessageConverter;
 
 /**
  * Options for one send, given where the template and the publisher take a post-processor. They are immutable, and apply
@@ -27,15 +28,20 @@ public final class SendOptions implements MessagePostProcessor {
 
     private final Map<String, Object> headers;
     private final List<MessagePostProcessor> postProcessors;
+    private final @Nullable MessageConverter converter;
 
-    private SendOptions(Map<String, Object> headers, List<MessagePostProcessor> postProcessors) {
+    private SendOptions(
+            Map<String, Object> headers,
+            List<MessagePostProcessor> postProcessors,
+            @Nullable MessageConverter converter) {
         this.headers = headers;
         this.postProcessors = postProcessors;
+        this.converter = converter;
     }
 
     /** The send succeeds even if no queue takes the message, or its exchange is gone. */
     public static SendOptions allowUnroutable() {
-        return new SendOptions(Map.of("reliable-allow-unroutable", SET_HERE), List.of());
+        return new SendOptions(Map.of("reliable-allow-unroutable", SET_HERE), List.of(), null);
     }
 
     /** The outbox sends messages with the same key in order. Keys are compared as text, or as bytes. */
@@ -43,20 +49,37 @@ public final class SendOptions implements MessagePostProcessor {
         Object value = requireNonNull(key, "The key must not be null") instanceof byte[] bytes
                 ? bytes.clone()
                 : key.toString();
-        return new SendOptions(Map.of("reliable-send-key", value, "reliable-has-send-key", SET_HERE), List.of());
+        return new SendOptions(Map.of("reliable-send-key", value, "reliable-has-send-key", SET_HERE), List.of(), null);
     }
 
-    /** These options with more options, or with a post-processor. Of two keys the later counts. */
+    /** This converter writes the payload, in place of the usual one. A {@code Message} is sent as it is. */
+    public static SendOptions converter(MessageConverter converter) {
+        return new SendOptions(Map.of(), List.of(), requireNonNull(converter, "The converter must not be null"));
+    }
+
+    /** The converter that these options name, if any. */
+    public @Nullable MessageConverter converter() {
+        return converter;
+    }
+
+    /** What remains to be applied once the payload is converted. */
+    public SendOptions withoutConverter() {
+        return converter == null ? this : new SendOptions(headers, postProcessors, null);
+    }
+
+    /** These options with more options, or with a post-processor. Of two keys or converters the later counts. */
     public SendOptions and(MessagePostProcessor other) {
         Map<String, Object> allHeaders = new HashMap<>(headers);
         List<MessagePostProcessor> allPostProcessors = new ArrayList<>(postProcessors);
+        MessageConverter chosen = converter;
         if (other instanceof SendOptions options) {
+            chosen = options.converter != null ? options.converter : converter;
             allHeaders.putAll(options.headers);
             allPostProcessors.addAll(options.postProcessors);
         } else {
             allPostProcessors.add(requireNonNull(other, "The post-processor must not be null"));
         }
-        return new SendOptions(allHeaders, allPostProcessors);
+        return new SendOptions(allHeaders, allPostProcessors, chosen);
     }
 
     @Override
@@ -77,6 +100,12 @@ public final class SendOptions implements MessagePostProcessor {
 
     /** The options come last, because a post-processor may build a new message. */
     private Message apply(Message message, BiFunction<MessagePostProcessor, Message, Message> call) {
+        if (converter != null) {
+            throw new IllegalStateException(
+                    "SendOptions.converter came too late: the payload is converted already. Give"
+                            + " the options themselves to ReliablePublisher or to a protected template's convertAndSend, or"
+                            + " send the Message that the converter makes.");
+        }
         Message result = message;
         for (MessagePostProcessor each : postProcessors) {
             result = call.apply(each, result);

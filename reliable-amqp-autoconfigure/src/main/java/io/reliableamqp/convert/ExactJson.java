@@ -1,8 +1,12 @@
 package io.reliableamqp.convert;
 
+import java.util.ArrayList;
 import java.util.HashMap;
+import java.util.HashSet;
+import java.util.List;
 import java.util.Locale;
 import java.util.Map;
+import java.util.Set;
 import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.support.converter.MessageConversionException;
 import org.springframework.util.ConcurrentLruCache;
@@ -11,12 +15,16 @@ import tools.jackson.core.JsonToken;
 import tools.jackson.core.util.JsonParserDelegate;
 import tools.jackson.databind.DeserializationContext;
 import tools.jackson.databind.DeserializationFeature;
+import tools.jackson.databind.JavaType;
 import tools.jackson.databind.JsonNode;
 import tools.jackson.databind.ObjectReader;
 import tools.jackson.databind.ValueDeserializer;
 import tools.jackson.databind.deser.DeserializationProblemHandler;
 
-/** Refuses what Jackson would misread in silence: 3.7 for an integer, and {@code OrderId} for {@code orderId}. */
+/**
+ * Refuses what Jackson would misread in silence: 3.7 for an integer, {@code OrderId} for {@code orderId}, and an object
+ * of which no field is known.
+ */
 final class ExactJson {
 
     private final ConcurrentLruCache<ValueDeserializer<?>, Map<String, String>> namesByLetters =
@@ -24,7 +32,7 @@ final class ExactJson {
 
     @Nullable
     Object read(ObjectReader reader, byte[] body) {
-        NearMisses nearMisses = new NearMisses();
+        NearMisses nearMisses = new NearMisses(reader.getValueType());
         ObjectReader exact =
                 reader.without(DeserializationFeature.ACCEPT_FLOAT_AS_INT).withHandler(nearMisses);
         Object value;
@@ -35,7 +43,47 @@ final class ExactJson {
             nearMisses.excuseIn(reader.withoutRootName().readTree(body));
             nearMisses.refuseUnexcused();
         }
+        JavaType type = reader.getValueType();
+        Set<String> unknown = nearMisses.unknownInPayload;
+        if (!unknown.isEmpty()) {
+            try (JsonParser parser = reader.createParser(body)) {
+                if (parser.nextToken() == JsonToken.START_OBJECT
+                        && reader.getConfig().useRootWrapping()) {
+                    parser.nextValue();
+                }
+                refuseForeign(parser, type, unknown, true);
+            }
+        }
         return value;
+    }
+
+    /** Looks at the payload, or at each item if it is a collection. The parser is at the value's first token. */
+    private static void refuseForeign(JsonParser parser, JavaType type, Set<String> unknown, boolean alone) {
+        if (type.isContainerType() && parser.currentToken().isStructStart()) {
+            while (!parser.nextValue().isStructEnd()) {
+                refuseForeign(parser, type.getContentType(), unknown, false);
+            }
+        } else if (parser.hasToken(JsonToken.START_OBJECT)) {
+            List<String> names = new ArrayList<>();
+            boolean anyKnown = false;
+            for (String name = parser.nextName(); name != null; name = parser.nextName()) {
+                anyKnown = anyKnown || !unknown.contains(name);
+                if (anyKnown && alone) {
+                    return;
+                }
+                names.add(name);
+                parser.nextToken();
+                parser.skipChildren();
+            }
+            if (!anyKnown && !names.isEmpty()) {
+                throw new MessageConversionException(type.getRawClass().getName() + " has none of the body's fields "
+                        + names + ". If the body is an envelope, declare a type for the envelope; if it is another kind"
+                        + " of message, give it its own method. To accept it as it is, mark the class with"
+                        + " @JsonIgnoreProperties(ignoreUnknown = true).");
+            }
+        } else {
+            parser.skipChildren();
+        }
     }
 
     private static Map<String, String> namesByLetters(ValueDeserializer<?> type) {
@@ -53,10 +101,21 @@ final class ExactJson {
                 : name.replace("_", "").replace("-", "").toLowerCase(Locale.ROOT);
     }
 
-    /** The unknown fields of one body that are known ones in another spelling. */
+    /** The unknown fields of one body, and which of them are known ones in another spelling. */
     private final class NearMisses extends DeserializationProblemHandler {
         final Map<String, String> expected = new HashMap<>();
         private final Map<String, Integer> unexcused = new HashMap<>();
+        final Set<String> unknownInPayload = new HashSet<>();
+        private final Class<?> payloadClass;
+
+        NearMisses(JavaType type) {
+            JavaType item = type;
+            // A class that is a collection of itself has no innermost item.
+            for (int depth = 0; depth < 8 && item.isContainerType(); depth++) {
+                item = item.getContentType();
+            }
+            payloadClass = item.getRawClass();
+        }
 
         @Override
         public boolean handleUnknownProperty(
@@ -65,7 +124,12 @@ final class ExactJson {
                 @Nullable ValueDeserializer<?> type,
                 Object bean,
                 String name) {
-            String known = type == null ? null : namesByLetters.get(type).get(letters(name));
+            Map<String, String> names = type == null ? Map.of() : namesByLetters.get(type);
+            // A class with no fields asks for none.
+            if (type != null && type.handledType() == payloadClass && !names.isEmpty()) {
+                unknownInPayload.add(name);
+            }
+            String known = names.get(letters(name));
             if (known != null) {
                 expected.put(name, known);
                 unexcused.merge(name, 1, Integer::sum);

@@ -4,22 +4,50 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 
 import java.lang.reflect.Type;
 import java.nio.charset.Charset;
+import java.util.Arrays;
+import java.util.Collection;
+import java.util.LinkedHashMap;
+import java.util.List;
 import java.util.Locale;
+import java.util.Map;
+import java.util.Optional;
+import java.util.Set;
 import java.util.function.BiFunction;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.core.Message;
 import org.springframework.amqp.core.MessageProperties;
 import org.springframework.amqp.support.converter.MessageConversionException;
-import org.springframework.util.MimeTypeUtils;
-import org.springframework.util.StringUtils;
+import org.springframework.util.ClassUtils;
 import org.springframework.util.function.SingletonSupplier;
 import tools.jackson.core.JacksonException;
+import tools.jackson.core.JsonGenerator;
+import tools.jackson.core.exc.InputCoercionException;
+import tools.jackson.core.exc.StreamConstraintsException;
+import tools.jackson.core.exc.StreamReadException;
+import tools.jackson.databind.JacksonSerializable;
 import tools.jackson.databind.ObjectReader;
+import tools.jackson.databind.SerializationContext;
+import tools.jackson.databind.exc.InvalidDefinitionException;
 import tools.jackson.databind.json.JsonMapper;
+import tools.jackson.databind.jsontype.TypeSerializer;
 
 /** JSON bodies, with no type headers: the reader says what it expects. */
 public final class JsonConverter {
+
+    /** The AMQP type of a payload: the name under which a reader would declare it. */
+    private static final ClassValue<@Nullable String> TYPE_NAMES = new ClassValue<>() {
+        @Override
+        protected @Nullable String computeValue(Class<?> type) {
+            for (Class<?> collection : List.of(List.class, Set.class, Map.class)) {
+                if (isOfJdk(type) && collection.isAssignableFrom(type)) {
+                    return collection.getSimpleName();
+                }
+            }
+            Class<?> named = type.isAnonymousClass() ? type.getSuperclass() : ClassUtils.getUserClass(type);
+            return named == Object.class ? null : named.getSimpleName();
+        }
+    };
 
     private final Supplier<JsonMapper> mapper;
     private final ExactJson exact = new ExactJson();
@@ -41,43 +69,64 @@ public final class JsonConverter {
         return contentType.toLowerCase(Locale.ROOT).contains("json");
     }
 
-    /** The content type's charset, or the content encoding, where Spring puts it. */
-    static Charset charset(MessageProperties properties) {
-        String contentType = properties.getContentType();
-        Charset declared = contentType.contains(";")
-                ? MimeTypeUtils.parseMimeType(contentType).getCharset()
-                : null;
-        if (declared != null) {
-            return declared;
-        }
-        String encoding = properties.getContentEncoding();
-        // Other languages' clients write "identity" or "binary" here, which mean no encoding at all.
-        if (!StringUtils.hasText(encoding) || encoding.equals("identity") || encoding.equals("binary")) {
-            return UTF_8;
-        }
-        try {
-            return Charset.forName(encoding);
-        } catch (IllegalArgumentException e) {
-            throw new MessageConversionException(
-                    "The content encoding '" + encoding + "' is no charset. Take the body as byte[], or declare a"
-                            + " MessageConverter bean that decodes it.",
-                    e);
-        }
-    }
-
     Message write(Object payload, MessageProperties properties) {
         try {
             properties.setContentType(MessageProperties.CONTENT_TYPE_JSON);
-            return new Message(mapper.get().writeValueAsBytes(payload), properties);
+            if (properties.getType() == null) {
+                properties.setType(TYPE_NAMES.get(payload.getClass()));
+            }
+            return new Message(mapper.get().writeValueAsBytes(withTypedItems(payload)), properties);
         } catch (JacksonException e) {
             throw new MessageConversionException(
                     "Cannot write " + payload.getClass().getName() + " as JSON", e);
         }
     }
 
+    /** To Jackson the items of a bare collection are Objects, so it would leave out their {@code @JsonTypeInfo}. */
+    private static Object withTypedItems(Object payload) {
+        if (payload instanceof Collection<?> items && isOfJdk(payload.getClass())) {
+            return items.stream().map(JsonConverter::typed).toList();
+        }
+        if (payload instanceof Map<?, ?> map && isOfJdk(payload.getClass())) {
+            Map<Object, @Nullable Object> typed = new LinkedHashMap<>();
+            map.forEach((key, item) -> typed.put(key, typed(item)));
+            return typed;
+        }
+        if (payload.getClass() == Object[].class) {
+            return withTypedItems(Arrays.asList((Object[]) payload));
+        }
+        return payload instanceof Optional<?> optional ? optional.map(JsonConverter::typed) : payload;
+    }
+
+    private static @Nullable Object typed(@Nullable Object item) {
+        return item == null ? null : isOfJdk(item.getClass()) ? withTypedItems(item) : new TypedItem(item);
+    }
+
+    private static boolean isOfJdk(Class<?> type) {
+        return type.getClassLoader() == null;
+    }
+
+    /** Is written as it would be alone. */
+    private record TypedItem(Object item) implements JacksonSerializable {
+        @Override
+        public void serialize(JsonGenerator generator, SerializationContext context) {
+            context.writeValue(generator, item);
+        }
+
+        @Override
+        public void serializeWithType(JsonGenerator generator, SerializationContext context, TypeSerializer types) {
+            serialize(generator, context);
+        }
+    }
+
     /** For Spring's own readers, which would discard a message that is refused. */
     Object readLeniently(Message message, Type type) {
-        Object payload = read(message, type, ObjectReader::readValue);
+        Charset charset = BodyText.lenientCharset(message.getMessageProperties());
+        byte[] body = message.getBody();
+        Object payload = read(
+                charset.equals(UTF_8) ? body : new String(body, charset).getBytes(UTF_8),
+                type,
+                ObjectReader::readValue);
         if (payload == null) {
             throw new MessageConversionException("The body is JSON's null");
         }
@@ -87,21 +136,43 @@ public final class JsonConverter {
     /** For our listeners, which park it. */
     @Nullable
     Object readExactly(Message message, Type type) {
-        return read(message, type, exact::read);
+        Charset charset = BodyText.charset(message.getMessageProperties());
+        byte[] body = message.getBody();
+        // Jackson checks UTF-8 itself.
+        return read(charset.equals(UTF_8) ? body : BodyText.of(body, charset).getBytes(UTF_8), type, exact::read);
     }
 
-    private @Nullable Object read(
-            Message message, Type type, BiFunction<ObjectReader, byte[], @Nullable Object> reading) {
+    private @Nullable Object read(byte[] utf8, Type type, BiFunction<ObjectReader, byte[], @Nullable Object> reading) {
         JsonMapper json = mapper.get();
-        Charset charset = charset(message.getMessageProperties());
-        byte[] utf8 =
-                charset.equals(UTF_8) ? message.getBody() : new String(message.getBody(), charset).getBytes(UTF_8);
         try {
             return reading.apply(json.readerFor(json.constructType(type)), utf8);
         } catch (JacksonException e) {
-            String place = e.getPath().isEmpty() ? "" : ", at " + e.getPathReference();
-            throw new MessageConversionException(
-                    "The body is not JSON for " + type.getTypeName() + place + ": " + e.getOriginalMessage(), e);
+            throw explain(e, utf8, type);
         }
+    }
+
+    private static MessageConversionException explain(JacksonException e, byte[] utf8, Type type) {
+        String name = type.getTypeName();
+        String detail = (e.getPath().isEmpty() ? "" : ", at " + e.getPathReference()) + ": " + e.getOriginalMessage();
+        String text;
+        if (utf8.length == 0) {
+            text = "The body is empty, where " + name + " is declared. To accept that, take an Optional.";
+        } else if (e instanceof InvalidDefinitionException) {
+            text = "Jackson cannot make a " + name + detail + ". Give the class a constructor that Jackson can use,"
+                    + " or @JsonTypeInfo if it is abstract.";
+        } else if (e instanceof StreamConstraintsException) {
+            text = "The JSON is over one of Jackson's limits" + detail + ". Raise it in the mapper's JsonFactory.";
+        } else if (!(e instanceof StreamReadException) || e instanceof InputCoercionException) {
+            text = "The JSON does not fit " + name + detail + ". Correct the sender, or change the declared type or"
+                    + " its Jackson annotations, such as @JsonFormat for a date.";
+        } else if (BodyText.decode(utf8, UTF_8) == null) {
+            return BodyText.invalid(UTF_8);
+        } else {
+            String place =
+                    e.getLocation() == null ? "" : " (line " + e.getLocation().getLineNr() + ")";
+            text = "The body is not JSON for " + name + place + detail + ". Correct the sender, or take the body as"
+                    + " String or byte[], or name a converter for its format.";
+        }
+        return new MessageConversionException(text, e);
     }
 }

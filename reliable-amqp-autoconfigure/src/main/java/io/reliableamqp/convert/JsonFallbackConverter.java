@@ -1,13 +1,16 @@
 package io.reliableamqp.convert;
 
+import java.io.NotSerializableException;
 import java.io.Serializable;
 import java.lang.reflect.Type;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.core.Message;
 import org.springframework.amqp.core.MessageProperties;
+import org.springframework.amqp.support.converter.MessageConversionException;
 import org.springframework.amqp.support.converter.SimpleMessageConverter;
 import org.springframework.amqp.support.converter.SmartMessageConverter;
+import org.springframework.core.NestedExceptionUtils;
 import org.springframework.core.ParameterizedTypeReference;
 import org.springframework.core.ResolvableType;
 
@@ -45,9 +48,18 @@ public final class JsonFallbackConverter extends SimpleMessageConverter implemen
 
     @Override
     protected Message createMessage(Object payload, MessageProperties properties) {
-        return JsonConverter.isObject(payload) && (alwaysJson || !(payload instanceof Serializable))
-                ? json.write(payload, properties)
-                : original.toMessage(payload, properties);
+        if (JsonConverter.isObject(payload) && (alwaysJson || !(payload instanceof Serializable))) {
+            return json.write(payload, properties);
+        }
+        try {
+            return original.toMessage(payload, properties);
+        } catch (MessageConversionException e) {
+            // A list is Serializable even if its items are not.
+            if (NestedExceptionUtils.getRootCause(e) instanceof NotSerializableException) {
+                return json.write(payload, properties);
+            }
+            throw e;
+        }
     }
 
     @Override

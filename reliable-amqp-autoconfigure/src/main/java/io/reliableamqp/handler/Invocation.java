@@ -1,14 +1,21 @@
 package io.reliableamqp.handler;
 
+import static java.nio.charset.StandardCharsets.UTF_8;
+
 import com.rabbitmq.client.AMQP.BasicProperties;
 import com.rabbitmq.client.Envelope;
+import com.rabbitmq.client.LongString;
+import io.reliableamqp.convert.BodyText;
 import io.reliableamqp.deadletter.History;
+import io.reliableamqp.support.Headers;
+import java.util.Map;
 import java.util.function.Function;
 import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.core.Message;
 import org.springframework.amqp.core.MessageProperties;
 import org.springframework.amqp.rabbit.support.DefaultMessagePropertiesConverter;
 import org.springframework.amqp.rabbit.support.MessagePropertiesConverter;
+import org.springframework.amqp.support.AmqpHeaders;
 import org.springframework.amqp.support.SimpleAmqpHeaderMapper;
 import org.springframework.messaging.MessageHeaders;
 
@@ -28,6 +35,7 @@ public final class Invocation {
     private final Function<Message, @Nullable Object> reader;
     private @Nullable Message message;
     private @Nullable MessageHeaders headers;
+    private @Nullable MessageHeaders sentHeaders;
     private @Nullable Object payload;
 
     Invocation(ReceivedMessage received, Function<Message, @Nullable Object> reader) {
@@ -52,6 +60,7 @@ public final class Invocation {
                 raw = raw.builder().deliveryMode(null).build();
             }
             MessageProperties properties = PROPERTIES.toMessageProperties(raw, envelope, "UTF-8");
+            keepBinaryHeaders(raw, properties);
             properties.setConsumerQueue(history.queue());
             if (history.attempts() > 0) {
                 // A retry in place has no copy to carry the count.
@@ -63,6 +72,47 @@ public final class Invocation {
         return message;
     }
 
+    /** Some clients send bytes as an AMQP string, which Spring decodes whether or not it is text. */
+    private static void keepBinaryHeaders(BasicProperties raw, MessageProperties properties) {
+        Headers.of(raw).forEach((name, value) -> {
+            if (value instanceof LongString string
+                    && properties.getHeaders().get(name) instanceof String text
+                    && text.indexOf('\uFFFD') >= 0
+                    && BodyText.decode(string.getBytes(), UTF_8) == null) {
+                properties.setHeader(name, string.getBytes().clone());
+            }
+        });
+    }
+
+    /** The sender's own headers, and the properties under Spring's names. Nothing in it is made up on arrival. */
+    MessageHeaders sentHeaders() {
+        if (sentHeaders == null) {
+            sentHeaders = new SentHeaders(headers(), message().getMessageProperties(), received.properties());
+        }
+        return sentHeaders;
+    }
+
+    private static final class SentHeaders extends MessageHeaders {
+        private static final long serialVersionUID = 1;
+
+        SentHeaders(MessageHeaders springs, MessageProperties converted, BasicProperties raw) {
+            super(springs, ID_VALUE_NONE, -1L);
+            Map<String, Object> all = getRawHeaders();
+            Headers.of(raw).forEach((name, value) -> {
+                // Spring leaves out a header whose name it has another use for. A property that was sent still wins.
+                boolean free = name.equals(CONTENT_TYPE) ? raw.getContentType() == null : !all.containsKey(name);
+                if (free && value != null && !name.startsWith(AmqpHeaders.PREFIX)) {
+                    all.put(
+                            name,
+                            converted
+                                    .getHeaders()
+                                    .getOrDefault(name, value instanceof LongString ? value.toString() : value));
+                }
+            });
+        }
+    }
+
+    /** As Spring makes them, with an {@code id} and a {@code timestamp} of its own, on whose types it relies. */
     MessageHeaders headers() {
         if (headers == null) {
             headers = HEADERS.toHeaders(message().getMessageProperties());

@@ -1,8 +1,13 @@
 package io.reliableamqp.handler;
 
+import static java.nio.charset.StandardCharsets.UTF_8;
 import static java.util.Objects.requireNonNull;
+import static java.util.Objects.requireNonNullElse;
 
+import io.reliableamqp.convert.BodyText;
+import java.util.HashMap;
 import java.util.HexFormat;
+import java.util.Map;
 import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.support.converter.MessageConversionException;
 import org.springframework.expression.AccessException;
@@ -20,16 +25,18 @@ import org.springframework.util.ObjectUtils;
 /** A SpEL expression over {@code payload} and {@code headers} that gives a message's key. */
 final class KeyExpression {
 
-    private static final EvaluationContext CONTEXT = SimpleEvaluationContext.forPropertyAccessors(
-                    new RootAccessor(), new MapAccessor(false), DataBindingPropertyAccessor.forReadOnlyAccess())
-            .withInstanceMethods()
-            .build();
-
+    private final EvaluationContext context;
     private final String attribute;
     private final Expression expression;
 
     KeyExpression(String listenerId, String attribute, String text) {
         this.attribute = attribute;
+        // The inbox has stored its keys with bytes in hexadecimal, and must go on finding them.
+        RootAccessor root = new RootAccessor(!attribute.equals("idempotentBy"));
+        this.context = SimpleEvaluationContext.forPropertyAccessors(
+                        root, new MapAccessor(false), DataBindingPropertyAccessor.forReadOnlyAccess())
+                .withInstanceMethods()
+                .build();
         try {
             this.expression = new SpelExpressionParser().parseExpression(text);
         } catch (ParseException e) {
@@ -41,10 +48,11 @@ final class KeyExpression {
     }
 
     String keyOf(Invocation message) {
-        Object key = expression.getValue(CONTEXT, message);
+        Object key = expression.getValue(context, message);
         if (key == null || "".equals(key)) {
-            throw new MessageConversionException("The message has no key: " + attribute + " \""
-                    + expression.getExpressionString() + "\" gave nothing");
+            throw new MessageConversionException(
+                    "The message has no key: " + attribute + " \"" + expression.getExpressionString()
+                            + "\" gave nothing. Have the sender set it, or give the expression a default with ?:.");
         }
         // An Integer from one producer and a Long from another are the same key.
         return key instanceof byte[] bytes
@@ -52,7 +60,7 @@ final class KeyExpression {
                 : key.getClass().isArray() ? ObjectUtils.nullSafeToString(key) : key.toString();
     }
 
-    private static final class RootAccessor implements PropertyAccessor {
+    private record RootAccessor(boolean bytesAsText) implements PropertyAccessor {
 
         @Override
         public Class<?>[] getSpecificTargetClasses() {
@@ -67,7 +75,18 @@ final class KeyExpression {
         @Override
         public TypedValue read(EvaluationContext context, @Nullable Object target, String name) {
             Invocation message = (Invocation) requireNonNull(target);
-            return new TypedValue(name.equals("payload") ? message.payload() : message.headers());
+            return new TypedValue(name.equals("payload") ? message.payload() : headers(message));
+        }
+
+        private Map<String, Object> headers(Invocation message) {
+            Map<String, Object> sent = message.sentHeaders();
+            if (!bytesAsText || sent.values().stream().noneMatch(byte[].class::isInstance)) {
+                return sent;
+            }
+            Map<String, Object> headers = new HashMap<>(sent);
+            headers.replaceAll((name, value) ->
+                    value instanceof byte[] bytes ? requireNonNullElse(BodyText.decode(bytes, UTF_8), value) : value);
+            return headers;
         }
 
         @Override

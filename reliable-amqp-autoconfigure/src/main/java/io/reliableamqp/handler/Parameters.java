@@ -1,6 +1,5 @@
 package io.reliableamqp.handler;
 
-import static java.nio.charset.StandardCharsets.UTF_8;
 import static java.util.Objects.requireNonNull;
 
 import com.rabbitmq.client.Channel;
@@ -9,7 +8,9 @@ import io.reliableamqp.support.SetupException;
 import java.lang.reflect.Method;
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.Collection;
 import java.util.List;
+import java.util.Map;
 import java.util.Objects;
 import java.util.Optional;
 import java.util.function.Consumer;
@@ -18,10 +19,14 @@ import org.springframework.amqp.core.Message;
 import org.springframework.amqp.core.MessageProperties;
 import org.springframework.amqp.support.converter.MessageConversionException;
 import org.springframework.core.DefaultParameterNameDiscoverer;
+import org.springframework.core.KotlinDetector;
 import org.springframework.core.MethodParameter;
+import org.springframework.core.NestedExceptionUtils;
 import org.springframework.core.ResolvableType;
 import org.springframework.core.annotation.SynthesizingMethodParameter;
+import org.springframework.core.convert.ConversionException;
 import org.springframework.core.convert.ConversionService;
+import org.springframework.core.convert.TypeDescriptor;
 import org.springframework.messaging.handler.annotation.Payload;
 import org.springframework.messaging.handler.annotation.support.HeaderMethodArgumentResolver;
 import org.springframework.messaging.handler.annotation.support.HeadersMethodArgumentResolver;
@@ -56,13 +61,14 @@ final class Parameters {
     Parameters(ListenerSettings settings, Method method, Class<?> owner, HandlerContext context) {
         this.settings = settings;
         this.context = context;
-        if (settings.batchSize() > 0
-                && (method.getParameterCount() != 1 || method.getParameterTypes()[0] != List.class)) {
+        // The last parameter of a suspend function is its continuation.
+        int count = method.getParameterCount() - (KotlinDetector.isSuspendingFunction(method) ? 1 : 0);
+        if (settings.batchSize() > 0 && (count != 1 || method.getParameterTypes()[0] != List.class)) {
             throw refusal(
                     "batchSize, so its method must take one List and nothing else, not even an Acknowledgment",
                     "Take a List of payloads, or of messages if you need their headers.");
         }
-        for (int i = 0; i < method.getParameterCount(); i++) {
+        for (int i = 0; i < count; i++) {
             MethodParameter parameter = new SynthesizingMethodParameter(method, i).withContainingClass(owner);
             parameter.initParameterNameDiscovery(new DefaultParameterNameDiscoverer());
             ResolvableType type = ResolvableType.forMethodParameter(parameter);
@@ -73,11 +79,25 @@ final class Parameters {
     private Resolver resolver(MethodParameter parameter, ResolvableType type) {
         Class<?> raw = type.toClass();
         var header = new HeaderMethodArgumentResolver(CONVERSIONS, context.beans());
+        if (header.supportsParameter(parameter)) {
+            TypeDescriptor declared = new TypeDescriptor(parameter);
+            return message -> {
+                try {
+                    Object value = header.resolveArgument(parameter, new GenericMessage<>("", message.sentHeaders()));
+                    // Spring takes any list for a List<String>, whatever it holds.
+                    return value instanceof Collection || value instanceof Map
+                            ? CONVERSIONS.convert(value, declared)
+                            : value;
+                } catch (ConversionException | MessageConversionException e) {
+                    throw misfit("The header for parameter '" + parameter.getParameterName() + "'", type, e);
+                }
+            };
+        }
         var headers = new HeadersMethodArgumentResolver();
-        for (var spring : List.of(header, headers)) {
-            if (spring.supportsParameter(parameter)) {
-                return message -> spring.resolveArgument(parameter, new GenericMessage<>("", message.headers()));
-            }
+        if (headers.supportsParameter(parameter)) {
+            return raw == Map.class
+                    ? Invocation::sentHeaders
+                    : message -> headers.resolveArgument(parameter, new GenericMessage<>("", message.headers()));
         }
         if (Channel.class.isAssignableFrom(raw)) {
             throw refusal(
@@ -116,7 +136,7 @@ final class Parameters {
                     "two parameters that would both be the payload", "Mark the other with @Header, or remove it.");
         }
         if (payloadType == null || payloadType.toClass() == Object.class) {
-            payloadType = any ? ResolvableType.forClass(Object.class) : type;
+            payloadType = any ? ResolvableType.forClass(Object.class) : DeclaredTypes.resolve(type);
         }
         Consumer<Object> validation = validation(parameter);
         return message -> {
@@ -154,16 +174,32 @@ final class Parameters {
         };
     }
 
+    /** Object if the method takes no payload. */
+    ResolvableType payloadType() {
+        return payloadType != null ? payloadType : ResolvableType.forClass(Object.class);
+    }
+
     @Nullable
     Object readPayload(Message message) {
-        ResolvableType type = payloadType != null ? payloadType : ResolvableType.forClass(Object.class);
+        ResolvableType type = payloadType();
         Object payload = context.conversion().read(message, type);
         if (payload == null || ClassUtils.isAssignableValue(type.toClass(), payload)) {
             return payload;
         }
-        return payload instanceof byte[] bytes && type.toClass() == String.class
-                ? new String(bytes, UTF_8)
-                : CONVERSIONS.convert(payload, type.toClass());
+        try {
+            return CONVERSIONS.convert(payload, type.toClass());
+        } catch (ConversionException e) {
+            throw misfit("The body, a " + payload.getClass().getName() + ",", type, e);
+        }
+    }
+
+    private static MessageConversionException misfit(String what, ResolvableType type, RuntimeException failure) {
+        Throwable cause = NestedExceptionUtils.getMostSpecificCause(failure);
+        String remedy = cause instanceof MessageConversionException
+                ? ""
+                : ". Correct the sender, or declare the type that it sends.";
+        return new MessageConversionException(
+                what + " does not fit " + type + ": " + cause.getMessage() + remedy, failure);
     }
 
     /** For a batch, the one argument is this message's item. */

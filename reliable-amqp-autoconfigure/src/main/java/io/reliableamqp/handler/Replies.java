@@ -5,13 +5,17 @@ import static java.util.Objects.requireNonNull;
 import com.rabbitmq.client.AMQP.BasicProperties;
 import io.reliableamqp.support.Tracing;
 import java.lang.reflect.Method;
+import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.core.Address;
 import org.springframework.amqp.core.Message;
 import org.springframework.amqp.support.SimpleAmqpHeaderMapper;
 import org.springframework.beans.factory.config.EmbeddedValueResolver;
+import org.springframework.core.MethodParameter;
+import org.springframework.core.ResolvableType;
 import org.springframework.core.annotation.AnnotatedElementUtils;
 import org.springframework.messaging.handler.annotation.SendTo;
 import org.springframework.util.StringUtils;
@@ -21,9 +25,16 @@ final class Replies {
 
     private final HandlerContext context;
     private final @Nullable Address sendTo;
+    /** The generic types in the return type, from the outside in: a stage, say, and then its list. */
+    private final List<ResolvableType> returned = new ArrayList<>();
 
     Replies(String listenerId, Method method, Class<?> owner, HandlerContext context) {
         this.context = context;
+        ResolvableType type = DeclaredTypes.resolve(
+                ResolvableType.forMethodParameter(new MethodParameter(method, -1).withContainingClass(owner)));
+        for (; type.hasGenerics() && !(type.getType() instanceof Class); type = type.getGeneric()) {
+            returned.add(type);
+        }
         SendTo annotation = AnnotatedElementUtils.findMergedAnnotation(method, SendTo.class);
         annotation = annotation != null ? annotation : AnnotatedElementUtils.findMergedAnnotation(owner, SendTo.class);
         String[] destinations = annotation == null ? new String[0] : annotation.value();
@@ -49,10 +60,10 @@ final class Replies {
         }
         Message reply;
         if (result instanceof org.springframework.messaging.Message<?> message) {
-            reply = context.conversion().writeLikeTemplate(message.getPayload());
+            reply = write(message.getPayload());
             new SimpleAmqpHeaderMapper().fromHeaders(message.getHeaders(), reply.getMessageProperties());
         } else {
-            reply = context.conversion().writeLikeTemplate(result);
+            reply = write(result);
         }
         String correlation = asked.getCorrelationId() != null ? asked.getCorrelationId() : asked.getMessageId();
         if (correlation != null) {
@@ -62,5 +73,14 @@ final class Replies {
         trace.headers().forEach(reply.getMessageProperties()::setHeader);
         // A requester that has gone away is no reason to handle its request again.
         return context.publisher().reply(address.getExchangeName(), address.getRoutingKey(), reply, requested);
+    }
+
+    private Message write(Object payload) {
+        for (ResolvableType type : returned) {
+            if (type.toClass().isInstance(payload)) {
+                return context.conversion().writeLikeTemplate(payload, type.getType());
+            }
+        }
+        return context.conversion().writeLikeTemplate(payload, null);
     }
 }

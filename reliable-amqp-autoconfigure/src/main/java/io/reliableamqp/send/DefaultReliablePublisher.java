@@ -57,7 +57,7 @@ public final class DefaultReliablePublisher implements ReliablePublisher {
     }
 
     private Message convert(String exchange, String routingKey, Object payload, MessagePostProcessor postProcessor) {
-        return postProcessor.postProcessMessage(conversion.get().write(payload), null, exchange, routingKey);
+        return Conversion.write(payload, conversion.get()::write, postProcessor, null, exchange, routingKey);
     }
 
     private CompletableFuture<Void> send(String exchange, String routingKey, Message message, Kind kind) {
