@@ -71,6 +71,13 @@ final class Hints implements RuntimeHintsRegistrar {
                             "org.springframework.amqp." + parent + ".adapter.HandlerAdapter",
                             MemberCategory.ACCESS_DECLARED_FIELDS);
         }
+        for (String optional : List.of(
+                "reactor.core.publisher.Mono",
+                "kotlinx.coroutines.Job",
+                "kotlinx.coroutines.reactor.MonoKt",
+                "kotlin.reflect.full.KCallables")) {
+            hints.reflection().registerTypeIfPresent(classLoader, optional);
+        }
         // A container with advice calls its listener through a proxy of this private interface.
         hints.proxies()
                 .registerJdkProxy(proxy -> proxy.proxiedInterfaces(TypeReference.of(

@@ -7,24 +7,26 @@ import io.reliableamqp.deadletter.Reason;
 import io.reliableamqp.publish.Publisher;
 import io.reliableamqp.send.HandlerSends;
 import io.reliableamqp.support.Mocks;
+import io.reliableamqp.support.Sha256;
 import java.lang.reflect.InvocationTargetException;
 import java.lang.reflect.Method;
 import java.lang.reflect.Modifier;
 import java.util.ArrayList;
+import java.util.HexFormat;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionException;
 import java.util.concurrent.CompletionStage;
-import java.util.concurrent.Flow;
-import java.util.concurrent.Future;
 import java.util.concurrent.TimeoutException;
+import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
+import org.springframework.amqp.AmqpRejectAndDontRequeueException;
+import org.springframework.amqp.support.converter.MessageConversionException;
 import org.springframework.aop.support.AopUtils;
 import org.springframework.core.KotlinDetector;
-import org.springframework.core.ReactiveAdapterRegistry;
 import org.springframework.core.ResolvableType;
 import org.springframework.core.annotation.AnnotatedElementUtils;
 import org.springframework.messaging.handler.annotation.support.MethodArgumentNotValidException;
@@ -41,6 +43,7 @@ public final class MethodHandler implements MessageHandler {
     private final Object bean;
     private final Method invocable;
     private final Parameters parameters;
+    private final boolean suspending;
     private final boolean asynchronous;
     private final @Nullable Replies replies;
     private final @Nullable KeyExpression orderBy;
@@ -51,12 +54,20 @@ public final class MethodHandler implements MessageHandler {
         this.settings = settings;
         this.context = context;
         this.bean = bean;
+        this.suspending = KotlinDetector.isSuspendingFunction(method);
+        refuseIf(
+                suspending && !Stages.canCallSuspendFunctions(),
+                "a suspend function, and the libraries with which Spring calls one are missing",
+                "Add kotlinx-coroutines-reactor and kotlin-reflect.");
         this.parameters = new Parameters(settings, method, owner, context);
-        this.asynchronous = CompletionStage.class.isAssignableFrom(method.getReturnType());
-        ResolvableType returned = ResolvableType.forMethodReturnType(method, owner);
-        Class<?> result = (asynchronous ? returned.as(CompletionStage.class).getGeneric() : returned).toClass();
-        boolean hasResult = result != void.class && result != Void.class;
-        this.replies = hasResult ? new Replies(settings.id(), method, owner, context) : null;
+        // For a suspend function this is the type that Kotlin declares.
+        ResolvableType result = ResolvableType.forMethodReturnType(method, owner);
+        Class<?> stage = Stages.kindOf(result.toClass());
+        this.asynchronous = suspending || stage != null;
+        while (Stages.kindOf(result.toClass()) != null) {
+            result = result.as(requireNonNull(Stages.kindOf(result.toClass()))).getGeneric();
+        }
+        this.replies = Stages.isNoResult(result.toClass()) ? null : new Replies(settings.id(), method, owner, context);
         this.orderBy = settings.ordered() ? new KeyExpression(settings.id(), "orderBy", settings.orderBy()) : null;
         this.idempotentBy = !settings.idempotent()
                 ? null
@@ -64,30 +75,23 @@ public final class MethodHandler implements MessageHandler {
                         settings.id(),
                         "idempotentBy",
                         settings.idempotentBy().isEmpty() ? "headers['amqp_messageId']" : settings.idempotentBy());
-        refuseUnsafe(method, owner);
+        refuseUnsafe(method, owner, stage, result.toClass());
         this.invocable = AopUtils.selectInvocableMethod(method, bean.getClass());
         ReflectionUtils.makeAccessible(invocable);
     }
 
-    private void refuseUnsafe(Method method, Class<?> owner) {
-        Class<?> returned = method.getReturnType();
-        boolean elsewhere = AnnotatedElementUtils.hasAnnotation(method, Async.class)
-                || AnnotatedElementUtils.hasAnnotation(owner, Async.class);
-        boolean unfinished = Future.class.isAssignableFrom(returned)
-                // The registry loads every reactive library that it finds, which slows the start.
-                || (returned != void.class
-                        && ReactiveAdapterRegistry.getSharedInstance().getAdapter(returned) != null)
-                || Flow.Publisher.class.isAssignableFrom(returned)
-                || KotlinDetector.isSuspendingFunction(method);
+    private void refuseUnsafe(Method method, Class<?> owner, @Nullable Class<?> stage, Class<?> result) {
+        boolean elsewhere = (suspending || stage != CompletionStage.class)
+                && (AnnotatedElementUtils.hasAnnotation(method, Async.class)
+                        || AnnotatedElementUtils.hasAnnotation(owner, Async.class));
         refuseIf(
-                !asynchronous && (elsewhere || unfinished),
-                (elsewhere ? "@Async" : "a method that returns " + returned.getSimpleName())
+                elsewhere || Stages.isUnfinished(result),
+                (elsewhere ? "@Async" : "a method that returns " + result.getSimpleName())
                         + ", so a message would be acknowledged before its work is finished",
-                "Do the work in the method and raise concurrency, or return a CompletionStage.");
+                "Do the work in the method and raise concurrency, or return a CompletionStage or a Mono.");
         refuseIf(
-                asynchronous && (settings.idempotent() || settings.transactional()),
-                (settings.idempotent() ? "idempotent" : "transactional")
-                        + " with a CompletionStage, whose work runs outside the transaction",
+                asynchronous && inTransaction(),
+                outsideTransaction(stage == null ? "suspend function" : stage.getSimpleName()),
                 "Do the work in the method and raise concurrency.");
         refuseIf(
                 settings.ordered() && acknowledges(),
@@ -103,39 +107,124 @@ public final class MethodHandler implements MessageHandler {
                 "Remove final.");
     }
 
+    private boolean inTransaction() {
+        return settings.idempotent() || settings.transactional();
+    }
+
+    private String outsideTransaction(String stage) {
+        return (settings.idempotent() ? "idempotent" : "transactional") + " with a " + stage
+                + ", whose work runs outside the transaction";
+    }
+
     private void refuseIf(boolean unsafe, String what, String remedy) {
         if (unsafe) {
             throw ListenerSettings.refusal(settings.id(), what, remedy);
         }
     }
 
+    /** {@code Object} if the method takes none. */
+    public ResolvableType payloadType() {
+        return parameters.payloadType();
+    }
+
     @Override
     public String orderKey(ReceivedMessage message) {
-        return requireNonNull(orderBy).keyOf(new Invocation(message, parameters::readPayload));
+        if (!SenderBatch.isOne(message)) {
+            return orderKeyOfItem(message);
+        }
+        List<String> keys = SenderBatch.itemsOf(message).stream()
+                .map(this::orderKeyOfItem)
+                .distinct()
+                .toList();
+        if (keys.size() > 1) {
+            throw new MessageConversionException("The items of the batch have different orderBy keys, and a message"
+                    + " can wait for only one. Send the items one by one, or batch each key by itself.");
+        }
+        return keys.get(0);
+    }
+
+    private String orderKeyOfItem(ReceivedMessage item) {
+        return requireNonNull(orderBy).keyOf(new Invocation(item, parameters::readPayload));
     }
 
     @Override
     public Prepared read(ReceivedMessage message) throws Exception {
-        Invocation invocation = new Invocation(message, parameters::readPayload);
-        invocation.arguments = parameters.resolve(invocation);
+        if (SenderBatch.isOne(message)) {
+            return new Prepared(this, readItems(SenderBatch.itemsOf(message)));
+        }
+        Invocation invocation = withArguments(message);
         if (idempotentBy != null) {
             invocation.idempotencyKey = idempotentBy.keyOf(invocation);
         }
         return new Prepared(this, List.of(invocation));
     }
 
+    private Invocation withArguments(ReceivedMessage message) throws Exception {
+        Invocation invocation = new Invocation(message, parameters::readPayload);
+        invocation.arguments = parameters.resolve(invocation);
+        return invocation;
+    }
+
+    /** All are read before any runs, so that a batch that is parked as unreadable has had no effect. */
+    private List<Invocation> readItems(List<ReceivedMessage> items) {
+        List<Invocation> invocations = new ArrayList<>(items.size());
+        for (ReceivedMessage item : items) {
+            int index = invocations.size();
+            try {
+                Invocation invocation = withArguments(item);
+                invocation.idempotencyKey = idempotentBy == null ? null : keyOfItem(idempotentBy, item, index);
+                invocations.add(invocation);
+            } catch (Exception e) {
+                throw new MessageConversionException(
+                        SenderBatch.at(index, index + 1, items.size(), Failure.of(null, e))
+                                .error(),
+                        e);
+            }
+        }
+        return invocations;
+    }
+
+    /** A key that does not come from the payload is the first item's, and would make duplicates of all the others. */
+    private String keyOfItem(KeyExpression expression, ReceivedMessage item, int index) {
+        AtomicBoolean fromPayload = new AtomicBoolean();
+        String key = expression.keyOf(new Invocation(item, message -> {
+            fromPayload.set(true);
+            return parameters.readPayload(message);
+        }));
+        if (index == 0 || fromPayload.get()) {
+            return key;
+        }
+        if (!settings.idempotentBy().isEmpty()) {
+            throw new MessageConversionException("idempotentBy reads only headers, and a batch keeps only those of its"
+                    + " first item. Take the key from the payload, or send the items one by one.");
+        }
+        // A sender that tries again may put other items behind the same first one.
+        return key + "#" + index + "#" + HexFormat.of().formatHex(Sha256.of(item.body()));
+    }
+
     /** Why a message for which {@link #read} threw this is parked. */
     public static Failure unreadable(Throwable failure) {
-        return Failure.of(
-                failure instanceof MethodArgumentNotValidException ? Reason.NOT_RETRYABLE : Reason.UNREADABLE, failure);
+        boolean invalid = failure instanceof MethodArgumentNotValidException
+                || failure.getCause() instanceof MethodArgumentNotValidException;
+        return Failure.of(invalid ? Reason.NOT_RETRYABLE : Reason.UNREADABLE, failure);
     }
 
     @Override
     public CompletableFuture<?> handle(List<Prepared> batch, Call call) {
-        Execution execution = new Execution(itemsOf(batch), call);
+        List<Invocation> items = itemsOf(batch);
+        int itemsPerRun = Math.max(1, settings.batchSize());
+        if (items.size() <= itemsPerRun) {
+            return run(items, call);
+        }
+        new ItemSequence(items, call).run(itemsPerRun, settings.ordered(), this::run);
+        return DONE;
+    }
+
+    private CompletableFuture<?> run(List<Invocation> items, Call call) {
+        Execution execution = new Execution(items, call);
         CompletableFuture<?> finished = execution.run();
         // A stage keeps its slot until it completes; a reply that awaits its confirm does not.
-        return asynchronous ? finished : DONE;
+        return execution.staged ? finished : DONE;
     }
 
     private static List<Invocation> itemsOf(List<Prepared> batch) {
@@ -155,6 +244,7 @@ public final class MethodHandler implements MessageHandler {
         private final HandlerSends sends = HandlerSends.begin();
         private final @Nullable ManualAcknowledgment manual = acknowledges() ? new ManualAcknowledgment() : null;
         private boolean duplicate;
+        private boolean staged;
 
         Execution(List<Invocation> batch, Call call) {
             this.batch = batch;
@@ -163,7 +253,7 @@ public final class MethodHandler implements MessageHandler {
 
         CompletableFuture<?> run() {
             // A commit or a reply that fails overrules the Acknowledgment.
-            boolean provisional = settings.transactional() || settings.idempotent() || replies != null;
+            boolean provisional = inTransaction() || replies != null;
             if (manual != null && !provisional) {
                 manual.chosen.thenAccept(this::giveAfterSends);
             }
@@ -243,23 +333,42 @@ public final class MethodHandler implements MessageHandler {
             }
             Object result;
             try {
-                result = invocable.invoke(bean, arguments);
+                result = suspending
+                        ? Stages.Reactor.ofSuspendFunction(invocable, bean, arguments)
+                        : invocable.invoke(bean, arguments);
             } catch (InvocationTargetException e) {
                 ReflectionUtils.rethrowException(e.getTargetException());
                 throw e;
             }
-            // A method declared to return Object may return a stage too.
-            if (result instanceof CompletionStage<?> stage) {
-                return stage.thenCompose(this::reply).toCompletableFuture();
+            if (asynchronous && result == null) {
+                throw new IllegalStateException("The method returned null, not a "
+                        + invocable.getReturnType().getSimpleName());
             }
-            if (asynchronous) {
-                throw new IllegalStateException("The method returned null, not a CompletionStage");
-            }
-            return reply(result);
+            return finish(result);
         }
 
-        private CompletableFuture<Void> reply(@Nullable Object result) {
-            return replies == null ? DONE : replies.send(batch.get(0), result, call.trace());
+        /** Goes by the value, because a method declared to return Object may return a stage, and so may a stage. */
+        private CompletableFuture<Void> finish(@Nullable Object result) {
+            if (result == null || Stages.isNoResult(result.getClass())) {
+                return DONE;
+            }
+            if (!Stages.isUnfinished(result.getClass())) {
+                return replies == null ? DONE : replies.send(batch.get(0), result, call.trace());
+            }
+            staged = true;
+            if (result instanceof CompletionStage<?> stage) {
+                return stage.thenCompose(this::finish).toCompletableFuture();
+            }
+            if (Stages.kindOf(result.getClass()) == null) {
+                throw new AmqpRejectAndDontRequeueException(
+                        "The method returned a " + result.getClass().getName()
+                                + ", whose work is not finished. Return a CompletionStage or a Mono.");
+            }
+            if (inTransaction()) {
+                throw new AmqpRejectAndDontRequeueException(
+                        "The listener has " + outsideTransaction("Mono") + ". Do the work in the method.");
+            }
+            return Stages.Reactor.subscribe(result, call).thenCompose(this::finish);
         }
     }
 

@@ -1,0 +1,105 @@
+package io.reliableamqp.handler;
+
+import io.reliableamqp.deadletter.Failure;
+import io.reliableamqp.support.Tracing;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ExecutionException;
+import java.util.concurrent.atomic.AtomicInteger;
+import java.util.function.BiFunction;
+
+/**
+ * An attempt that takes several runs of the method, because its sender batched the items. The broker settles only whole
+ * messages, so it is handled when every run is, and any other verdict is the verdict on all and ends the sequence.
+ */
+final class ItemSequence {
+    private final List<Invocation> items;
+    private final MessageHandler.Call attempt;
+    private final AtomicInteger unhandled;
+    private volatile boolean onlyDuplicates = true;
+    private volatile boolean ended;
+
+    ItemSequence(List<Invocation> items, MessageHandler.Call attempt) {
+        this.items = items;
+        this.attempt = attempt;
+        this.unhandled = new AtomicInteger(items.size());
+    }
+
+    /**
+     * Waits for each run's stage, so that every run begins on the handler's thread, within {@code concurrency}.
+     *
+     * @param ordered whether a run also waits for the verdict on the one before, which a reply can delay
+     */
+    void run(
+            int itemsPerRun,
+            boolean ordered,
+            BiFunction<List<Invocation>, MessageHandler.Call, CompletableFuture<?>> method) {
+        for (int from = 0; from < items.size() && !ended && !attempt.hasTimedOut(); from += itemsPerRun) {
+            Run run = new Run(from, Math.min(from + itemsPerRun, items.size()));
+            try {
+                CompletableFuture<?> finished = method.apply(items.subList(run.from, run.to), run);
+                if (attempt.hasTimedOut()) {
+                    // The method may have swallowed the interrupt that would end a wait.
+                    return;
+                }
+                finished.get();
+                if (ordered) {
+                    run.verdict.get();
+                }
+            } catch (ExecutionException | InterruptedException | RuntimeException e) {
+                // Unless the run or the timeout has given its own verdict, the items behind it must not be left without
+                // one.
+                ended = true;
+                attempt.give(new Verdict.Failed(Failure.of(null, e)));
+            }
+        }
+    }
+
+    private final class Run implements MessageHandler.Call {
+        final int from;
+        final int to;
+        final CompletableFuture<Verdict> verdict = new CompletableFuture<>();
+
+        Run(int from, int to) {
+            this.from = from;
+            this.to = to;
+        }
+
+        @Override
+        public synchronized boolean give(Verdict given) {
+            if (verdict.isDone()) {
+                return false;
+            }
+            if (given instanceof Verdict.Handled handled) {
+                if (!handled.duplicate()) {
+                    onlyDuplicates = false;
+                }
+                if (unhandled.addAndGet(from - to) == 0) {
+                    attempt.give(onlyDuplicates ? Verdict.DUPLICATE : Verdict.HANDLED);
+                }
+            } else {
+                ended = true;
+                attempt.give(
+                        given instanceof Verdict.Failed failed
+                                ? new Verdict.Failed(SenderBatch.at(from, to, items.size(), failed.failure()))
+                                : given);
+            }
+            return verdict.complete(given);
+        }
+
+        @Override
+        public boolean hasTimedOut() {
+            return attempt.hasTimedOut();
+        }
+
+        @Override
+        public void cancelAtTimeout(Runnable cancellation) {
+            attempt.cancelAtTimeout(cancellation);
+        }
+
+        @Override
+        public Tracing.Trace trace() {
+            return attempt.trace();
+        }
+    }
+}
