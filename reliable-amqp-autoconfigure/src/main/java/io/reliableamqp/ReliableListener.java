@@ -13,17 +13,19 @@ import org.springframework.messaging.handler.annotation.MessageMappingReflective
  * Handles the messages of a queue at least once. Returning acknowledges the message. Throwing retries it after each of
  * the {@link #retryDelays()}, and then parks it in {@code <queue>.dlq}.
  *
- * <p>Names take {@code ${...}} placeholders. {@code reliable-amqp.listeners.<id>.*} overrides any attribute, and
+ * <p>On a class, it divides the messages among the class's {@link ReliableHandler} methods.
+ *
+ * <p>Names take {@code ${...}} and {@code #{...}}. {@code reliable-amqp.listeners.<id>.*} overrides any attribute, and
  * {@code reliable-amqp.listener.*} fills in those left out.
  */
 @Documented
 @Retention(RetentionPolicy.RUNTIME)
-@Target({ElementType.METHOD, ElementType.ANNOTATION_TYPE})
+@Target({ElementType.METHOD, ElementType.TYPE, ElementType.ANNOTATION_TYPE})
 @Repeatable(ReliableListener.Repeated.class)
 @Reflective(MessageMappingReflectiveProcessor.class)
 public @interface ReliableListener {
 
-    /** The queue. It is declared durable if it is missing, and used as it is otherwise. */
+    /** The queue. It is declared durable if it is missing, and used as it is otherwise. A list gives a listener each. */
     String queue();
 
     /** The listener's name in settings, metrics and the listener registry. Default: the queue, dots as dashes. */
@@ -77,7 +79,7 @@ public @interface ReliableListener {
     /** Holds repeated annotations. */
     @Documented
     @Retention(RetentionPolicy.RUNTIME)
-    @Target({ElementType.METHOD, ElementType.ANNOTATION_TYPE})
+    @Target({ElementType.METHOD, ElementType.TYPE, ElementType.ANNOTATION_TYPE})
     @Reflective(MessageMappingReflectiveProcessor.class)
     @interface Repeated {
         ReliableListener[] value();

@@ -1,8 +1,14 @@
 package io.reliableamqp.autoconfigure;
 
+import io.reliableamqp.ReliableHandler;
 import io.reliableamqp.ReliableListener;
+import io.reliableamqp.handler.HandlerMethod;
+import io.reliableamqp.handler.NameResolver;
+import io.reliableamqp.support.SetupException;
+import java.lang.reflect.AnnotatedElement;
 import java.lang.reflect.Method;
 import java.util.ArrayList;
+import java.util.Comparator;
 import java.util.List;
 import java.util.Set;
 import org.jspecify.annotations.Nullable;
@@ -14,9 +20,15 @@ import org.springframework.core.MethodIntrospector;
 import org.springframework.core.annotation.AnnotatedElementUtils;
 import org.springframework.core.annotation.AnnotationUtils;
 import org.springframework.util.ClassUtils;
+import org.springframework.util.ReflectionUtils.MethodFilter;
 
-/** One {@code @ReliableListener} on one bean's method. */
-record AnnotatedListener(String beanName, Method method, ReliableListener annotation) {
+/**
+ * One {@code @ReliableListener} on one bean.
+ *
+ * @param method null if the annotation is on the class
+ */
+record AnnotatedListener(
+        String beanName, Class<?> type, @Nullable Method method, ReliableListener annotation) {
 
     /** Found from the beans' types, so that none has to exist yet, and lazy ones are not missed. */
     static List<AnnotatedListener> findAll(ConfigurableListableBeanFactory beans) {
@@ -28,16 +40,47 @@ record AnnotatedListener(String beanName, Method method, ReliableListener annota
                     || !AnnotationUtils.isCandidateClass(type, ReliableListener.class)) {
                 continue;
             }
-            MethodIntrospector.MetadataLookup<Set<ReliableListener>> lookup = method -> {
-                Set<ReliableListener> all =
-                        AnnotatedElementUtils.findMergedRepeatableAnnotations(method, ReliableListener.class);
-                return all.isEmpty() ? null : all;
-            };
-            MethodIntrospector.selectMethods(type, lookup)
-                    .forEach((method, all) ->
-                            all.forEach(annotation -> found.add(new AnnotatedListener(name, method, annotation))));
+            Set<ReliableListener> onClass = annotationsOn(type);
+            onClass.forEach(annotation -> found.add(new AnnotatedListener(name, type, null, annotation)));
+            for (Method method :
+                    MethodIntrospector.selectMethods(type, (MethodFilter) AnnotatedListener::isAnnotated)) {
+                if (onClass.isEmpty() && AnnotatedElementUtils.hasAnnotation(method, ReliableHandler.class)) {
+                    throw new SetupException(
+                            "@ReliableHandler on " + type.getSimpleName() + "." + method.getName()
+                                    + " would never run.",
+                            "Put @ReliableListener on its class.");
+                }
+                annotationsOn(method)
+                        .forEach(annotation -> found.add(new AnnotatedListener(name, type, method, annotation)));
+            }
         }
         return found;
+    }
+
+    private static boolean isAnnotated(Method method) {
+        return AnnotatedElementUtils.hasAnnotation(method, ReliableHandler.class)
+                || !annotationsOn(method).isEmpty();
+    }
+
+    private static Set<ReliableListener> annotationsOn(AnnotatedElement element) {
+        return AnnotatedElementUtils.findMergedRepeatableAnnotations(element, ReliableListener.class);
+    }
+
+    /** In the same order at every start. Empty unless the annotation is on the class. */
+    List<HandlerMethod> handlers(NameResolver names) {
+        if (method != null) {
+            return List.of();
+        }
+        MethodIntrospector.MetadataLookup<ReliableHandler> lookup =
+                each -> AnnotatedElementUtils.findMergedAnnotation(each, ReliableHandler.class);
+        return MethodIntrospector.selectMethods(type, lookup).entrySet().stream()
+                .map(each -> new HandlerMethod(
+                        each.getKey(),
+                        names.all("routingKeys", each.getValue().routingKeys()),
+                        names.all("type", each.getValue().type()),
+                        each.getValue().isDefault()))
+                .sorted(Comparator.comparing(each -> each.method().toString()))
+                .toList();
     }
 
     private static @Nullable Class<?> typeOf(ConfigurableListableBeanFactory beans, String name) {
@@ -49,7 +92,9 @@ record AnnotatedListener(String beanName, Method method, ReliableListener annota
     }
 
     String place() {
-        return "@ReliableListener on " + method.getDeclaringClass().getSimpleName() + "." + method.getName()
-                + " (bean '" + beanName + "')";
+        String where = method == null
+                ? type.getSimpleName()
+                : method.getDeclaringClass().getSimpleName() + "." + method.getName();
+        return "@ReliableListener on " + where + " (bean '" + beanName + "')";
     }
 }

@@ -4,29 +4,32 @@ import static java.util.Objects.requireNonNullElse;
 
 import io.reliableamqp.ReliableListener;
 import io.reliableamqp.broker.Queues;
+import io.reliableamqp.handler.HandlerMethod;
 import io.reliableamqp.handler.ListenerSettings;
+import io.reliableamqp.handler.NameResolver;
 import io.reliableamqp.handler.RetryPolicy;
 import io.reliableamqp.support.SetupException;
 import java.time.Duration;
+import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 import org.springframework.beans.factory.config.ConfigurableListableBeanFactory;
-import org.springframework.beans.factory.config.EmbeddedValueResolver;
 import org.springframework.boot.convert.DurationStyle;
 import org.springframework.util.StringUtils;
-import org.springframework.util.StringValueResolver;
 
 /**
  * A listener as its annotation, its overrides and the defaults describe it.
  *
+ * @param handlers those of a class-level listener
  * @param exchange empty if it binds to none
  * @param connectionFactory a bean name, or empty for the primary bean; so is the converter
  */
 record ListenerDefinition(
         AnnotatedListener source,
+        List<HandlerMethod> handlers,
         ListenerSettings settings,
         String exchange,
         String exchangeType,
@@ -36,8 +39,33 @@ record ListenerDefinition(
 
     static List<ListenerDefinition> findAll(ConfigurableListableBeanFactory beans, ReliableAmqpProperties properties) {
         return AnnotatedListener.findAll(beans).stream()
-                .map(source -> new Reader(source, beans, properties).read())
+                .flatMap(source -> of(source, new NameResolver(beans, source.place()), properties))
                 .toList();
+    }
+
+    /** One for each queue that the annotation names. */
+    private static Stream<ListenerDefinition> of(
+            AnnotatedListener source, NameResolver names, ReliableAmqpProperties properties) {
+        ReliableListener annotation = source.annotation();
+        String id = names.one("id", annotation.id());
+        String overridden = id.isEmpty() ? null : overridesOf(id, properties).queue();
+        NameResolver.Names queues = overridden != null
+                ? new NameResolver.Names(List.of(overridden), false)
+                : names.some("queue", annotation.queue());
+        return queues.all().stream().distinct().map(queue -> {
+            // The inbox's records belong to an id, so it must not depend on the length or the order of the list.
+            String ofQueue = queue.replace('.', '-');
+            String own = id.isEmpty() ? ofQueue : queues.isList() ? id + "-" + ofQueue : id;
+            return new Reader(source, own, names, properties).read(queue);
+        });
+    }
+
+    private static ReliableAmqpProperties.ListenerOverrides overridesOf(String id, ReliableAmqpProperties properties) {
+        return properties.listeners().entrySet().stream()
+                .filter(entry -> names(entry.getKey(), id))
+                .map(Map.Entry::getValue)
+                .findFirst()
+                .orElse(ReliableAmqpProperties.ListenerOverrides.NONE);
     }
 
     /** Whether a key under {@code reliable-amqp.listeners} means this id. */
@@ -49,28 +77,22 @@ record ListenerDefinition(
 
         private final AnnotatedListener source;
         private final ReliableListener annotation;
-        private final StringValueResolver placeholders;
+        private final NameResolver names;
         private final ReliableAmqpProperties.ListenerDefaults defaults;
         private final ReliableAmqpProperties.ListenerOverrides own;
         private final String id;
 
-        Reader(AnnotatedListener source, ConfigurableListableBeanFactory beans, ReliableAmqpProperties properties) {
+        Reader(AnnotatedListener source, String id, NameResolver names, ReliableAmqpProperties properties) {
             this.source = source;
             this.annotation = source.annotation();
-            this.placeholders = new EmbeddedValueResolver(beans);
+            this.names = names;
             this.defaults = properties.listener();
-            this.id = annotation.id().isEmpty()
-                    ? resolve(annotation.queue()).replace('.', '-')
-                    : resolve(annotation.id());
-            this.own = properties.listeners().entrySet().stream()
-                    .filter(entry -> names(entry.getKey(), id))
-                    .map(Map.Entry::getValue)
-                    .findFirst()
-                    .orElse(ReliableAmqpProperties.ListenerOverrides.NONE);
+            this.id = id;
+            this.own = overridesOf(id, properties);
         }
 
-        ListenerDefinition read() {
-            Queues queues = new Queues(text(own.queue(), annotation.queue()));
+        ListenerDefinition read(String annotatedQueue) {
+            Queues queues = new Queues(requireNonNullElse(own.queue(), annotatedQueue));
             SettingValidation.name(where("queue"), queues.work());
             SettingValidation.name(where("id"), id);
             RetryPolicy retries = retries();
@@ -97,27 +119,32 @@ record ListenerDefinition(
                     requireNonNullElse(own.idempotent(), annotation.idempotent() || !idempotentBy.isEmpty()),
                     idempotentBy,
                     requireNonNullElse(own.autoStartup(), defaults.autoStartup()));
-            String exchange = text(own.exchange(), annotation.exchange());
-            String type = text(own.exchangeType(), annotation.exchangeType());
-            List<String> keys = requireNonNullElse(
-                    own.routingKeys(),
-                    Arrays.stream(annotation.routingKeys()).map(this::resolve).toList());
+            String exchange = text("exchange", own.exchange(), annotation.exchange());
+            String type = text("exchangeType", own.exchangeType(), annotation.exchangeType());
+            List<String> keys = new ArrayList<>(
+                    own.routingKeys() != null ? own.routingKeys() : names.all("routingKeys", annotation.routingKeys()));
             SettingValidation.require(
                     !exchange.isEmpty() || keys.isEmpty(),
                     where("routing-keys"),
                     keys,
                     "Name the exchange to bind to.");
+            List<HandlerMethod> handlers = source.handlers(names);
+            handlers.forEach(handler -> handler.types().forEach(name -> SettingValidation.name(where("type"), name)));
+            if (!exchange.isEmpty()) {
+                handlers.forEach(handler -> keys.addAll(handler.routingKeys()));
+            }
             Stream.concat(Stream.of(exchange), keys.stream())
                     .filter(name -> !name.isEmpty())
                     .forEach(name -> SettingValidation.name(where("exchange or routing key"), name));
             return new ListenerDefinition(
                     source,
+                    handlers,
                     settings,
                     exchange,
                     type.isEmpty() ? "topic" : SettingValidation.exchangeType(where("exchange-type"), type),
-                    keys,
-                    text(own.connectionFactory(), annotation.connectionFactory()),
-                    text(own.converter(), annotation.converter()));
+                    keys.stream().distinct().toList(),
+                    text("connectionFactory", own.connectionFactory(), annotation.connectionFactory()),
+                    text("converter", own.converter(), annotation.converter()));
         }
 
         private RetryPolicy retries() {
@@ -154,7 +181,7 @@ record ListenerDefinition(
         }
 
         private List<Duration> annotatedDelays() {
-            String delays = resolve(String.join(",", annotation.retryDelays()));
+            String delays = String.join(",", names.all("retryDelays", annotation.retryDelays()));
             try {
                 return Arrays.stream(StringUtils.tokenizeToStringArray(delays, ","))
                         .map(DurationStyle::detectAndParse)
@@ -173,15 +200,8 @@ record ListenerDefinition(
             return requireNonNullElse(given, otherwise);
         }
 
-        private String text(@Nullable String override, String annotated) {
-            return override != null ? override : resolve(annotated);
-        }
-
-        private String resolve(String text) {
-            String resolved = requireNonNullElse(placeholders.resolveStringValue(text), "");
-            SettingValidation.require(
-                    !resolved.contains("${"), source.place(), text, "Define the property that the placeholder names.");
-            return resolved;
+        private String text(String attribute, @Nullable String override, String annotated) {
+            return override != null ? override : names.one(attribute, annotated);
         }
 
         private String where(String attribute) {

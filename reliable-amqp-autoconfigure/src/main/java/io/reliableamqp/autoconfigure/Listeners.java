@@ -1,6 +1,8 @@
 package io.reliableamqp.autoconfigure;
 
 import io.reliableamqp.broker.Declaration;
+import io.reliableamqp.handler.DispatchingHandler;
+import io.reliableamqp.handler.HandlerContext;
 import io.reliableamqp.handler.ListenerSettings;
 import io.reliableamqp.handler.MessageHandler;
 import io.reliableamqp.handler.MethodHandler;
@@ -9,6 +11,7 @@ import io.reliableamqp.listen.ListenerContext;
 import io.reliableamqp.support.SetupException;
 import io.reliableamqp.support.Text;
 import io.reliableamqp.support.Wait;
+import java.lang.reflect.Method;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Collection;
@@ -45,6 +48,7 @@ public final class Listeners implements SmartInitializingSingleton, SmartLifecyc
     private final Map<String, Listener> byId = new ConcurrentSkipListMap<>();
     private final List<ListenerContainer> containers = new ArrayList<>();
     private final List<String> summary = new ArrayList<>();
+    private final CompetingListeners consumers = new CompetingListeners();
     private volatile boolean running;
 
     Listeners(
@@ -92,20 +96,28 @@ public final class Listeners implements SmartInitializingSingleton, SmartLifecyc
             brokers.named("").reconciler().want(topology.configured());
         }
         definitions.forEach(definition -> create(definition, topology.of(definition)));
+        String limit = resources.inboundBodyLimit();
+        if (limit != null && !definitions.isEmpty()) {
+            log.warn(
+                    "spring.rabbitmq.max-inbound-message-body-size is {}. A larger message cannot be received, so it cannot be"
+                            + " parked: it closes the listeners' connection at every delivery. Remove the setting, or keep"
+                            + " the broker's max_message_size below it.",
+                    Text.oneLine(limit));
+        }
     }
 
     private void create(ListenerDefinition definition, List<Declaration> topology) {
         ListenerSettings settings = definition.settings();
+        ListenerContext context = resources.listenerContext(definition);
+        MessageHandler handler = handlerOf(definition);
+        consumers.add(definition, context.broker(), handler);
         if (byId.containsKey(settings.id())) {
             throw new SetupException(
                     "Two listeners have the id '" + settings.id() + "'; one is "
                             + definition.source().place() + ".",
-                    "Give one of them another id.");
+                    "Give one of them another id. For several kinds of message on one queue, put @ReliableListener on"
+                            + " the class and @ReliableHandler on its methods.");
         }
-        Object bean = beans.getBean(definition.source().beanName());
-        ListenerContext context = resources.listenerContext(definition);
-        MessageHandler handler =
-                new MethodHandler(settings, bean, definition.source().method(), resources.handlerContext(definition));
         Listener listener = new Listener(settings, handler, topology, context);
         context.broker().reconciler().want(topology);
         if (settings.ordered()
@@ -128,6 +140,15 @@ public final class Listeners implements SmartInitializingSingleton, SmartLifecyc
                         .flatMap(each ->
                                 each instanceof Declaration.OfQueue queue ? Stream.of(queue.name()) : Stream.empty())
                         .collect(Collectors.joining(", ")));
+    }
+
+    private MessageHandler handlerOf(ListenerDefinition definition) {
+        Object bean = beans.getBean(definition.source().beanName());
+        Method method = definition.source().method();
+        HandlerContext context = resources.handlerContext(definition);
+        return method != null
+                ? new MethodHandler(definition.settings(), bean, method, context)
+                : new DispatchingHandler(definition.settings(), bean, definition.handlers(), context);
     }
 
     @Override

@@ -109,7 +109,12 @@ final class NamesInSettings {
         for (var listener : element.getMergedRepeatableAnnotationAttributes(
                 ReliableListener.class, ReliableListener.Repeated.class, true)) {
             String id = listener.getString("id");
-            ids.add(id.isEmpty() ? resolve(listener.getString("queue"), beans).replace('.', '-') : resolve(id, beans));
+            String queue = resolve(listener.getString("queue"), beans);
+            ids.add(id.isEmpty() ? queue.replace('.', '-') : resolve(id, beans));
+            if (queue.contains("#{")) {
+                // It may give a list, whose ids are not known here.
+                ids.add(queue);
+            }
         }
     }
 

@@ -20,6 +20,7 @@ import java.util.Collections;
 import java.util.List;
 import java.util.Objects;
 import java.util.function.Supplier;
+import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.rabbit.connection.ConnectionFactory;
 import org.springframework.amqp.support.converter.MessageConverter;
 import org.springframework.beans.factory.DisposableBean;
@@ -141,6 +142,14 @@ public final class SharedResources implements SmartInitializingSingleton, SmartL
                 stopTimeout(),
                 tracing.get(),
                 beans.getBeanProvider(OutcomeObserver.class).orderedStream().toList());
+    }
+
+    /** Null unless the application has set one. */
+    @Nullable
+    String inboundBodyLimit() {
+        return Binder.get(environment)
+                .bind("spring.rabbitmq.max-inbound-message-body-size", String.class)
+                .orElse(null);
     }
 
     /** Most of what Spring allows a phase of the shutdown, leaving time to close the channels. */
