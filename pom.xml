@@ -19,6 +19,7 @@
     <module>integration-tests/adoption</module>
     <module>integration-tests/storage</module>
     <module>integration-tests/operating</module>
+    <module>integration-tests/kotlin</module>
     <module>samples/order-service</module>
     <module>samples/orders-and-payments</module>
     <module>benchmarks/speed</module>
