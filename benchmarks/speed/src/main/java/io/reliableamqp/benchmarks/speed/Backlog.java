@@ -32,6 +32,7 @@ final class Backlog {
                 BasicProperties properties = new BasicProperties.Builder()
                         .deliveryMode(2)
                         .messageId(run + number)
+                        .type(load.typed ? TwentyMethods.typeOf(number) : null)
                         .contentType(load.json ? "application/json" : "application/octet-stream")
                         .headers(load.keys == 0 ? headers : Map.of("key", keys.nextInt(load.keys)))
                         .build();

@@ -14,6 +14,7 @@ final class ListenRows {
 
     private static final String SIMPLE = SpringListeners.SIMPLE;
     private static final String UNORDERED = "reliable-amqp, unordered";
+    private static final String ONE_METHOD = "reliable-amqp, one method";
 
     private ListenRows() {}
 
@@ -56,6 +57,7 @@ final class ListenRows {
                         backlog.messages(20_000).handlerMillis(5),
                         OurListeners.of(OurListeners.Asynchronous.class, "reliable-amqp.listener.concurrency=250"),
                         SpringListeners.of(SpringListeners.Asynchronous.class)),
+                dispatching(),
                 ordered(),
                 retrying(),
                 parking(),
@@ -85,6 +87,14 @@ final class ListenRows {
                 .with(OURS, Plays.draining(ours))
                 .with(PLAIN, Plays.draining(plain))
                 .expect(atLeast(1, PLAIN));
+    }
+
+    private static Row dispatching() {
+        Load load = new Load().messages(60_000).typed();
+        return new Row("listen-dispatch", "A listener that chooses among 20 methods", load)
+                .with(OURS, Plays.draining(OurListeners.of(TwentyMethods.class)))
+                .with(ONE_METHOD, Plays.draining(OurListeners::listen))
+                .expect(atLeast(0.9, ONE_METHOD));
     }
 
     private static Row ordered() {

@@ -12,6 +12,7 @@ final class Load implements Cloneable {
 
     int bodyBytes = KIB;
     boolean json;
+    boolean typed;
     int threads = 1;
 
     /** Sends of one thread that may be unconfirmed. */
@@ -47,6 +48,10 @@ final class Load implements Cloneable {
 
     Load json() {
         return with(load -> load.json = true);
+    }
+
+    Load typed() {
+        return with(load -> load.typed = true);
     }
 
     Load threads(int count) {
