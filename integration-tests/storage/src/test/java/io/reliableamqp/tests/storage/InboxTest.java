@@ -6,6 +6,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import com.rabbitmq.client.Delivery;
 import io.reliableamqp.Acknowledgment;
 import io.reliableamqp.ReliableListener;
+import io.reliableamqp.ReliablePublisher;
 import io.reliableamqp.tests.support.App;
 import io.reliableamqp.tests.support.Wire;
 import java.util.List;
@@ -192,6 +193,15 @@ class InboxTest {
         script.steps.put("unsent", (shop, run) -> shop.send("amq.topic", "nobody", "x"));
 
         assertParkedWithoutEffect("unsent");
+    }
+
+    @Test
+    void aSendWhoseFutureIsDroppedAndFailsRollsTheRecordBack() {
+        script.steps.put("dropped", (shop, run) -> {
+            var unused = shop.context.getBean(ReliablePublisher.class).publishNow("amq.topic", "nobody", "x");
+        });
+
+        assertParkedWithoutEffect("dropped");
     }
 
     /** On PostgreSQL such an error dooms the transaction, and its commit then rolls back without a word. */
