@@ -17,6 +17,7 @@ import java.util.function.Function;
 import javax.sql.DataSource;
 import org.jspecify.annotations.Nullable;
 import org.springframework.aop.framework.AopProxyUtils;
+import org.springframework.dao.DataAccessException;
 import org.springframework.dao.DataAccessResourceFailureException;
 import org.springframework.jdbc.core.JdbcTemplate;
 import org.springframework.jdbc.datasource.DataSourceUtils;
@@ -177,6 +178,20 @@ public final class Database {
             homeAndReplicas.add(target);
         }
         return false;
+    }
+
+    /** As {@link #routesToTenants}, for a DataSource class of the application's own. Too slow to ask for each message. */
+    boolean hidesTenants() {
+        return router == null && Router.targetsHiddenIn(source).stream().anyMatch(this::isKnownToBeTenant);
+    }
+
+    private boolean isKnownToBeTenant(DataSource target) {
+        try {
+            return !isReplica(target);
+        } catch (DataAccessException unreachable) {
+            // A replica that is down must not stop the start.
+            return false;
+        }
     }
 
     private boolean isReplica(DataSource target) {

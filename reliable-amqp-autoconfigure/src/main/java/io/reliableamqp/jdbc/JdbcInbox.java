@@ -42,7 +42,7 @@ public final class JdbcInbox implements Inbox, AutoCloseable {
         this.database = database;
         this.originOfListener = originOfListener;
         this.retention = retention;
-        refuseTenantDatabases();
+        refuseIf(database.routesToTenants() || database.hidesTenants());
         this.table = Table.require(database, "inbox", COLUMNS);
         this.insert = database.dialect.insertIfAbsent(table.name() + " (" + COLUMNS + ") values (?, ?, ?)");
         purger.execute(this::purge);
@@ -56,8 +56,8 @@ public final class JdbcInbox implements Inbox, AutoCloseable {
                         + " other databases are replicas, make them or their pools read-only.");
     }
 
-    private void refuseTenantDatabases() {
-        if (database.routesToTenants()) {
+    private static void refuseIf(boolean routesToTenants) {
+        if (routesToTenants) {
             throw tenantsRefused("the primary DataSource routes between several databases");
         }
     }
@@ -65,7 +65,7 @@ public final class JdbcInbox implements Inbox, AutoCloseable {
     @Override
     public boolean runOnce(String listenerId, String key, Callable<Boolean> work) throws Exception {
         // A router may have gained a tenant since start-up.
-        refuseTenantDatabases();
+        refuseIf(database.routesToTenants());
         for (int tries = 1; ; tries++) {
             TransactionStatus status = database.transactions.getTransaction(TransactionDefinition.withDefaults());
             boolean recorded = false;

@@ -18,6 +18,7 @@ import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
+import org.springframework.jdbc.datasource.AbstractDataSource;
 import org.springframework.jdbc.datasource.DelegatingDataSource;
 import org.springframework.jdbc.datasource.DriverManagerDataSource;
 import org.springframework.jdbc.datasource.LazyConnectionDataSourceProxy;
@@ -113,6 +114,58 @@ class TenantsTest {
 
             assertThatThrownBy(() -> home.start(List.of(source, TablesTest.Pinned.class)))
                     .hasMessageContaining("before the method can choose a tenant");
+        }
+    }
+
+    /** Admits to wrapping nothing. */
+    static class OwnDataSource extends AbstractDataSource {
+        private final DataSource byDefault;
+        private final Map<String, DataSource> others;
+
+        OwnDataSource(DataSource byDefault, Map<String, DataSource> others) {
+            this.byDefault = byDefault;
+            this.others = others;
+        }
+
+        @Override
+        public Connection getConnection() throws SQLException {
+            return others.getOrDefault(String.valueOf(TENANT.get()), byDefault).getConnection();
+        }
+
+        @Override
+        public Connection getConnection(String user, String password) throws SQLException {
+            return getConnection();
+        }
+    }
+
+    @Test
+    void anIdempotentListenerIsRefusedWhereTheApplicationsOwnDataSourceHidesTheTenants() throws Exception {
+        try (Site home = new Site(Stack.H2_JDBC);
+                Site tenant = new Site(Stack.H2_JDBC)) {
+            for (DataSource source : List.of(
+                    new OwnDataSource(router(home, tenant, TENANT::get), Map.of()),
+                    new LazyConnectionDataSourceProxy(
+                            new OwnDataSource(source(home), Map.of("other", source(tenant)))))) {
+                assertThatThrownBy(() -> home.start(List.of(source, TablesTest.Pinned.class)))
+                        .hasMessageContaining("before the method can choose a tenant");
+            }
+        }
+    }
+
+    @Test
+    void theApplicationsOwnDataSourceMayHideReplicasAndFurtherPools() throws Exception {
+        try (Site primary = new Site(Stack.H2_JDBC);
+                Site replica = new Site(Stack.H2_JDBC)) {
+            DataSource router = router(
+                    primary,
+                    replica,
+                    () -> TransactionSynchronizationManager.isCurrentTransactionReadOnly() ? "other" : null);
+            primary.start(
+                    List.of(new OwnDataSource(router, Map.of("batch", source(primary))), TablesTest.Pinned.class));
+
+            primary.wire.sendAll(primary.queue + ".in", List.of("handled"));
+
+            eventually(() -> assertThat(primary.entries("handled")).isOne());
         }
     }
 
