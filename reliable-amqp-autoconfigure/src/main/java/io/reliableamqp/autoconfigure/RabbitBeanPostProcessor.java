@@ -14,9 +14,11 @@ import java.util.Map;
 import java.util.Objects;
 import java.util.concurrent.ConcurrentSkipListMap;
 import java.util.function.Supplier;
+import org.springframework.amqp.rabbit.AsyncRabbitTemplate;
 import org.springframework.amqp.rabbit.config.AbstractRabbitListenerContainerFactory;
 import org.springframework.amqp.rabbit.config.ContainerCustomizer;
 import org.springframework.amqp.rabbit.connection.AbstractConnectionFactory;
+import org.springframework.amqp.rabbit.connection.ConnectionFactory;
 import org.springframework.amqp.rabbit.core.BatchingRabbitTemplate;
 import org.springframework.amqp.rabbit.core.RabbitTemplate;
 import org.springframework.amqp.rabbit.listener.AbstractMessageListenerContainer;
@@ -59,7 +61,7 @@ final class RabbitBeanPostProcessor implements BeanPostProcessor {
     @Override
     public Object postProcessBeforeInitialization(Object bean, String name) {
         if (bean instanceof AbstractMessageListenerContainer container && !Mocks.isMock(bean)) {
-            PlainListenerAdvice.install(container);
+            PlainListenerAdvice.install(container, held);
         }
         return bean;
     }
@@ -76,6 +78,8 @@ final class RabbitBeanPostProcessor implements BeanPostProcessor {
             held.attachTo(manager);
         } else if (bean instanceof AbstractRabbitListenerContainerFactory<?> factory && !Mocks.isMock(bean)) {
             adaptContainers(factory);
+        } else if (bean instanceof AsyncRabbitTemplate template && !Mocks.isMock(bean)) {
+            moveDirectReplies(template);
         } else if (bean instanceof AbstractConnectionFactory factory && !Mocks.isMock(bean)) {
             acceptLargestBodies(factory);
             DeliveryThrottle.install(factory.getRabbitConnectionFactory());
@@ -100,7 +104,7 @@ final class RabbitBeanPostProcessor implements BeanPostProcessor {
                 ReflectionUtils.invokeMethod(method, own, arguments);
             }
             var container = (AbstractMessageListenerContainer) arguments[0];
-            PlainListenerAdvice.install(container);
+            PlainListenerAdvice.install(container, held);
             JsonFallbackArguments.install(container.getMessageListener());
             return null;
         };
@@ -129,6 +133,18 @@ final class RabbitBeanPostProcessor implements BeanPostProcessor {
         beans.registerDependentBean(SharedResources.BEAN_NAME, name);
         SharedResources shared = resources.get();
         return ProtectedTemplate.wrap(template, shared.brokers()::of, shared.sendPath(), moved);
+    }
+
+    /** With direct reply-to, requests go on the channel that awaits the replies, so that must not be the listeners'. */
+    private static void moveDirectReplies(AsyncRabbitTemplate template) {
+        DirectFieldAccessor fields = new DirectFieldAccessor(template);
+        ConnectionFactory publishing = template.getConnectionFactory().getPublisherConnectionFactory();
+        if (publishing != null
+                && fields.isReadableProperty("directReplyToContainer")
+                && fields.getPropertyValue("directReplyToContainer")
+                        instanceof AbstractMessageListenerContainer replies) {
+            replies.setConnectionFactory(publishing);
+        }
     }
 
     /** A message too large for the client would close the connection at every delivery, for ever. */

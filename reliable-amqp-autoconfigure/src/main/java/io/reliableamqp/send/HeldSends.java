@@ -2,6 +2,7 @@ package io.reliableamqp.send;
 
 import static java.util.Objects.requireNonNull;
 
+import io.reliableamqp.PublishException;
 import java.lang.reflect.Method;
 import java.util.ArrayList;
 import java.util.Collections;
@@ -9,6 +10,7 @@ import java.util.IdentityHashMap;
 import java.util.List;
 import java.util.Set;
 import java.util.concurrent.Callable;
+import java.util.function.Function;
 import java.util.function.Supplier;
 import javax.sql.DataSource;
 import org.jspecify.annotations.Nullable;
@@ -65,6 +67,14 @@ public final class HeldSends {
         return current == null ? null : current.manager;
     }
 
+    /** If this thread has a transaction and a send fails at its commit, the commit throws what the function returns. */
+    void onFailureAtCommit(Function<PublishException, RuntimeException> translation) {
+        Transaction current = transaction.get();
+        if (current != null) {
+            current.sendFailure = translation;
+        }
+    }
+
     boolean isHolding() {
         return transaction.get() != null || listener.get() != null;
     }
@@ -111,6 +121,8 @@ public final class HeldSends {
                 if (current != null && current.execution.equals(execution) && !current.rollbackOnly) {
                     try {
                         current.commit();
+                    } catch (PublishException e) {
+                        throw current.sendFailure.apply(e);
                     } catch (TransactionException e) {
                         // Spring would take this type for the database's answer to the commit, and not roll back.
                         throw new IllegalStateException(
@@ -137,6 +149,7 @@ public final class HeldSends {
         private final List<PreparedSend> sends = new ArrayList<>();
         private final IdentityHashMap<Object, Integer> savepoints = new IdentityHashMap<>();
         private List<PreparedSend> passedToListener = List.of();
+        private Function<PublishException, RuntimeException> sendFailure = failure -> failure;
         private boolean commitRequested;
         private boolean rollbackOnly;
         private boolean committing;

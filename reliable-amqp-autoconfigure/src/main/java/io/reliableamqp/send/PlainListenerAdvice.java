@@ -42,19 +42,24 @@ public final class PlainListenerAdvice implements MethodInterceptor {
     };
 
     private final AbstractMessageListenerContainer container;
+    private final HeldSends held;
     private final AtomicInteger failuresInARow = new AtomicInteger();
 
-    private PlainListenerAdvice(AbstractMessageListenerContainer container) {
+    private PlainListenerAdvice(AbstractMessageListenerContainer container, HeldSends held) {
+        this.held = held;
         this.container = container;
     }
 
     /** Call before the container is initialized. The application's own advice, such as retries, stays between our two. */
-    public static void install(AbstractMessageListenerContainer container) {
+    public static void install(AbstractMessageListenerContainer container, HeldSends held) {
         if (new DirectFieldAccessor(container).getPropertyValue("adviceChain") instanceof Advice[] own
                 && !List.of(own).contains(AWAITS_SENDS)) {
             List<Advice> chain = new ArrayList<>(List.of(own));
-            chain.add(0, new PlainListenerAdvice(container));
+            chain.add(0, new PlainListenerAdvice(container, held));
             chain.add(AWAITS_SENDS);
+            if (PlainListenerReplies.appliesTo(container.getMessageListener())) {
+                chain.add(new PlainListenerReplies(container));
+            }
             container.setAdviceChain(chain.toArray(Advice[]::new));
         }
     }
@@ -63,7 +68,9 @@ public final class PlainListenerAdvice implements MethodInterceptor {
     public @Nullable Object invoke(MethodInvocation call) throws Throwable {
         try {
             Object result = call.proceed();
-            failuresInARow.set(0);
+            int earlierFailures = failuresInARow.getAndSet(0);
+            // A transaction that is still open is the container's, and commits its held sends after this returns.
+            held.onFailureAtCommit(failure -> failedAtCommit(failure, earlierFailures));
             return result;
         } catch (RuntimeException e) {
             PublishException failure = causeOf(e, PublishException.class);
@@ -72,6 +79,18 @@ public final class PlainListenerAdvice implements MethodInterceptor {
             }
             throw e;
         }
+    }
+
+    /**
+     * Any other exception would restart the consumer, which counts against the delivery limit of every prefetched
+     * message.
+     */
+    @SuppressWarnings("removal") // Spring AMQP 4.0 lacks its successor.
+    private RuntimeException failedAtCommit(PublishException failure, int earlierFailures) {
+        failuresInARow.set(earlierFailures);
+        pause(failure);
+        return new org.springframework.amqp.rabbit.support.ListenerExecutionFailedException(
+                "A send failed at the commit of the listener's transaction", failure);
     }
 
     private boolean isRequeued(RuntimeException failure) {

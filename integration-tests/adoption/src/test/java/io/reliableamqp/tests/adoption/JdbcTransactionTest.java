@@ -1,5 +1,6 @@
 package io.reliableamqp.tests.adoption;
 
+import static io.reliableamqp.tests.support.Conditions.eventually;
 import static io.reliableamqp.tests.support.Wire.unique;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
@@ -8,11 +9,25 @@ import io.reliableamqp.ReliableListener;
 import io.reliableamqp.UnroutableException;
 import io.reliableamqp.tests.support.App;
 import io.reliableamqp.tests.support.Wire;
+import java.time.Duration;
+import java.util.List;
 import java.util.Map;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.CopyOnWriteArrayList;
 import org.junit.jupiter.api.AutoClose;
 import org.junit.jupiter.api.Test;
+import org.springframework.amqp.rabbit.annotation.RabbitListener;
+import org.springframework.amqp.rabbit.config.SimpleRabbitListenerContainerFactory;
+import org.springframework.amqp.rabbit.connection.ConnectionFactory;
 import org.springframework.amqp.rabbit.core.RabbitTemplate;
+import org.springframework.amqp.support.AmqpHeaders;
+import org.springframework.beans.factory.annotation.Autowired;
+import org.springframework.context.annotation.Bean;
+import org.springframework.context.annotation.Configuration;
 import org.springframework.jdbc.core.JdbcTemplate;
+import org.springframework.messaging.handler.annotation.Header;
+import org.springframework.transaction.PlatformTransactionManager;
 import org.springframework.transaction.TransactionDefinition;
 import org.springframework.transaction.annotation.Transactional;
 import org.springframework.transaction.support.TransactionTemplate;
@@ -111,5 +126,49 @@ class JdbcTransactionTest extends HeldSendsContract {
                 .doesNotContain(bad);
         assertThat(bodies(good + ".out")).containsExactly(good);
         assertThat(bodies(bad + ".out")).isEmpty();
+    }
+
+    @Configuration(proxyBeanMethods = false)
+    static class InTheContainersTransaction {
+        final List<Long> runs = new CopyOnWriteArrayList<>();
+        final Set<String> consumerTags = ConcurrentHashMap.newKeySet();
+
+        @Autowired
+        RabbitTemplate template;
+
+        @Bean
+        static SimpleRabbitListenerContainerFactory inTransaction(
+                ConnectionFactory connections, PlatformTransactionManager transactions) {
+            SimpleRabbitListenerContainerFactory factory = new SimpleRabbitListenerContainerFactory();
+            factory.setConnectionFactory(connections);
+            factory.setTransactionManager(transactions);
+            return factory;
+        }
+
+        @RabbitListener(queues = "${q}", containerFactory = "inTransaction")
+        void on(String text, @Header(AmqpHeaders.CONSUMER_TAG) String consumerTag) {
+            consumerTags.add(consumerTag);
+            runs.add(System.nanoTime());
+            template.convertAndSend(text, text);
+        }
+    }
+
+    /** A restart of the consumer would count against the delivery limit of every prefetched message. */
+    @Test
+    void aSendThatFailsAtAPlainContainersCommitNeitherSpinsNorRestartsTheConsumer() {
+        String out = unique("out");
+        InTheContainersTransaction listener = closing(app(DATABASE.properties())
+                        .with("without=${without-jpa}")
+                        .start(InTheContainersTransaction.class))
+                .bean(InTheContainersTransaction.class);
+
+        send(out);
+
+        eventually(() -> assertThat(listener.runs).hasSizeGreaterThan(1));
+        assertThat(Duration.ofNanos(listener.runs.get(1) - listener.runs.get(0)))
+                .isGreaterThan(Duration.ofMillis(900));
+        assertThat(listener.consumerTags).hasSize(1);
+        assertThat(log.with("WARN", queue, "SendOptions.allowUnroutable()")).isNotEmpty();
+        assertThat(Wire.text(wire.take(classic(out, Map.of())))).isEqualTo(out);
     }
 }

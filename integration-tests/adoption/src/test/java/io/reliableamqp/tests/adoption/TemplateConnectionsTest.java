@@ -5,20 +5,33 @@ import static io.reliableamqp.tests.support.Wire.unique;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import com.rabbitmq.client.AMQP.BasicProperties;
 import io.reliableamqp.UnroutableException;
 import io.reliableamqp.test.Fault;
 import io.reliableamqp.test.RabbitNode;
 import io.reliableamqp.tests.support.App;
 import io.reliableamqp.tests.support.Conditions;
 import io.reliableamqp.tests.support.Wire;
+import java.nio.charset.StandardCharsets;
 import java.util.List;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
+import java.util.function.Consumer;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
 import org.springframework.amqp.core.AnonymousQueue;
+import org.springframework.amqp.rabbit.AsyncRabbitTemplate;
+import org.springframework.amqp.rabbit.annotation.RabbitHandler;
+import org.springframework.amqp.rabbit.annotation.RabbitListener;
 import org.springframework.amqp.rabbit.core.RabbitAdmin;
 import org.springframework.amqp.rabbit.core.RabbitTemplate;
+import org.springframework.amqp.rabbit.listener.AbstractMessageListenerContainer;
 import org.springframework.amqp.rabbit.listener.RabbitListenerEndpointRegistry;
+import org.springframework.context.Lifecycle;
+import org.springframework.context.annotation.Bean;
+import org.springframework.context.annotation.Configuration;
 
 /** Which of a template's calls share the connection that listeners use. */
 class TemplateConnectionsTest extends Fixture {
@@ -50,6 +63,100 @@ class TemplateConnectionsTest extends Fixture {
             app.bean(RabbitListenerEndpointRegistry.class)
                     .getListenerContainers()
                     .forEach(container -> threads.execute(container::start));
+
+            eventually(() -> assertThat(listener.runs).containsExactlyElementsOf(Wire.ids(20)));
+        }
+    }
+
+    static class Replying {
+        @RabbitListener(queues = "${q}.requests")
+        String on(String text) {
+            return "re " + text;
+        }
+    }
+
+    @RabbitListener(queues = "${q}.requests")
+    static class ReplyingByType {
+        @RabbitHandler
+        String on(String text) {
+            return "re " + text;
+        }
+    }
+
+    @Configuration(proxyBeanMethods = false)
+    static class Asking {
+        @Bean
+        AsyncRabbitTemplate asyncTemplate(RabbitTemplate template) {
+            return new AsyncRabbitTemplate(template);
+        }
+    }
+
+    @ParameterizedTest
+    @ValueSource(classes = {Replying.class, ReplyingByType.class})
+    @Tag("slow")
+    void aPlainListenersReplyDuringAnAlarmStopsNoOtherListener(Class<?> replying) throws Exception {
+        RabbitNode node = closing(RabbitNode.start());
+        Wire own = closing(new Wire(node));
+        String replies = own.queue(queue + ".replies");
+        own.send(
+                "",
+                own.queue(queue + ".requests"),
+                Wire.withId("1").contentType("text/plain").replyTo(replies),
+                "asked");
+
+        drainDuringAnAlarm(
+                node,
+                own,
+                replying,
+                app -> app.bean(RabbitListenerEndpointRegistry.class).getListenerContainers().stream()
+                        .filter(AbstractMessageListenerContainer.class::isInstance)
+                        .forEach(Lifecycle::start));
+
+        assertThat(Wire.text(own.take(replies))).isEqualTo("re asked");
+    }
+
+    @Test
+    @Tag("slow")
+    @SuppressWarnings("FutureReturnValueIgnored") // A failure leaves the reply incomplete.
+    void anAsynchronousRequestDuringAnAlarmStopsNoListener() throws Exception {
+        RabbitNode node = closing(RabbitNode.start());
+        Wire own = closing(new Wire(node));
+        String requests = own.queue(queue + ".requests");
+        CompletableFuture<Object> reply = new CompletableFuture<>();
+
+        drainDuringAnAlarm(
+                node,
+                own,
+                Asking.class,
+                app -> app.bean(AsyncRabbitTemplate.class)
+                        .convertSendAndReceive(requests, "asked")
+                        .thenAccept(reply::complete));
+
+        BasicProperties request = own.take(requests).getProperties();
+        own.call(channel -> {
+            channel.basicPublish("", request.getReplyTo(), request, "answered".getBytes(StandardCharsets.UTF_8));
+            return true;
+        });
+        assertThat(reply).succeedsWithin(Conditions.PATIENCE).isEqualTo("answered");
+    }
+
+    private void drainDuringAnAlarm(RabbitNode node, Wire own, Class<?> part, Consumer<App> publish) throws Exception {
+        own.sendAll(own.queue(queue), Wire.ids(20));
+        OnQueue listener = new OnQueue();
+        App app = declared(closing(App.on(node)
+                .with(
+                        "q=" + queue,
+                        "spring.rabbitmq.listener.simple.auto-startup=false",
+                        "reliable-amqp.listener.auto-startup=false",
+                        "reliable-amqp.listener.prefetch=1")
+                .start(listener, part)));
+
+        try (Fault alarm = node.memoryAlarm()) {
+            new Thread(() -> publish.accept(app)).start();
+            eventually(() -> assertThat(node.ctl("list_connections", "state")).contains("blocked"));
+            app.bean(RabbitListenerEndpointRegistry.class)
+                    .getListenerContainers()
+                    .forEach(container -> new Thread(container::start).start());
 
             eventually(() -> assertThat(listener.runs).containsExactlyElementsOf(Wire.ids(20)));
         }
