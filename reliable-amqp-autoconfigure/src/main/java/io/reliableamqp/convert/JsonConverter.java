@@ -50,10 +50,12 @@ public final class JsonConverter {
     };
 
     private final Supplier<JsonMapper> mapper;
+    private final Supplier<JsonMapper> exactMapper;
     private final ExactJson exact = new ExactJson();
 
     public JsonConverter(Supplier<JsonMapper> mapper) {
         this.mapper = SingletonSupplier.of(mapper);
+        this.exactMapper = SingletonSupplier.of(() -> EpochNumbers.checkedIn(this.mapper.get()));
     }
 
     /** Text and bytes always travel as they are. */
@@ -124,6 +126,7 @@ public final class JsonConverter {
         Charset charset = BodyText.lenientCharset(message.getMessageProperties());
         byte[] body = message.getBody();
         Object payload = read(
+                mapper.get(),
                 charset.equals(UTF_8) ? body : new String(body, charset).getBytes(UTF_8),
                 type,
                 ObjectReader::readValue);
@@ -139,11 +142,15 @@ public final class JsonConverter {
         Charset charset = BodyText.charset(message.getMessageProperties());
         byte[] body = message.getBody();
         // Jackson checks UTF-8 itself.
-        return read(charset.equals(UTF_8) ? body : BodyText.of(body, charset).getBytes(UTF_8), type, exact::read);
+        return read(
+                exactMapper.get(),
+                charset.equals(UTF_8) ? body : BodyText.of(body, charset).getBytes(UTF_8),
+                type,
+                exact::read);
     }
 
-    private @Nullable Object read(byte[] utf8, Type type, BiFunction<ObjectReader, byte[], @Nullable Object> reading) {
-        JsonMapper json = mapper.get();
+    private static @Nullable Object read(
+            JsonMapper json, byte[] utf8, Type type, BiFunction<ObjectReader, byte[], @Nullable Object> reading) {
         try {
             return reading.apply(json.readerFor(json.constructType(type)), utf8);
         } catch (JacksonException e) {

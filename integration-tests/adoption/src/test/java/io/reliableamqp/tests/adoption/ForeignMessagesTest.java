@@ -155,6 +155,11 @@ class ForeignMessagesTest extends Fixture {
             READ.add(numbers);
         }
 
+        @ReliableListener(queue = "${p}.instants")
+        void instants(List<Instant> instants) {
+            READ.add(instants);
+        }
+
         @ReliableListener(queue = "${p}.entity")
         void entity(Entity entity) {
             READ.add(entity);
@@ -336,6 +341,19 @@ class ForeignMessagesTest extends Fixture {
         assertParked("order", "not JSON", "line 2");
         sendJson("order", "");
         assertParked("order", "empty", "Optional");
+    }
+
+    @Test
+    void aNumberThatWouldBeADateAfterTheYear9999IsParked() throws Exception {
+        sendJson("order", "{\"due\":20270304}");
+        assertParked("order", "20270304 would be +57468-03-17");
+        for (String millis : List.of("[1798884930000]", "[\"1798884930000\"]")) {
+            sendJson("instants", millis);
+            assertParked("instants", "For milliseconds");
+        }
+
+        sendJson("instants", "[60, \"" + Instant.MAX + "\"]");
+        assertThat(next()).isEqualTo(List.of(Instant.ofEpochSecond(60), Instant.MAX));
     }
 
     @Test
