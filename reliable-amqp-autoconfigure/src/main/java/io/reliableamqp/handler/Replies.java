@@ -1,7 +1,5 @@
 package io.reliableamqp.handler;
 
-import static java.util.Objects.requireNonNull;
-
 import com.rabbitmq.client.AMQP.BasicProperties;
 import io.reliableamqp.support.Tracing;
 import java.lang.reflect.Method;
@@ -13,7 +11,6 @@ import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.core.Address;
 import org.springframework.amqp.core.Message;
 import org.springframework.amqp.support.SimpleAmqpHeaderMapper;
-import org.springframework.beans.factory.config.EmbeddedValueResolver;
 import org.springframework.core.MethodParameter;
 import org.springframework.core.ResolvableType;
 import org.springframework.core.annotation.AnnotatedElementUtils;
@@ -46,8 +43,8 @@ final class Replies {
         }
         this.sendTo = destinations.length == 0
                 ? null
-                : new Address(
-                        requireNonNull(new EmbeddedValueResolver(context.beans()).resolveStringValue(destinations[0])));
+                : new Address(new NameResolver(context.beans(), "listener '" + listenerId + "'")
+                        .one("@SendTo", destinations[0]));
     }
 
     /** Completes when the reply is confirmed or held by a transaction, and at once if there is nothing to send. */
