@@ -207,12 +207,13 @@ public final class ProtectedTemplate implements MethodInterceptor {
         CorrelationData correlation = types[last] == CorrelationData.class ? (CorrelationData) arguments[last] : null;
 
         Object payload = requireNonNull(arguments[names], "The payload must not be null");
-        Message message = payload instanceof Message given
-                ? Conversion.copyOf(given)
-                : template.getMessageConverter().toMessage(payload, new MessageProperties());
-        if (names < last && arguments[names + 1] instanceof MessagePostProcessor postProcessor) {
-            message = postProcessor.postProcessMessage(message, correlation, exchange, routingKey);
-        }
+        Message message = Conversion.write(
+                payload,
+                value -> template.getMessageConverter().toMessage(value, new MessageProperties()),
+                names < last && arguments[names + 1] instanceof MessagePostProcessor given ? given : null,
+                correlation,
+                exchange,
+                routingKey);
         send(exchange, routingKey, message, correlation, invoked);
     }
 

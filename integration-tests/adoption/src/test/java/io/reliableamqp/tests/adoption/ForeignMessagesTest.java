@@ -58,6 +58,7 @@ import org.springframework.amqp.support.postprocessor.ZipPostProcessor;
 import org.springframework.context.annotation.Bean;
 import org.springframework.messaging.handler.annotation.Header;
 import org.springframework.messaging.handler.annotation.Headers;
+import org.springframework.messaging.handler.annotation.SendTo;
 import org.springframework.util.SerializationUtils;
 
 /** A handler gets the value that the sender meant, or the message is parked with the cause and the remedy. */
@@ -158,6 +159,12 @@ class ForeignMessagesTest extends Fixture {
         @ReliableListener(queue = "${p}.instants")
         void instants(List<Instant> instants) {
             READ.add(instants);
+        }
+
+        @ReliableListener(queue = "${p}.relay")
+        @SendTo("#{new org.springframework.amqp.core.Queue('${p}.text')}")
+        String relay(String text) {
+            return text;
         }
 
         @ReliableListener(queue = "${p}.entity")
@@ -370,6 +377,13 @@ class ForeignMessagesTest extends Fixture {
     }
 
     @Test
+    void aQueueInSendToGivesItsName() throws Exception {
+        send("relay", null, null, bytes("passed on"));
+
+        assertThat(next()).isEqualTo("passed on");
+    }
+
+    @Test
     void jsonNamesItsTypeAndThatOfEachItem() {
         classic(queue, Map.of());
         String paid = "{\"kind\":\"paid\",\"cents\":1}";
@@ -452,6 +466,8 @@ class ForeignMessagesTest extends Fixture {
         SendOptions protobuf = SendOptions.allowUnroutable().and(SendOptions.converter(new ProtobufConverter()));
 
         APP.publisher().publish("", P + ".ticks", tick, protobuf).join();
+        assertThat(next()).isEqualTo(tick);
+        APP.template().convertAndSend("", P + ".ticks", tick, protobuf);
         assertThat(next()).isEqualTo(tick);
         APP.publisher().publish("", P + ".order", new Order("7")).join();
         assertThat(next()).isEqualTo(new Order("7"));
