@@ -20,10 +20,9 @@ public record QueueTraits(
         boolean temporary,
         @Nullable Long deliveryLimit,
         boolean hasSuspectQueue) {
-    /** Half of RabbitMQ 4's default limit, which a policy can put on our queues too. */
-    public static final int SAFE_RETURNS_OF_OURS = 10;
+    /** Far below RabbitMQ 4's default limit of 20, since a policy that no client can see may set 5, on our queues too. */
+    public static final int SAFE_RETURNS = 4;
 
-    private static final int SAFE_RETURNS_OF_OTHERS = 4;
     private static final String DELIVERY_LIMIT = "x-delivery-limit";
     private static final int MOST_DIFFERENCES = 20;
     private static final Pattern DIFFERENCE = Pattern.compile(
@@ -118,13 +117,11 @@ public record QueueTraits(
 
     /** A message that has come back this often is moved, before the broker can drop it. */
     public int safeReturns() {
-        if (isUnlimited()) {
-            return SAFE_RETURNS_OF_OURS;
-        }
+
         // RabbitMQ 3 drops a message of a queue with the limit -1 at its first return, so nothing helps there.
         return deliveryLimit == null || deliveryLimit < 0
-                ? SAFE_RETURNS_OF_OTHERS
-                : (int) Math.max(1, Math.min(deliveryLimit / 2, SAFE_RETURNS_OF_OTHERS));
+                ? SAFE_RETURNS
+                : (int) Math.max(1, Math.min(deliveryLimit / 2, SAFE_RETURNS));
     }
 
     /** How the queue's delivery limit can still cost messages, and the remedy; or null. */

@@ -9,6 +9,8 @@ import io.reliableamqp.handler.ReceivedMessage;
 import io.reliableamqp.handler.Verdict;
 import io.reliableamqp.support.Text;
 import io.reliableamqp.support.Tracing;
+import io.reliableamqp.support.Wait;
+import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
@@ -31,6 +33,7 @@ final class AttemptRunner {
     private final GuardedTracing tracing;
     private final List<OutcomeObserver> observers;
     private final AtomicInteger workers = new AtomicInteger();
+    private final AtomicInteger stoppingWorkers = new AtomicInteger();
 
     AttemptRunner(
             ListenerSettings settings,
@@ -67,6 +70,16 @@ final class AttemptRunner {
 
     boolean isOnThisThread() {
         return equals(CURRENT.get());
+    }
+
+    /** For a handler that has stopped its own listener. Others that have done the same are not waited for. */
+    void awaitOtherWorkers(Duration limit) {
+        stoppingWorkers.incrementAndGet();
+        try {
+            Wait.until(() -> workers.get() <= stoppingWorkers.get(), limit);
+        } finally {
+            stoppingWorkers.decrementAndGet();
+        }
     }
 
     boolean hasWorkers() {

@@ -15,7 +15,6 @@ import java.util.HexFormat;
 import java.util.Map;
 import java.util.regex.Pattern;
 import org.jspecify.annotations.Nullable;
-import org.springframework.util.StringUtils;
 
 /**
  * A received message and what the listener has done about it so far. It can outlive its channel: the next delivery of
@@ -106,10 +105,6 @@ final class Delivery {
 
     boolean hasUnknownKey() {
         return UNKNOWN_KEY.equals(key);
-    }
-
-    boolean hasId() {
-        return StringUtils.hasLength(properties.getMessageId());
     }
 
     /** Equal for two deliveries of one message, also after a move to the suspect queue. */

@@ -19,8 +19,7 @@ final class DeliveryFlow {
     private static final int REQUEUES_THROUGH_BROKER = 3;
     private static final Backoff REQUEUE_PAUSE = new Backoff(Duration.ofMillis(20), Duration.ofSeconds(1));
 
-    /** Whether a method that hands its messages on is limited by the automatic prefetch, even where that is not in use. */
-    private final boolean limitsHandedOn;
+    private final int configuredPrefetch;
 
     private final boolean acknowledges;
     private final Effects effects;
@@ -41,7 +40,7 @@ final class DeliveryFlow {
             StallDetector stalls,
             Effects effects) {
         this.acknowledges = acknowledges;
-        this.limitsHandedOn = acknowledges && settings.prefetch() == 0;
+        this.configuredPrefetch = settings.prefetch();
         this.effects = effects;
         this.prefetchRule = prefetchRule;
         this.dispatcher = dispatcher;
@@ -63,10 +62,7 @@ final class DeliveryFlow {
         delivery.alone |= receipt.trials() > 0;
         delivery.returnIsExplained = receipt.trials() > 0 && receipt.redelivered() && trials.explainsReturns(now);
         on.subscription().hold(delivery);
-        if (delivery.state == State.SETTLED) {
-            on.subscription().acknowledge(delivery, now);
-            stalls.progressed(now);
-        } else if (delivery.state == State.QUEUED) {
+        if (delivery.state == State.QUEUED) {
             dispatcher.add(delivery);
         }
         if (on.subscription().isNearLimit(delivery) || delivery.returnIsExplained) {
@@ -90,7 +86,9 @@ final class DeliveryFlow {
                 && !(on.keepsOrder() && subscription.hasGap());
         // If the process died with acks withheld, a killer would never get to the front.
         boolean awaitsAcks = next.receipt.redelivered() && subscription.withholdsAcks();
-        boolean handedOnEnough = limitsHandedOn && dispatcher.openAttempts() >= prefetchRule.size();
+        // To keep order a channel may hold more than a method that hands its messages on should be given.
+        boolean handedOnEnough = acknowledges
+                && dispatcher.openAttempts() >= (configuredPrefetch > 0 ? configuredPrefetch : prefetchRule.size());
         boolean awaitsOthers =
                 trials.stepFor(next, on.suspects().mayMove(now), now).needsOnlySlot() && dispatcher.isBusy();
         return inOrder && !awaitsAcks && !handedOnEnough && !awaitsOthers ? next : null;
@@ -245,8 +243,7 @@ final class DeliveryFlow {
     }
 
     void moved(OpenChannel on, Delivery delivery, boolean confirmed, long now) {
-        // One that was settled meanwhile is remembered too, so that its copy is acknowledged without a run.
-        if (confirmed && (on.subscription().acknowledge(delivery, now) || delivery.state == State.SETTLED)) {
+        if (confirmed && on.subscription().acknowledge(delivery, now)) {
             detach(delivery, now);
             stalls.progressed(now);
         } else if (delivery.state == State.RECORDING_TRIAL) {

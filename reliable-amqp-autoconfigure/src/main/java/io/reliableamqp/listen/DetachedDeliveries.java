@@ -45,8 +45,8 @@ final class DetachedDeliveries {
         }
         Delivery earlier = equal.element();
         remove(earlier);
-        if (earlier.state == State.SETTLED && !earlier.hasId()) {
-            // This may be another message with the same content, which an ack without a run would lose.
+        if (earlier.state == State.SETTLED) {
+            // Ids need not be unique, so this may be another message, which an ack without a run would lose.
             arrived.hasRun = true;
             return arrived;
         }

@@ -2,7 +2,6 @@ package io.reliableamqp.listen;
 
 import com.rabbitmq.client.AMQP.BasicProperties;
 import com.rabbitmq.client.Envelope;
-import io.reliableamqp.broker.QueueTraits;
 import io.reliableamqp.deadletter.Failure;
 import io.reliableamqp.deadletter.History;
 import io.reliableamqp.deadletter.Reason;
@@ -24,7 +23,7 @@ final class Inbound {
     private static final Pattern NUMBER = Pattern.compile("\\d{1,9}");
 
     /** A message is moved before it has come back this often, unless no process lives to do so. */
-    private static final int RETURNS_WITHOUT_A_MOVE = QueueTraits.SAFE_RETURNS_OF_OURS + 2;
+    private static final int RETURNS_WITHOUT_A_MOVE = 12;
 
     private static final Duration SLOW_KEY = Duration.ofSeconds(30);
 

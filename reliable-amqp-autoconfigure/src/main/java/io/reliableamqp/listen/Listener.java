@@ -71,11 +71,16 @@ public final class Listener implements AutoCloseable {
         return applyStarted(runtime);
     }
 
-    /** The future completes when running handlers have finished and the rest is handed back, or time is up. For its own handler, which would wait for itself, it completes at once. */
+    /** The future completes when running handlers have finished and the rest is handed back, or time is up. Its own handler would wait for itself, so there this waits only for the other handlers. */
     public CompletableFuture<Void> stop() {
         started = false;
-        CompletableFuture<Void> finished = applyStarted(runtime);
-        return runtime.runner.isOnThisThread() || threads.isShutdown() ? DONE : finished;
+        ListenerRuntime current = runtime;
+        CompletableFuture<Void> finished = applyStarted(current);
+        if (current.runner.isOnThisThread()) {
+            current.runner.awaitOtherWorkers(context.stopTimeout());
+            return DONE;
+        }
+        return threads.isShutdown() ? DONE : finished;
     }
 
     private CompletableFuture<Void> applyStarted(ListenerRuntime on) {
@@ -170,9 +175,13 @@ public final class Listener implements AutoCloseable {
                 .toList();
     }
 
-    /** Interrupts the handlers that a stop has left running. */
+    /** Interrupts the handlers that a stop has left running, unless one of them is closing the application. */
     @Override
     public void close() {
-        threads.shutdownNow();
+        if (runtime.runner.isOnThisThread()) {
+            threads.shutdown();
+        } else {
+            threads.shutdownNow();
+        }
     }
 }

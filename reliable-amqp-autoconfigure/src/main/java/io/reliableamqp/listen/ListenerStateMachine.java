@@ -74,6 +74,7 @@ final class ListenerStateMachine {
     private long overdueSince = Long.MAX_VALUE;
 
     private int orderedPrefetch;
+    private boolean justEnlarged;
     private long deliveriesExpectedUntil;
     private long nextInspection;
     private long nextReview;
@@ -153,7 +154,7 @@ final class ListenerStateMachine {
         boolean keepsOrder = settings.ordered() || traits.consumers() == QueueTraits.Consumers.SINGLE_ACTIVE;
         Subscription subscription = new Subscription(traits, prefetchOn(traits, keepsOrder), effects);
         SuspectQueue suspects = new SuspectQueue(subscription, keepsOrder, settings.batchSize(), effects);
-        boolean mayEnlarge = settings.ordered() && orderedPrefetch < PrefetchRule.AMPLE;
+        boolean mayEnlarge = keepsOrder && orderedPrefetch < PrefetchRule.AMPLE;
         open = new OpenChannel(
                 subscription, suspects, new ReturnOrder(subscription.prefetch(), mayEnlarge), keepsOrder);
         enter(started ? Phase.CONSUMING : Phase.DRAINING, Math.min(stopDeadline, now + stopTimeout), now);
@@ -168,15 +169,13 @@ final class ListenerStateMachine {
     }
 
     private int prefetchOn(QueueTraits traits, boolean keepsOrder) {
-        if (settings.ordered()) {
+        if (keepsOrder) {
             return orderedPrefetch;
         }
         if (settings.prefetch() > 0) {
             return settings.prefetch();
         }
-        return keepsOrder
-                ? orderedPrefetch
-                : traits.temporary() ? Math.max(TEMPORARY_QUEUE_PREFETCH, settings.slots()) : prefetchRule.size();
+        return traits.temporary() ? Math.max(TEMPORARY_QUEUE_PREFETCH, settings.slots()) : prefetchRule.size();
     }
 
     void consuming(int number, int consumer, long now) {
@@ -228,6 +227,7 @@ final class ListenerStateMachine {
 
     private void close(OpenChannel closing, long now) {
         closing.subscription().close(!closing.keepsOrder() && settings.concurrency() > 1);
+        justEnlarged = closing.order().needsLargerPrefetch();
         open = null;
         flow.channelClosed(closing, now);
         enter(Phase.CLOSING, now + CLOSE_TIME, now);
@@ -269,7 +269,9 @@ final class ListenerStateMachine {
         if (on.keepsOrder()) {
             on.order().arrived(receipt, now);
             if (on.order().needsLargerPrefetch() && !reopening) {
-                orderedPrefetch = Math.min(2 * orderedPrefetch, PrefetchRule.AMPLE);
+                // Most often the window is full of its own returns, and one more message proves that.
+                orderedPrefetch =
+                        Math.min(justEnlarged ? 2 * orderedPrefetch : orderedPrefetch + 1, PrefetchRule.AMPLE);
                 deliveriesExpectedUntil = now;
                 reopenWhenDrained(now);
             }

@@ -264,7 +264,7 @@ final class Subscription {
     /** Whether another few returns could make the broker drop it. */
     boolean isNearLimit(Delivery delivery) {
         Receipt receipt = delivery.receipt;
-        return receipt.returns() >= (receipt.isSuspect() ? QueueTraits.SAFE_RETURNS_OF_OURS : traits.safeReturns());
+        return receipt.returns() >= (receipt.isSuspect() ? QueueTraits.SAFE_RETURNS : traits.safeReturns());
     }
 
     /** @param cancelFirst cancelling waits until the queue has the acks, but may change the order of what comes back */

@@ -46,6 +46,7 @@ final class SuspectQueue {
     /** An empty answer to a fetch from before the last move proves nothing. */
     private boolean movedSinceFetch;
 
+    private int inspectionsWithSuspects;
     private boolean knowsLastPosition;
     private long lastPosition;
     private boolean movesMayBeDue;
@@ -75,12 +76,16 @@ final class SuspectQueue {
     }
 
     void inspected(QueueCounts counts, long now) {
+        inspectionsWithSuspects = counts.suspects() > 0 ? inspectionsWithSuspects + 1 : 0;
         if (phase == Phase.AWAITING_HOLDERS) {
             // A quorum queue that is slow to answer reports no messages, so only an empty fetch proves that.
             phase = counts.suspectHolders() == 0 ? Phase.FETCHING : phase;
             nextInspection = now + HOLDERS_POLL;
         } else if (counts.suspects() > 0 && phase == Phase.STANDBY) {
-            effects.announceSuspects();
+            // The active consumer may be another kind of listener, so markers come ever more rarely.
+            if (Integer.bitCount(inspectionsWithSuspects) == 1) {
+                effects.announceSuspects();
+            }
         } else if (counts.suspects() > 0) {
             mayHaveMore();
         }

@@ -5,19 +5,23 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import io.reliableamqp.Acknowledgment;
 import io.reliableamqp.ReliableListener;
+import io.reliableamqp.test.Fault;
 import io.reliableamqp.test.TcpProxy;
 import io.reliableamqp.tests.support.App;
 import io.reliableamqp.tests.support.Conditions;
 import io.reliableamqp.tests.support.Wire;
 import java.time.Duration;
+import java.util.List;
 import java.util.Queue;
 import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ConcurrentLinkedQueue;
+import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.concurrent.atomic.AtomicInteger;
+import java.util.concurrent.atomic.AtomicReference;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
@@ -71,9 +75,9 @@ class HealthyMessagesTest extends WorkQueue {
     void aSlowHandlerOutlivesACutEverySecond() {
         KeyedRecorder listener = new KeyedRecorder(5000);
         TcpProxy proxy = closing(node().proxy());
-        App app = closing(app("concurrency=25").with(proxy.properties()).start(listener));
+        App app = closing(app("concurrency=2").with(proxy.properties()).start(listener));
         send(0, 100, id -> "k" + id, 10);
-        for (int cut = 0; cut < 15; cut++) {
+        for (int cut = 0; cut < 20; cut++) {
             Conditions.work(1000);
             proxy.cut();
         }
@@ -83,6 +87,54 @@ class HealthyMessagesTest extends WorkQueue {
         app.close();
         assertThat(wire.depth(dlq)).as("parked").isZero();
         assertThat(listener.handled).hasSize(100);
+    }
+
+    static class Closing {
+        final CountDownLatch begun = new CountDownLatch(4);
+        final Set<String> handled = ConcurrentHashMap.newKeySet();
+        volatile App app;
+
+        @ReliableListener(id = "work", queue = "${queue}", concurrency = 4)
+        void on(String id) throws InterruptedException {
+            begun.countDown();
+            begun.await();
+            if (id.equals("0")) {
+                app.close();
+            }
+            Conditions.work(500);
+            handled.add(id);
+        }
+    }
+
+    @Test
+    void aHandlerThatClosesTheApplicationInterruptsNoHandler() {
+        Closing listener = new Closing();
+        listener.app = closing(app().start(listener));
+        wire.sendAll(queue, Wire.ids(4));
+        eventually(() -> assertThat(listener.handled).hasSize(4));
+    }
+
+    @Test
+    void aMessageThatEqualsOneHandledDuringACutIsStillRun() {
+        Recorder listener = new Recorder();
+        TcpProxy proxy = closing(node().proxy());
+        AtomicReference<Fault> refusal = new AtomicReference<>();
+        listener.work = message -> {
+            if (refusal.get() == null) {
+                refusal.set(proxy.refuse());
+                proxy.cut();
+                Conditions.work(500);
+            }
+        };
+        App app = closing(listener.start(App.on(proxy)));
+        wire.sendAll(listener.queue, List.of("lamp"));
+        eventually(() -> assertThat(listener.handled).hasSize(1));
+        // Another consumer takes that message, and gives back the next, which has the same id and body.
+        wire.take(listener.queue);
+        wire.sendAll(listener.queue, List.of("lamp"));
+        wire.call(channel -> channel.basicGet(listener.queue, false));
+        refusal.get().close();
+        eventually(() -> assertThat(listener.handled).containsExactly("lamp", "lamp"));
     }
 
     static class Pausing {

@@ -11,6 +11,7 @@ import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.ValueSource;
 import org.springframework.boot.ApplicationRunner;
 
 class OrderAcrossRestartsTest extends WorkQueue {
@@ -35,17 +36,18 @@ class OrderAcrossRestartsTest extends WorkQueue {
         listener.assertAllInOrder(1500);
     }
 
-    @Test
-    void orderHoldsThroughAPauseACutAndALoweredPrefetch() {
+    @ParameterizedTest
+    @ValueSource(strings = {ORDERED, "concurrency=1"})
+    void orderHoldsThroughAPauseACutAndALoweredPrefetch(String setting) {
         KeyedRecorder listener = new KeyedRecorder(10);
         declareOrdered();
         sendBacklog();
-        try (App app = app(ORDERED).start(listener)) {
+        try (App app = app(setting).start(listener)) {
             listener.awaitMore(10);
         }
         TcpProxy proxy = closing(node().proxy());
         App lowered =
-                closing(app(ORDERED, "prefetch=40").with(proxy.properties()).start(listener));
+                closing(app(setting, "prefetch=40").with(proxy.properties()).start(listener));
         listener.awaitMore(10);
         listenerOf(lowered).stop();
         listenerOf(lowered).start();
@@ -83,6 +85,22 @@ class OrderAcrossRestartsTest extends WorkQueue {
                         "reliable-amqp.topology.mode=verify")
                 .start(listener));
         listener.assertAllInOrder(1500);
+    }
+
+    @Test
+    @Tag("slow")
+    void pausesCostNoMessageUnderAPolicyWithALowDeliveryLimit() {
+        KeyedRecorder listener = new KeyedRecorder(50);
+        node().ctl("set_policy", queue, "^" + queue + "($|\\.)", "{\"delivery-limit\": 5}");
+        declareOrdered();
+        send(0, 200, id -> "k" + id % 10, 10);
+        App app = closing(app(ORDERED).start(listener));
+        for (int pause = 0; pause < 12; pause++) {
+            listener.awaitMore(1);
+            listenerOf(app).stop();
+            listenerOf(app).start();
+        }
+        listener.assertAllInOrder(200);
     }
 
     static class Failing implements ApplicationRunner {

@@ -2,11 +2,13 @@ package io.reliableamqp.tests.recovery;
 
 import static io.reliableamqp.tests.support.Conditions.eventually;
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.reliableamqp.Acknowledgment;
 import io.reliableamqp.ReliableListener;
 import io.reliableamqp.test.Fault;
 import io.reliableamqp.test.RabbitNode;
+import io.reliableamqp.tests.support.App;
 import io.reliableamqp.tests.support.Conditions;
 import io.reliableamqp.tests.support.Wire;
 import java.util.HashSet;
@@ -61,8 +63,13 @@ class RequeueUnderAnAlarmTest extends WorkQueue {
     void nothingIsLostAndNothingSpins(int deliveryLimit) {
         Requeuing listener = new Requeuing();
         wire.sendAll(wire.queue(queue, "x-delivery-limit", deliveryLimit), Wire.ids(200));
+        App app = closing(app("auto-startup=false")
+                .with("reliable-amqp.publisher.timeout=1s")
+                .start(listener));
         try (Fault alarm = node.memoryAlarm()) {
-            closing(app().start(listener));
+            assertThatThrownBy(() -> app.template().convertAndSend(dlq, "blocked"))
+                    .hasMessageContaining("alarm");
+            listenerOf(app).start();
             eventually(() -> assertThat(listener.calls).hasValueGreaterThan(5));
             Conditions.work(4000);
             assertThat(listener.calls).hasValueLessThanOrEqualTo(200 * 8);
