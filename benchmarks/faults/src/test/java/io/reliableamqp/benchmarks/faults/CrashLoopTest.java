@@ -3,10 +3,12 @@ package io.reliableamqp.benchmarks.faults;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.reliableamqp.test.RabbitNode;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
 /** Each crash costs the start of a JVM, so the other combinations are rows of the table only. */
+@Tag("slow")
 class CrashLoopTest {
 
     @ParameterizedTest

@@ -10,9 +10,11 @@ import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.stream.IntStream;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 
 /** A quick, seeded part of the table. */
+@Tag("slow")
 class HarnessTest {
 
     static Plan plan(String name, WaitLimit waitLimit) {
