@@ -57,7 +57,24 @@ final class KeyExpression {
         // An Integer from one producer and a Long from another are the same key.
         return key instanceof byte[] bytes
                 ? HexFormat.of().formatHex(bytes)
-                : key.getClass().isArray() ? ObjectUtils.nullSafeToString(key) : key.toString();
+                : key.getClass().isArray() ? ObjectUtils.nullSafeToString(key) : textOf(key);
+    }
+
+    /**
+     * {@code Object}'s text is a hash code. Equal keys may differ in it, and different ones may share it, which does no
+     * harm to an order and would lose a message to the inbox.
+     */
+    private String textOf(Object key) {
+        String text = key.toString();
+        if (text.startsWith(key.getClass().getName())
+                && text.equals(key.getClass().getName() + "@" + Integer.toHexString(key.hashCode()))
+                && (attribute.equals("idempotentBy") || key.hashCode() == System.identityHashCode(key))) {
+            throw new MessageConversionException("Keys are compared as text, and " + attribute + " \""
+                    + expression.getExpressionString() + "\" gave a "
+                    + key.getClass().getName()
+                    + ", which has no toString. Give it one, or name its field in the expression.");
+        }
+        return text;
     }
 
     private record RootAccessor(boolean bytesAsText) implements PropertyAccessor {

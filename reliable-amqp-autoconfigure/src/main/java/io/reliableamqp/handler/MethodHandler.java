@@ -31,6 +31,8 @@ import org.springframework.core.ResolvableType;
 import org.springframework.core.annotation.AnnotatedElementUtils;
 import org.springframework.messaging.handler.annotation.support.MethodArgumentNotValidException;
 import org.springframework.scheduling.annotation.Async;
+import org.springframework.transaction.support.TransactionSynchronization;
+import org.springframework.transaction.support.TransactionSynchronizationManager;
 import org.springframework.util.ReflectionUtils;
 
 /** An annotated method: what it takes, what it returns, and the transactions around it. */
@@ -245,6 +247,7 @@ public final class MethodHandler implements MessageHandler {
         private final @Nullable ManualAcknowledgment manual = acknowledges() ? new ManualAcknowledgment() : null;
         private boolean duplicate;
         private boolean staged;
+        private boolean recorded;
 
         Execution(List<Invocation> batch, Call call) {
             this.batch = batch;
@@ -281,7 +284,7 @@ public final class MethodHandler implements MessageHandler {
         }
 
         private void fail(Throwable failure) {
-            Verdict.Failed verdict = failed(failure);
+            Verdict.Failed verdict = recorded ? failedAfterCommit(failure) : failed(failure);
             if (!call.give(verdict) && !call.hasTimedOut()) {
                 log.warn(
                         "Listener '{}' failed after it had settled its message: {}",
@@ -292,6 +295,7 @@ public final class MethodHandler implements MessageHandler {
 
         private CompletableFuture<?> oncePerKey(Inbox inbox) throws Exception {
             duplicate = !inbox.runOnce(settings.id(), requireNonNull(batch.get(0).idempotencyKey), () -> {
+                watchCommit();
                 Publisher.await(committingSends());
                 // Once the inbox has its record, a retry for a failed send would be taken for a duplicate.
                 Publisher.await(sends.ended());
@@ -302,7 +306,24 @@ public final class MethodHandler implements MessageHandler {
                 // A record without an ack would make the next delivery look like a duplicate.
                 return manual == null || manual.chosen.join() instanceof Verdict.Handled;
             });
+            if (recorded) {
+                // For the sends of after-commit hooks. If a batch's next item ran meanwhile, its failure could hide
+                // theirs.
+                Publisher.await(sends.ended());
+            }
             return DONE;
+        }
+
+        /** The inbox throws both for a commit that failed and for a hook that failed after it. */
+        private void watchCommit() {
+            if (TransactionSynchronizationManager.isSynchronizationActive()) {
+                TransactionSynchronizationManager.registerSynchronization(new TransactionSynchronization() {
+                    @Override
+                    public void afterCompletion(int status) {
+                        recorded = status == STATUS_COMMITTED;
+                    }
+                });
+            }
         }
 
         private CompletableFuture<?> committingSends() throws Exception {
@@ -376,6 +397,16 @@ public final class MethodHandler implements MessageHandler {
         return new Verdict.Failed(Failure.of(
                 null,
                 failure instanceof CompletionException && failure.getCause() != null ? failure.getCause() : failure));
+    }
+
+    /** A retry would be acknowledged as a duplicate, and leave no trace of the failure. */
+    private static Verdict.Failed failedAfterCommit(Throwable thrown) {
+        Failure failure = failed(thrown).failure();
+        return new Verdict.Failed(new Failure(
+                Reason.NOT_RETRYABLE,
+                "The work is committed, and an after-commit hook or its send failed. A replay would skip it as a"
+                        + " duplicate, so make up for the hook by hand. Cause: " + failure.error(),
+                failure.exception()));
     }
 
     @Override
