@@ -18,6 +18,7 @@ import org.springframework.amqp.support.converter.MessageConversionException;
 public final class Compression {
     private static final int MAX_MEBIBYTES = 64;
     private static final int MAX_BYTES = MAX_MEBIBYTES << 20;
+    private static final int PRESET_DICTIONARY = 0x20;
     private static final Pattern OUTERMOST = Pattern.compile("(?i)\\s*(gzip|zip|deflate)\\s*(?:[,:]\\s*(.*))?");
 
     private Compression() {}
@@ -56,6 +57,10 @@ public final class Compression {
             if (in.read() >= 0) {
                 throw new MessageConversionException("The body unpacks to more than " + MAX_MEBIBYTES
                         + " MiB. Send smaller messages, or take the body as byte[] and unpack it as a stream.");
+            }
+            // The stream takes that for its end.
+            if (format.equals("deflate") && (body[1] & PRESET_DICTIONARY) != 0) {
+                throw new ZipException("it needs a preset dictionary");
             }
             if (in instanceof ZipInputStream zip && zip.getNextEntry() != null) {
                 throw new ZipException("it has more than one entry");

@@ -106,7 +106,7 @@ final class ExactJson {
         final Map<String, String> expected = new HashMap<>();
         private final Map<String, Integer> unexcused = new HashMap<>();
         final Set<String> unknownInPayload = new HashSet<>();
-        private final Class<?> payloadClass;
+        private final JavaType payloadType;
 
         NearMisses(JavaType type) {
             JavaType item = type;
@@ -114,7 +114,7 @@ final class ExactJson {
             for (int depth = 0; depth < 8 && item.isContainerType(); depth++) {
                 item = item.getContentType();
             }
-            payloadClass = item.getRawClass();
+            payloadType = item;
         }
 
         @Override
@@ -126,7 +126,7 @@ final class ExactJson {
                 String name) {
             Map<String, String> names = type == null ? Map.of() : namesByLetters.get(type);
             // A class with no fields asks for none.
-            if (type != null && type.handledType() == payloadClass && !names.isEmpty()) {
+            if (type != null && !names.isEmpty() && readsPayload(type, context)) {
                 unknownInPayload.add(name);
             }
             String known = names.get(letters(name));
@@ -135,6 +135,14 @@ final class ExactJson {
                 unexcused.merge(name, 1, Integer::sum);
             }
             return false;
+        }
+
+        /** The fields may be those of the payload's builder, or of the class that implements it. */
+        private boolean readsPayload(ValueDeserializer<?> type, DeserializationContext context) {
+            return payloadType.hasRawClass(type.handledType())
+                    || type.handledType()
+                            == context.findNonContextualValueDeserializer(payloadType)
+                                    .handledType();
         }
 
         /** Nothing is lost where an object has both spellings. */

@@ -18,6 +18,7 @@ import io.reliableamqp.SendOptions;
 import io.reliableamqp.tests.support.App;
 import io.reliableamqp.tests.support.Conditions;
 import io.reliableamqp.tests.support.Wire;
+import java.io.ByteArrayOutputStream;
 import java.io.Serializable;
 import java.math.BigDecimal;
 import java.nio.ByteBuffer;
@@ -44,6 +45,8 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.TimeUnit;
+import java.util.zip.Deflater;
+import java.util.zip.DeflaterOutputStream;
 import org.junit.jupiter.api.AutoClose;
 import org.junit.jupiter.api.Test;
 import org.springframework.amqp.core.Message;
@@ -60,6 +63,7 @@ import org.springframework.messaging.handler.annotation.Header;
 import org.springframework.messaging.handler.annotation.Headers;
 import org.springframework.messaging.handler.annotation.SendTo;
 import org.springframework.util.SerializationUtils;
+import tools.jackson.databind.annotation.JsonDeserialize;
 
 /** A handler gets the value that the sender meant, or the message is parked with the cause and the remedy. */
 class ForeignMessagesTest extends Fixture {
@@ -90,6 +94,36 @@ class ForeignMessagesTest extends Fixture {
     record Entity(UUID id, List<Payment> payments, Map<String, Object> extras) implements Serializable {}
 
     record Stranger() implements Serializable {}
+
+    /** As Lombok's {@code @Jacksonized} makes it. */
+    @JsonDeserialize(builder = Built.Builder.class)
+    static final class Built {
+        final String orderId;
+
+        Built(String orderId) {
+            this.orderId = orderId;
+        }
+
+        static final class Builder {
+            private String orderId;
+
+            public Builder withOrderId(String orderId) {
+                this.orderId = orderId;
+                return this;
+            }
+
+            public Built build() {
+                return new Built(orderId);
+            }
+        }
+    }
+
+    @JsonDeserialize(as = PlainOrder.class)
+    interface AbstractOrder {
+        String orderId();
+    }
+
+    record PlainOrder(String orderId) implements AbstractOrder {}
 
     abstract static class Base<T> {
         @ReliableListener(queue = "${p}.order")
@@ -167,6 +201,16 @@ class ForeignMessagesTest extends Fixture {
             return text;
         }
 
+        @ReliableListener(queue = "${p}.built")
+        void built(Built order) {
+            READ.add(String.valueOf(order.orderId));
+        }
+
+        @ReliableListener(queue = "${p}.abstract")
+        void implemented(AbstractOrder order) {
+            READ.add(String.valueOf(order.orderId()));
+        }
+
         @ReliableListener(queue = "${p}.entity")
         void entity(Entity entity) {
             READ.add(entity);
@@ -225,6 +269,32 @@ class ForeignMessagesTest extends Fixture {
 
     private static byte[] gzip(byte[] body) {
         return new GZipPostProcessor().postProcessMessage(new Message(body)).getBody();
+    }
+
+    @Test
+    void anEnvelopeIsParkedAlsoWhereABuilderOrAnImplementationIsFilled() throws Exception {
+        for (String listener : List.of("built", "abstract")) {
+            sendJson(listener, "{\"message\":{\"orderId\":\"6\"}}");
+            sendJson(listener, "{\"note\":\"new\",\"orderId\":\"7\"}");
+
+            assertThat(next()).isEqualTo("7");
+            assertParked(listener, "none of the body's fields [message]");
+        }
+    }
+
+    @Test
+    void aBodyDeflatedWithADictionaryIsNotTakenForAnEmptyOne() throws Exception {
+        Deflater deflater = new Deflater();
+        deflater.setDictionary(bytes("order"));
+        ByteArrayOutputStream body = new ByteArrayOutputStream();
+        try (DeflaterOutputStream out = new DeflaterOutputStream(body, deflater)) {
+            out.write(bytes("order 7"));
+        }
+        deflater.end();
+
+        send("text", "text/plain", "deflate", body.toByteArray());
+
+        assertParked("text", "preset dictionary", "byte[]");
     }
 
     @Test
