@@ -23,6 +23,13 @@ public final class BodyText {
 
     /** Null if the bytes are no text in that charset. */
     public static @Nullable String decode(byte[] bytes, Charset charset) {
+        if (charset.equals(UTF_8)) {
+            // This needs no buffer of chars, and nearly all text has no U+FFFD.
+            String text = new String(bytes, UTF_8);
+            if (text.indexOf('\uFFFD') < 0) {
+                return text;
+            }
+        }
         try {
             return charset.newDecoder().decode(ByteBuffer.wrap(bytes)).toString();
         } catch (CharacterCodingException e) {
