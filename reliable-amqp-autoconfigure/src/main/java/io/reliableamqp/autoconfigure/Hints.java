@@ -5,6 +5,7 @@ import io.reliableamqp.send.ProtectedTemplate;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.core.MessageProperties;
+import org.springframework.amqp.rabbit.AsyncRabbitTemplate;
 import org.springframework.amqp.rabbit.config.AbstractRabbitListenerContainerFactory;
 import org.springframework.amqp.rabbit.config.ContainerCustomizer;
 import org.springframework.amqp.rabbit.connection.AbstractConnectionFactory;
@@ -55,6 +56,7 @@ final class Hints implements RuntimeHintsRegistrar {
                 // Virtual threads are made by reflection.
                 .registerType(Thread.class, MemberCategory.INVOKE_PUBLIC_METHODS)
                 .registerType(TypeReference.of("java.lang.Thread$Builder"), MemberCategory.INVOKE_PUBLIC_METHODS)
+                .registerType(AsyncRabbitTemplate.class, MemberCategory.ACCESS_DECLARED_FIELDS)
                 .registerType(InvocableHandlerMethod.class, MemberCategory.ACCESS_DECLARED_FIELDS)
                 .registerType(
                         AbstractConnectionFactory.class,
@@ -63,13 +65,15 @@ final class Hints implements RuntimeHintsRegistrar {
                 .registerType(AbstractRoutingConnectionFactory.class, MemberCategory.INVOKE_DECLARED_METHODS)
                 // Copying a caller's message reads and writes every property.
                 .registerType(MessageProperties.class, MemberCategory.INVOKE_PUBLIC_METHODS);
-        // HandlerAdapter moved in Spring AMQP 4.1.
+        // These moved in Spring AMQP 4.1.
         for (String parent : List.of("rabbit.listener", "listener")) {
-            hints.reflection()
-                    .registerTypeIfPresent(
-                            classLoader,
-                            "org.springframework.amqp." + parent + ".adapter.HandlerAdapter",
-                            MemberCategory.ACCESS_DECLARED_FIELDS);
+            for (String type : List.of("HandlerAdapter", "DelegatingInvocableHandler")) {
+                hints.reflection()
+                        .registerTypeIfPresent(
+                                classLoader,
+                                "org.springframework.amqp." + parent + ".adapter." + type,
+                                MemberCategory.ACCESS_DECLARED_FIELDS);
+            }
         }
         for (String optional : List.of(
                 "reactor.core.publisher.Mono",

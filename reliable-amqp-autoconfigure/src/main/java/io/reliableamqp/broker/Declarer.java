@@ -83,6 +83,10 @@ public final class Declarer {
 
     private @Nullable String ensure(Declaration declaration) throws IOException {
         Refusal absent = attempt(channel(), declaration::find);
+        if (absent == null && seen.contains(declaration) && isKnownToBeQuorum(declaration)) {
+            // A quorum queue is still found while it is being deleted, and comparing it would make it anew unnoticed.
+            absent = attempt(channel(), declaration::find);
+        }
         boolean missing = absent != null && absent.isNotFound();
         if (verifyOnly) {
             // RabbitMQ 4.3 will not say whether a queue exists to a user who has no permission on it.

@@ -19,13 +19,6 @@ final class Differences {
     void record(Declaration ours, String refusal) {
         refusals.put(ours, refusal);
         log.info("Using what exists as it is: {}", Text.oneLine(refusal));
-        if (ours instanceof Declaration.OfQueue queue && queue.hasSingleActiveConsumer()) {
-            boolean known = differsIn(ours, Queues.SINGLE_ACTIVE_CONSUMER);
-            log.warn(
-                    "The existing queue '{}' {} single active consumer. Without one, order holds only while one instance listens.",
-                    Text.oneLine(queue.name()),
-                    known ? "has no" : "differs from ours, and may have no");
-        }
     }
 
     void recordNone(Declaration ours) {

@@ -3,6 +3,7 @@ package io.reliableamqp.convert;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import io.reliableamqp.SendOptions;
+import java.io.Serializable;
 import java.lang.reflect.Type;
 import java.nio.ByteBuffer;
 import java.util.Arrays;
@@ -21,6 +22,7 @@ import org.springframework.amqp.support.converter.MessageConverter;
 import org.springframework.amqp.support.converter.SimpleMessageConverter;
 import org.springframework.beans.BeanUtils;
 import org.springframework.core.ResolvableType;
+import org.springframework.util.ObjectUtils;
 
 /** Turns payloads into messages and back: with the application's converter if it has one, and otherwise by our rules. */
 public final class Conversion {
@@ -55,9 +57,19 @@ public final class Conversion {
         if (payload instanceof Message message) {
             return copyOf(message);
         }
+        // An empty list is Serializable, and must not have another format than a full one.
+        if (converterBean == null && declared != null && ObjectUtils.isEmpty(payload) && holdsOnlyJson(declared)) {
+            return json.write(payload, new MessageProperties());
+        }
         return declared == null
                 ? templateConverter.toMessage(payload, new MessageProperties())
                 : templateConverter.toMessage(payload, new MessageProperties(), declared);
+    }
+
+    private static boolean holdsOnlyJson(Type declared) {
+        return Arrays.stream(ResolvableType.forType(declared).resolveGenerics(Object.class))
+                .anyMatch(item ->
+                        item != Object.class && !item.isInterface() && !Serializable.class.isAssignableFrom(item));
     }
 
     /** The message of one send: written by the converter in its options or else as usual, and then post-processed. */

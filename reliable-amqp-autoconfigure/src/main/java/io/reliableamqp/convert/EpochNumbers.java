@@ -20,12 +20,13 @@ import tools.jackson.databind.json.JsonMapper;
 import tools.jackson.databind.module.SimpleModule;
 
 /**
- * Refuses a number that gives a date after the year 9999. Jackson counts seconds or days from 1970, so that is what
+ * Refuses a number that gives a date outside the years 0 to 9999. Jackson counts seconds or days from 1970, so that is what
  * becomes of JavaScript's milliseconds, and of 20270304.
  */
 final class EpochNumbers extends DelegatingDeserializer {
     private static final Set<Class<?>> DATES =
             Set.of(Instant.class, OffsetDateTime.class, ZonedDateTime.class, LocalDate.class);
+    private static final long FIRST_DAY = LocalDate.of(0, 1, 1).toEpochDay();
     private static final long FIRST_DAY_REFUSED = LocalDate.of(10_000, 1, 1).toEpochDay();
 
     private EpochNumbers(ValueDeserializer<?> jacksons) {
@@ -53,7 +54,9 @@ final class EpochNumbers extends DelegatingDeserializer {
     @Override
     public @Nullable Object deserialize(JsonParser parser, DeserializationContext context) {
         Object value = super.deserialize(parser, context);
-        if (value instanceof TemporalAccessor date && epochDay(date) >= FIRST_DAY_REFUSED && isInteger(parser)) {
+        if (value instanceof TemporalAccessor date
+                && (epochDay(date) < FIRST_DAY || epochDay(date) >= FIRST_DAY_REFUSED)
+                && isNumber(parser)) {
             return context.reportInputMismatch(
                     this,
                     "%s would be %s. For milliseconds, set"
@@ -70,9 +73,10 @@ final class EpochNumbers extends DelegatingDeserializer {
                 : date.getLong(ChronoField.EPOCH_DAY);
     }
 
-    private static boolean isInteger(JsonParser parser) {
+    private static boolean isNumber(JsonParser parser) {
         return parser.hasToken(JsonToken.VALUE_NUMBER_INT)
+                || parser.hasToken(JsonToken.VALUE_NUMBER_FLOAT)
                 || (parser.hasToken(JsonToken.VALUE_STRING)
-                        && parser.getString().matches("\\d+"));
+                        && parser.getString().matches("-?[\\d.]+"));
     }
 }

@@ -74,13 +74,17 @@ public final class JsonConverter {
     Message write(Object payload, MessageProperties properties) {
         try {
             properties.setContentType(MessageProperties.CONTENT_TYPE_JSON);
-            if (properties.getType() == null) {
-                properties.setType(TYPE_NAMES.get(payload.getClass()));
-            }
+            nameType(payload, properties);
             return new Message(mapper.get().writeValueAsBytes(withTypedItems(payload)), properties);
         } catch (JacksonException e) {
             throw new MessageConversionException(
                     "Cannot write " + payload.getClass().getName() + " as JSON", e);
+        }
+    }
+
+    static void nameType(Object payload, MessageProperties properties) {
+        if (properties.getType() == null) {
+            properties.setType(TYPE_NAMES.get(payload.getClass()));
         }
     }
 

@@ -51,6 +51,9 @@ public final class JsonFallbackConverter extends SimpleMessageConverter implemen
         if (JsonConverter.isObject(payload) && (alwaysJson || !(payload instanceof Serializable))) {
             return json.write(payload, properties);
         }
+        if (JsonConverter.isObject(payload)) {
+            JsonConverter.nameType(payload, properties);
+        }
         try {
             return original.toMessage(payload, properties);
         } catch (MessageConversionException e) {

@@ -47,10 +47,13 @@ public record History(String queue, int attempts, String exchange, String routin
             POSITION,
             UNKNOWN_KEY);
 
-    /** Anyone can write these headers: those of another queue, and values that make no sense, are ignored. */
+    /**
+     * Anyone can write these headers: those of another queue, and values that make no sense, are ignored. Our copies come
+     * through the default exchange, so a message from any other was sent anew, with the headers of an older one.
+     */
     public static History of(String queue, Envelope envelope, BasicProperties properties) {
         Map<String, Object> headers = Headers.of(properties);
-        if (!queue.equals(name(headers.get(QUEUE), ""))) {
+        if (!envelope.getExchange().isEmpty() || !queue.equals(name(headers.get(QUEUE), ""))) {
             return new History(queue, 0, envelope.getExchange(), envelope.getRoutingKey());
         }
         long attempts = headers.get(ATTEMPTS) instanceof Number number ? number.longValue() : 0;

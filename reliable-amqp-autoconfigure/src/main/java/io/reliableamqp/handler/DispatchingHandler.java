@@ -108,9 +108,18 @@ public final class DispatchingHandler implements MessageHandler {
                     "the method " + method.name() + ", which has no payload class to tell its messages by",
                     "Give its @ReliableHandler routingKeys, type or isDefault.");
         }
-        return Stream.of(payload.getSimpleName(), payload.getName(), payload.getCanonicalName())
+        return withSealedSubclasses(payload)
+                .flatMap(each -> Stream.of(each.getSimpleName(), each.getName(), each.getCanonicalName()))
                 .filter(Objects::nonNull)
                 .collect(Collectors.toUnmodifiableSet());
+    }
+
+    private static Stream<Class<?>> withSealedSubclasses(Class<?> type) {
+        return !type.isSealed() || type.isEnum()
+                ? Stream.of(type)
+                : Stream.concat(
+                        Stream.of(type),
+                        Stream.of(type.getPermittedSubclasses()).flatMap(DispatchingHandler::withSealedSubclasses));
     }
 
     private MethodHandler handlerOf(ReceivedMessage message) {

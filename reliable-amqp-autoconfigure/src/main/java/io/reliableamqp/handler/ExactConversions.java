@@ -13,16 +13,25 @@ import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.support.converter.MessageConversionException;
 import org.springframework.beans.BeanUtils;
 import org.springframework.core.convert.TypeDescriptor;
+import org.springframework.format.annotation.NumberFormat;
+import org.springframework.format.datetime.standard.DateTimeFormatterRegistrar;
 import org.springframework.format.support.DefaultFormattingConversionService;
+import org.springframework.util.StringUtils;
 
 /**
  * Spring's conversions, except where they change the meaning: they take bytes for a list of numbers, cut 3.7 to an
- * integer of 3, and make one value of a list by dropping the rest.
+ * integer of 3, read "1 2" as 12 and 1/2/27 by the JVM's locale, and make one value of a list by dropping the rest.
  */
 final class ExactConversions extends DefaultFormattingConversionService {
 
     private static final Set<Class<?>> INTEGERS =
             Set.of(Byte.class, Short.class, Integer.class, Long.class, BigInteger.class);
+
+    ExactConversions() {
+        DateTimeFormatterRegistrar dates = new DateTimeFormatterRegistrar();
+        dates.setUseIsoFormat(true);
+        dates.registerFormatters(this);
+    }
 
     @Override
     public @Nullable Object convert(@Nullable Object source, @Nullable TypeDescriptor from, TypeDescriptor to) {
@@ -51,6 +60,12 @@ final class ExactConversions extends DefaultFormattingConversionService {
                     items.size() + " values do not fit one " + to.getName() + ". Declare a List.");
         }
         Object result = super.convert(source, from, to);
+        if (source instanceof String text
+                && result instanceof Number
+                && StringUtils.containsWhitespace(text.strip())
+                && !to.hasAnnotation(NumberFormat.class)) {
+            throw new MessageConversionException("'" + text + "' is not one number. Declare a String.");
+        }
         if (source instanceof Number
                 && result != null
                 && INTEGERS.contains(result.getClass())

@@ -77,18 +77,20 @@ public final class MethodHandler implements MessageHandler {
                         settings.id(),
                         "idempotentBy",
                         settings.idempotentBy().isEmpty() ? "headers['amqp_messageId']" : settings.idempotentBy());
-        refuseUnsafe(method, owner, stage, result.toClass());
+        refuseUnsafe(method, owner, stage, result);
         this.invocable = AopUtils.selectInvocableMethod(method, bean.getClass());
         ReflectionUtils.makeAccessible(invocable);
     }
 
-    private void refuseUnsafe(Method method, Class<?> owner, @Nullable Class<?> stage, Class<?> result) {
+    private void refuseUnsafe(Method method, Class<?> owner, @Nullable Class<?> stage, ResolvableType result) {
         boolean elsewhere = (suspending || stage != CompletionStage.class)
                 && (AnnotatedElementUtils.hasAnnotation(method, Async.class)
                         || AnnotatedElementUtils.hasAnnotation(owner, Async.class));
         refuseIf(
-                elsewhere || Stages.isUnfinished(result),
-                (elsewhere ? "@Async" : "a method that returns " + result.getSimpleName())
+                elsewhere || Stages.holdsUnfinished(result),
+                (elsewhere
+                                ? "@Async"
+                                : "a method that returns " + result.toClass().getSimpleName())
                         + ", so a message would be acknowledged before its work is finished",
                 "Do the work in the method and raise concurrency, or return a CompletionStage or a Mono.");
         refuseIf(

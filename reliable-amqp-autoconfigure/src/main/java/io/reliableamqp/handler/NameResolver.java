@@ -58,7 +58,10 @@ public final class NameResolver {
             throw refusal(attribute, text, "gives no name");
         }
         return new Names(
-                elements.stream().map(each -> nameOf(each, attribute, text)).toList(), true);
+                elements.stream()
+                        .map(each -> nameOf(each instanceof String name ? name.strip() : each, attribute, text))
+                        .toList(),
+                true);
     }
 
     public List<String> all(String attribute, String[] texts) {

@@ -23,6 +23,8 @@ import org.springframework.core.KotlinDetector;
 import org.springframework.core.MethodParameter;
 import org.springframework.core.NestedExceptionUtils;
 import org.springframework.core.ResolvableType;
+import org.springframework.core.annotation.MergedAnnotation;
+import org.springframework.core.annotation.MergedAnnotations;
 import org.springframework.core.annotation.SynthesizingMethodParameter;
 import org.springframework.core.convert.ConversionException;
 import org.springframework.core.convert.ConversionService;
@@ -128,6 +130,17 @@ final class Parameters {
 
     private Resolver payload(MethodParameter parameter, ResolvableType type, boolean required) {
         boolean any = type.toClass() == Object.class;
+        MergedAnnotation<Payload> marked =
+                MergedAnnotations.from(parameter.getParameterAnnotations()).get(Payload.class);
+        if (marked.isPresent() && !marked.getString("expression").isEmpty()) {
+            throw refusal(
+                    "@Payload with an expression", "Take the whole payload, as a type that has the part you need.");
+        }
+        if (type.hasGenerics() && Stages.isUnfinished(type.toClass())) {
+            throw refusal(
+                    "a " + type.toClass().getSimpleName() + " parameter",
+                    "Take the payload itself: it has arrived when the method is called.");
+        }
         if (payloadType != null
                 && !any
                 && payloadType.toClass() != Object.class

@@ -5,20 +5,33 @@ import io.reliableamqp.support.Tracing;
 import java.lang.reflect.Method;
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
+import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.core.Address;
 import org.springframework.amqp.core.Message;
+import org.springframework.amqp.support.AmqpHeaders;
 import org.springframework.amqp.support.SimpleAmqpHeaderMapper;
 import org.springframework.core.MethodParameter;
 import org.springframework.core.ResolvableType;
 import org.springframework.core.annotation.AnnotatedElementUtils;
+import org.springframework.messaging.MessageHeaders;
 import org.springframework.messaging.handler.annotation.SendTo;
 import org.springframework.util.StringUtils;
 
 /** Sends a method's result to the request's reply-to address, or else to its {@code @SendTo} destination. */
 final class Replies {
+
+    private static final Set<String> ABOUT_BODY = Set.of(
+            AmqpHeaders.CONTENT_TYPE,
+            AmqpHeaders.CONTENT_ENCODING,
+            AmqpHeaders.TYPE,
+            "__TypeId__",
+            "__ContentTypeId__",
+            "__KeyTypeId__");
 
     private final HandlerContext context;
     private final @Nullable Address sendTo;
@@ -58,7 +71,7 @@ final class Replies {
         Message reply;
         if (result instanceof org.springframework.messaging.Message<?> message) {
             reply = write(message.getPayload());
-            new SimpleAmqpHeaderMapper().fromHeaders(message.getHeaders(), reply.getMessageProperties());
+            new SimpleAmqpHeaderMapper().fromHeaders(ownHeaders(message, request), reply.getMessageProperties());
         } else {
             reply = write(result);
         }
@@ -70,6 +83,24 @@ final class Replies {
         trace.headers().forEach(reply.getMessageProperties()::setHeader);
         // A requester that has gone away is no reason to handle its request again.
         return context.publisher().reply(address.getExchangeName(), address.getRoutingKey(), reply, requested);
+    }
+
+    /** Headers copied from the request describe the request's body, unless that is passed on as it came. */
+    private static MessageHeaders ownHeaders(org.springframework.messaging.Message<?> reply, Invocation request) {
+        Object payload = reply.getPayload();
+        Map<String, Object> headers = new HashMap<>(reply.getHeaders());
+        if (!(payload instanceof byte[])) {
+            request.headers().forEach((name, value) -> {
+                // The converter cannot know that a String is JSON or XML, but it chooses the charset.
+                boolean stillTrue = payload instanceof String
+                        && name.equals(AmqpHeaders.CONTENT_TYPE)
+                        && !value.toString().contains("charset");
+                if (ABOUT_BODY.contains(name) && !stillTrue) {
+                    headers.remove(name, value);
+                }
+            });
+        }
+        return new MessageHeaders(headers);
     }
 
     private Message write(Object payload) {

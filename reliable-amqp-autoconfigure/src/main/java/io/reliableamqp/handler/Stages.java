@@ -1,6 +1,7 @@
 package io.reliableamqp.handler;
 
 import java.lang.reflect.Method;
+import java.lang.reflect.ParameterizedType;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionStage;
 import java.util.concurrent.Flow;
@@ -9,6 +10,7 @@ import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 import org.springframework.core.CoroutinesUtils;
 import org.springframework.core.ReactiveAdapterRegistry;
+import org.springframework.core.ResolvableType;
 import org.springframework.util.ClassUtils;
 import reactor.core.publisher.Mono;
 import reactor.core.scheduler.Schedulers;
@@ -38,6 +40,17 @@ final class Stages {
     static boolean isUnfinished(Class<?> type) {
         // The registry loads every reactive library that it finds, which slows the start.
         return type != void.class && UNFINISHED.get(type);
+    }
+
+    /** Also a list, map, array or {@code Optional} of such. */
+    static boolean holdsUnfinished(ResolvableType type) {
+        if (type.isArray()) {
+            return holdsUnfinished(type.getComponentType());
+        }
+        // A raw type's variable may have the type itself as its bound.
+        return isUnfinished(type.toClass())
+                || (type.getType() instanceof ParameterizedType
+                        && Stream.of(type.getGenerics()).anyMatch(Stages::holdsUnfinished));
     }
 
     /** {@code CompletionStage} or {@code Mono}, or null if the type is neither. */

@@ -70,6 +70,11 @@ final class QueueOpener {
                 || discovered.traits.hasSuspectQueue() != hasSuspectQueue) {
             discovered = new Discovered(
                     difference, QueueTraits.discover(ours, difference, hasSuspectQueue, broker.consuming()));
+            if (ours.hasSingleActiveConsumer() && discovered.traits.consumers() == QueueTraits.Consumers.SHARED) {
+                log.warn(
+                        "The existing queue '{}' has no single active consumer. Without one, order holds only while one instance listens.",
+                        Text.oneLine(ours.name()));
+            }
         }
         return discovered.traits;
     }

@@ -188,8 +188,14 @@ final class Scenarios {
         load.require(WaitLimit.LONG.until(() -> load.ledger.get(Total.SLOW_ID) == 0), "the slow message never came");
         Thread.sleep(Consumer.SLOW_HANDLING.toMillis());
         load.recover();
+        // The starter does not run a message again whose first run goes on, so only its log shows the timeout.
         load.require(
-                load.ledger.get(slow, Entry.HANDLED) + load.ledger.get(slow, Entry.FAILED) > 1,
+                load.isStarter()
+                        ? load.consumer
+                                .log()
+                                .lines()
+                                .anyMatch(line -> line.matches(".*cannot consume.*time(out|d out).*"))
+                        : load.ledger.get(slow, Entry.HANDLED) + load.ledger.get(slow, Entry.FAILED) > 1,
                 "the broker's timeout did not strike");
     }
 }

@@ -11,8 +11,10 @@ import io.reliableamqp.ReliableHandler;
 import io.reliableamqp.ReliableListener;
 import io.reliableamqp.tests.support.App;
 import io.reliableamqp.tests.support.Wire;
+import java.io.Serializable;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionStage;
 import org.junit.jupiter.api.Test;
@@ -26,6 +28,7 @@ import org.springframework.aot.hint.RuntimeHints;
 import org.springframework.aot.hint.annotation.ReflectiveRuntimeHintsRegistrar;
 import org.springframework.beans.factory.annotation.Value;
 import org.springframework.context.annotation.Bean;
+import org.springframework.messaging.handler.annotation.Payload;
 
 /** Which queue a listener reads, and which method gets a message. */
 class DispatchTest extends OnSharedBroker {
@@ -140,6 +143,48 @@ class DispatchTest extends OnSharedBroker {
     }
 
     @Test
+    void aMessageThatIsSentOnWithOurHeadersGoesByItsNewRoutingKey() {
+        Billing billing = new Billing();
+        start(billing);
+        Map<String, Object> retriedOnce = Map.of(
+                "reliable-queue",
+                queue,
+                "reliable-attempts",
+                1,
+                "reliable-exchange",
+                exchange,
+                "reliable-routing-key",
+                "order.placed");
+
+        wire.send(exchange, "refund.full", Wire.withId("m").headers(retriedOnce), "{\"id\":\"a\"}");
+
+        eventually(() -> assertThat(copy(billing.runs)).containsExactly("refund a"));
+    }
+
+    sealed interface Payment extends Serializable {}
+
+    record Card(String number) implements Payment {}
+
+    @ReliableListener(queue = "${q}")
+    static class Payments {
+        final List<Payment> runs = seen();
+
+        @ReliableHandler
+        void on(Payment payment) {
+            runs.add(payment);
+        }
+    }
+
+    @Test
+    void whatTheTemplateSerializesReachesTheMethodForItsSealedType() {
+        Payments payments = new Payments();
+
+        start(payments).template().convertAndSend(queue, new Card("4"));
+
+        eventually(() -> assertThat(copy(payments.runs)).containsExactly(new Card("4")));
+    }
+
+    @Test
     void aheadOfTimeProcessingKeepsTheMethodsAndTheirPayloads() throws Exception {
         RuntimeHints hints = new RuntimeHints();
 
@@ -153,7 +198,7 @@ class DispatchTest extends OnSharedBroker {
     static class Named {
         final List<String> runs = seen();
 
-        @ReliableListener(queue = "#{'${q}.a,${q}.b'.split(',')}")
+        @ReliableListener(queue = "#{'${q}.a, ${q}.b'.split(',')}")
         @ReliableListener(queue = "#{{@work, '${q}.c'}}", id = "many")
         @ReliableListener(
                 queue = "#{@work}.audit",
@@ -260,6 +305,23 @@ class DispatchTest extends OnSharedBroker {
 
     static class NoListener extends Fallback {}
 
+    static class PartOfPayload {
+        @ReliableListener(queue = "${q}")
+        void on(@Payload("id") String id) {}
+    }
+
+    static class TakesStage {
+        @ReliableListener(queue = "${q}")
+        void on(CompletionStage<Placed> event) {}
+    }
+
+    static class GivesStages {
+        @ReliableListener(queue = "${q}")
+        Optional<List<CompletionStage<Void>>> on(Placed event) {
+            return Optional.empty();
+        }
+    }
+
     @ParameterizedTest
     @CsvSource(delimiter = '|', quoteCharacter = '"', textBlock = """
             Expressions | queue=#{new Object()}                    | gives a java.lang.Object
@@ -277,6 +339,9 @@ class DispatchTest extends OnSharedBroker {
             Untyped     | a=b                                      | no payload class
             NoHandler   | a=b                                      | no @ReliableHandler
             NoListener  | a=b                                      | would never run
+            PartOfPayload | a=b                                    | @Payload with an expression
+            TakesStage  | a=b                                      | Take the payload itself
+            GivesStages | a=b                                      | before its work is finished
             """)
     void whatWouldMisleadAMessageStopsStartUp(String listener, String setting, String reason) throws Exception {
         Class<?> type = Class.forName(DispatchTest.class.getName() + "$" + listener);
