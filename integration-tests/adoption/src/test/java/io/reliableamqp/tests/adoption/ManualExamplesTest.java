@@ -29,9 +29,11 @@ class ManualExamplesTest extends Fixture {
             import java.util.*;
             import java.util.concurrent.CompletableFuture;
             import org.junit.jupiter.api.Test;
+            import org.springframework.amqp.core.Message;
             import org.springframework.amqp.rabbit.core.RabbitTemplate;
             import org.springframework.beans.factory.annotation.Autowired;
             import org.springframework.boot.test.context.SpringBootTest;
+            import org.springframework.stereotype.Component;
             import org.springframework.transaction.annotation.Transactional;
             """;
 
@@ -41,6 +43,8 @@ class ManualExamplesTest extends Fixture {
                 record Order() {}
                 record Change(String orderId) {}
                 record Refund() {}
+                record OrderPlaced() {}
+                record InvoiceV2() {}
                 record Scan() {}
                 record Reading() {}
                 record AccountEvent() {}
