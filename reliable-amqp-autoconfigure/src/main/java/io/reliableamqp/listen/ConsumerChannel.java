@@ -15,6 +15,8 @@ import io.reliableamqp.support.SerialExecutor;
 import io.reliableamqp.support.Wait;
 import java.io.IOException;
 import java.time.Duration;
+import java.util.ArrayList;
+import java.util.List;
 import java.util.concurrent.Executor;
 import java.util.function.Predicate;
 import org.slf4j.Logger;
@@ -124,11 +126,29 @@ final class ConsumerChannel {
                 }
                 throw e;
             }
-            Delivery suspect = got == null
-                    ? null
-                    : inbound.deliveryOf(Receipt.FETCHED, got.getEnvelope(), got.getProps(), got.getBody());
-            inbound.pass(suspect, (machine, now) -> machine.fetched(number, suspect, now));
+            if (got == null) {
+                inbound.pass(null, (machine, now) -> machine.fetched(number, null, now));
+                return;
+            }
+            List<Delivery> suspects = new ArrayList<>();
+            suspects.add(inbound.deliveryOf(Receipt.FETCHED, got.getEnvelope(), got.getProps(), got.getBody()));
+            try {
+                // An ordered listener starts nothing until it has them all.
+                if (settings.ordered() && got.getMessageCount() >= BulkFetch.WORTHWHILE) {
+                    new BulkFetch(channel, inbound, events)
+                            .addTo(suspects, settings.queues().suspects(), got.getMessageCount());
+                }
+            } finally {
+                pass(suspects);
+            }
         });
+    }
+
+    private void pass(List<Delivery> suspects) {
+        Delivery last = suspects.remove(suspects.size() - 1);
+        suspects.forEach(
+                suspect -> inbound.pass(suspect, (machine, now) -> machine.fetchedAhead(number, suspect, now)));
+        inbound.pass(last, (machine, now) -> machine.fetched(number, last, now));
     }
 
     void ack(long tag, boolean multiple) {

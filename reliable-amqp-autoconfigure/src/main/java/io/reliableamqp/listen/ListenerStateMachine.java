@@ -284,15 +284,24 @@ final class ListenerStateMachine {
     }
 
     /** @param suspect null if the suspect queue was empty */
+    /** The answer to a fetch, or the last part of it. */
     void fetched(int number, @Nullable Delivery suspect, long now) {
+        if (suspect != null) {
+            fetchedAhead(number, suspect, now);
+        }
         if (number == channel && open != null) {
-            if (suspect != null) {
-                open.subscription().arrived(suspect.receipt, now);
-                stalls.progressed(now);
-            }
-            open.suspects().fetched(suspect == null ? null : flow.admit(open, suspect, now));
+            open.suspects().answered(suspect == null);
             advance(now);
-        } else if (suspect != null) {
+        }
+    }
+
+    /** One of several suspects with which a fetch is answered. */
+    void fetchedAhead(int number, Delivery suspect, long now) {
+        if (number == channel && open != null) {
+            open.subscription().arrived(suspect.receipt, now);
+            stalls.progressed(now);
+            open.suspects().fetched(flow.admit(open, suspect, now));
+        } else {
             suspect.body.release();
         }
     }

@@ -9,7 +9,6 @@ import java.util.Collection;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Set;
-import org.jspecify.annotations.Nullable;
 
 /**
  * One subscription's use of {@code <queue>.suspect}: moving deliveries there, and fetching them. They are ahead of all
@@ -116,15 +115,16 @@ final class SuspectQueue {
         return waiting.size() < batchSize && waiting.stream().noneMatch(suspect -> suspect.alone);
     }
 
-    /** @param suspect null if the queue was empty */
-    void fetched(@Nullable Delivery suspect) {
+    void fetched(Delivery suspect) {
+        if (!keepsOrder) {
+            waiting.add(suspect);
+        }
+        lastPosition = Math.max(lastPosition, suspect.receipt.position());
+    }
+
+    void answered(boolean empty) {
         fetchUnanswered = false;
-        if (suspect != null) {
-            if (!keepsOrder) {
-                waiting.add(suspect);
-            }
-            lastPosition = Math.max(lastPosition, suspect.receipt.position());
-        } else if (!movedSinceFetch) {
+        if (empty && !movedSinceFetch) {
             phase = Phase.EMPTY;
             knowsLastPosition = true;
         }

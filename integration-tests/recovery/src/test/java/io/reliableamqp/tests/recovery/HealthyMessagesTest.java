@@ -126,7 +126,7 @@ class HealthyMessagesTest extends WorkQueue {
                 Conditions.work(500);
             }
         };
-        App app = closing(listener.start(App.on(proxy)));
+        closing(listener.start(App.on(proxy)));
         wire.sendAll(listener.queue, List.of("lamp"));
         eventually(() -> assertThat(listener.handled).hasSize(1));
         // Another consumer takes that message, and gives back the next, which has the same id and body.
