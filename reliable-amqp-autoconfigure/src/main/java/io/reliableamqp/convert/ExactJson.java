@@ -1,6 +1,8 @@
 package io.reliableamqp.convert;
 
+import java.lang.reflect.Modifier;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.HashMap;
 import java.util.HashSet;
 import java.util.List;
@@ -32,6 +34,7 @@ final class ExactJson {
 
     @Nullable
     Object read(ObjectReader reader, byte[] body) {
+        refuseEncodedTwice(reader, body);
         NearMisses nearMisses = new NearMisses(reader.getValueType());
         ObjectReader exact =
                 reader.without(DeserializationFeature.ACCEPT_FLOAT_AS_INT).withHandler(nearMisses);
@@ -86,6 +89,25 @@ final class ExactJson {
         }
     }
 
+    private static boolean hasFields(Class<?> type) {
+        return Arrays.stream(type.getDeclaredFields()).anyMatch(field -> !Modifier.isStatic(field.getModifiers()));
+    }
+
+    /** Jackson gives a string to any constructor that takes one. */
+    private static void refuseEncodedTwice(ObjectReader reader, byte[] body) {
+        Class<?> declared = reader.getValueType().getRawClass();
+        if (body.length > 3
+                && body[0] == '"'
+                && body[1] == '{'
+                && body[body.length - 2] == '}'
+                && declared != Object.class
+                && !CharSequence.class.isAssignableFrom(declared)
+                && !JsonNode.class.isAssignableFrom(declared)) {
+            throw new MessageConversionException("The body is a JSON string that holds JSON, where "
+                    + declared.getName() + " is declared. Have the sender encode it once.");
+        }
+    }
+
     private static Map<String, String> namesByLetters(ValueDeserializer<?> type) {
         Map<String, String> names = new HashMap<>();
         if (type.getKnownPropertyNames() != null) {
@@ -125,8 +147,8 @@ final class ExactJson {
                 Object bean,
                 String name) {
             Map<String, String> names = type == null ? Map.of() : namesByLetters.get(type);
-            // A class with no fields asks for none.
-            if (type != null && !names.isEmpty() && readsPayload(type, context)) {
+            // A class with no fields asks for none. One whose fields Jackson cannot see would get none.
+            if (type != null && (!names.isEmpty() || hasFields(type.handledType())) && readsPayload(type, context)) {
                 unknownInPayload.add(name);
             }
             String known = names.get(letters(name));

@@ -8,14 +8,18 @@ import io.reliableamqp.convert.BodyText;
 import java.util.HashMap;
 import java.util.HexFormat;
 import java.util.Map;
+import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.support.converter.MessageConversionException;
 import org.springframework.expression.AccessException;
 import org.springframework.expression.EvaluationContext;
-import org.springframework.expression.Expression;
 import org.springframework.expression.ParseException;
 import org.springframework.expression.PropertyAccessor;
 import org.springframework.expression.TypedValue;
+import org.springframework.expression.spel.ExpressionState;
+import org.springframework.expression.spel.SpelNode;
+import org.springframework.expression.spel.ast.OpPlus;
+import org.springframework.expression.spel.standard.SpelExpression;
 import org.springframework.expression.spel.standard.SpelExpressionParser;
 import org.springframework.expression.spel.support.DataBindingPropertyAccessor;
 import org.springframework.expression.spel.support.MapAccessor;
@@ -27,7 +31,7 @@ final class KeyExpression {
 
     private final EvaluationContext context;
     private final String attribute;
-    private final Expression expression;
+    private final SpelExpression expression;
 
     KeyExpression(String listenerId, String attribute, String text) {
         this.attribute = attribute;
@@ -38,7 +42,7 @@ final class KeyExpression {
                 .withInstanceMethods()
                 .build();
         try {
-            this.expression = new SpelExpressionParser().parseExpression(text);
+            this.expression = new SpelExpressionParser().parseRaw(text);
         } catch (ParseException e) {
             throw ListenerSettings.refusal(
                     listenerId,
@@ -49,15 +53,26 @@ final class KeyExpression {
 
     String keyOf(Invocation message) {
         Object key = expression.getValue(context, message);
-        if (key == null || "".equals(key)) {
-            throw new MessageConversionException(
-                    "The message has no key: " + attribute + " \"" + expression.getExpressionString()
-                            + "\" gave nothing. Have the sender set it, or give the expression a default with ?:.");
+        // SpEL joins a missing part as "null", and the inbox would take different messages for one.
+        boolean incomplete = attribute.equals("idempotentBy")
+                && key instanceof String text
+                && text.contains("null")
+                && joinsNull(expression.getAST(), new ExpressionState(context, new TypedValue(message)));
+        if (key == null || "".equals(key) || incomplete) {
+            throw new MessageConversionException("The message has no key: " + attribute + " \""
+                    + expression.getExpressionString() + "\" gave nothing" + (incomplete ? " for a part" : "")
+                    + ". Have the sender set it, or give the expression a default with ?:.");
         }
         // An Integer from one producer and a Long from another are the same key.
         return key instanceof byte[] bytes
                 ? HexFormat.of().formatHex(bytes)
                 : key.getClass().isArray() ? ObjectUtils.nullSafeToString(key) : textOf(key);
+    }
+
+    private static boolean joinsNull(SpelNode node, ExpressionState state) {
+        return node instanceof OpPlus
+                ? IntStream.range(0, node.getChildCount()).anyMatch(i -> joinsNull(node.getChild(i), state))
+                : node.getValue(state) == null;
     }
 
     /**

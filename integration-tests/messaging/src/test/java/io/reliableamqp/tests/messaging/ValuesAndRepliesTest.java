@@ -41,6 +41,63 @@ class ValuesAndRepliesTest extends OnSharedBroker {
         }
     }
 
+    static class Hidden {
+        @SuppressWarnings("unused") // Jackson cannot see it either.
+        private String sku;
+    }
+
+    static class Sku {
+        final String text;
+
+        public Sku(String text) {
+            this.text = text;
+        }
+    }
+
+    static class Keyed {
+        final List<String> read = seen();
+
+        @ReliableListener(queue = "${q}", idempotent = true, idempotentBy = "headers['shop'] + ':' + payload")
+        void on(String number) {
+            read.add(number);
+        }
+
+        @ReliableListener(queue = "${q}.hidden")
+        void on(Hidden line) {}
+
+        @ReliableListener(queue = "${q}.sku")
+        void on(Sku sku) {
+            read.add(sku.text);
+        }
+    }
+
+    @Test
+    void aKeyWithAMissingPartIsParked() {
+        Keyed keyed = new Keyed();
+        start(keyed, MemoryInbox.class);
+
+        wire.send("", queue, Wire.withId("without"), "1");
+        wire.send("", queue, Wire.withId("with").headers(Map.of("shop", "null")), "2");
+
+        assertThat(Wire.header(wire.take(dlq), "reliable-error")).contains("nothing for a part", "?:");
+        eventually(() -> assertThat(copy(keyed.read)).containsExactly("2"));
+    }
+
+    @Test
+    void jsonThatWouldFillNothingOrIsEncodedTwiceIsParked() {
+        Keyed keyed = new Keyed();
+        start(keyed, MemoryInbox.class);
+
+        wire.send("", queue + ".hidden", Wire.withId("m"), "{\"sku\":\"a\"}");
+        wire.send("", queue + ".sku", Wire.withId("m"), "\"{\\\"text\\\":\\\"a\\\"}\"");
+        wire.send("", queue + ".sku", Wire.withId("m"), "\"b\"");
+
+        assertThat(Wire.header(wire.take(queue + ".hidden.dlq"), "reliable-error"))
+                .contains("none of the body's fields");
+        assertThat(Wire.header(wire.take(queue + ".sku.dlq"), "reliable-error")).contains("encode it once");
+        eventually(() -> assertThat(copy(keyed.read)).containsExactly("b"));
+    }
+
     private void send(String times, String due, String count) {
         wire.send("", queue, Wire.withId("m").headers(Map.of("due", due, "count", count)), times);
     }
