@@ -283,8 +283,7 @@ final class ListenerStateMachine {
         enter(Phase.DRAINING, Math.min(stopDeadline, now + settings.ackTimeout().toNanos()), now);
     }
 
-    /** @param suspect null if the suspect queue was empty */
-    /** The answer to a fetch, or the last part of it. */
+    /** The answer to a fetch, or the last part of it. Null if the suspect queue was empty. */
     void fetched(int number, @Nullable Delivery suspect, long now) {
         if (suspect != null) {
             fetchedAhead(number, suspect, now);
