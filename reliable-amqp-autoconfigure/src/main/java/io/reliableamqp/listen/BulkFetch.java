@@ -12,8 +12,7 @@ import java.time.Duration;
 import java.util.List;
 import java.util.Queue;
 import java.util.concurrent.ConcurrentLinkedQueue;
-import java.util.concurrent.Semaphore;
-import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.AtomicInteger;
 
 /**
  * Takes the suspects that are known to be waiting in one go, since each basic.get costs a quorum queue a replicated write.
@@ -32,7 +31,7 @@ final class BulkFetch extends DefaultConsumer {
     private final Inbound inbound;
     private final ListenerEvents events;
     private final Queue<Delivery> arrived = new ConcurrentLinkedQueue<>();
-    private final Semaphore arrivals = new Semaphore(0);
+    private final AtomicInteger arrivals = new AtomicInteger();
     private volatile boolean ended;
 
     BulkFetch(Channel channel, Inbound inbound, ListenerEvents events) {
@@ -61,13 +60,10 @@ final class BulkFetch extends DefaultConsumer {
     }
 
     private void awaitArrivals(int wanted) {
-        try {
-            int count = 0;
-            while (count < wanted && arrivals.tryAcquire(SILENCE.toMillis(), TimeUnit.MILLISECONDS)) {
-                count++;
-            }
-        } catch (InterruptedException e) {
-            Thread.currentThread().interrupt();
+        boolean flowing = true;
+        while (flowing && !ended && arrivals.get() < wanted) {
+            int before = arrivals.get();
+            flowing = Wait.until(() -> ended || arrivals.get() > before || before >= wanted, SILENCE);
         }
     }
 
@@ -76,7 +72,7 @@ final class BulkFetch extends DefaultConsumer {
         try {
             arrived.add(inbound.deliveryOf(Receipt.FETCHED, envelope, properties, body));
             DeliveryThrottle.taken(body);
-            arrivals.release();
+            arrivals.incrementAndGet();
         } catch (Throwable e) {
             events.fail(e);
         }
@@ -95,6 +91,5 @@ final class BulkFetch extends DefaultConsumer {
     @Override
     public void handleCancel(String tag) {
         ended = true;
-        arrivals.release(MOST);
     }
 }
