@@ -5,14 +5,17 @@ import static java.util.concurrent.TimeUnit.NANOSECONDS;
 
 import com.rabbitmq.client.Channel;
 import com.rabbitmq.client.Connection;
+import com.rabbitmq.client.impl.AMQConnection;
 import io.reliableamqp.support.Backoff;
 import io.reliableamqp.support.Text;
+import io.reliableamqp.support.Wait;
 import java.io.IOException;
 import java.net.Socket;
 import java.time.Duration;
 import java.util.List;
 import java.util.Objects;
 import java.util.concurrent.Executor;
+import java.util.concurrent.FutureTask;
 import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
@@ -31,6 +34,7 @@ public final class ManagedConnection {
 
     private static final Logger log = LoggerFactory.getLogger(ManagedConnection.class);
     private static final Backoff RECONNECT = new Backoff(Duration.ofMillis(200), Duration.ofSeconds(1));
+    private static final Duration SILENCE = Duration.ofSeconds(10);
 
     private final String purpose;
     private final Supplier<ConnectionFactory> factories;
@@ -178,12 +182,41 @@ public final class ManagedConnection {
         }
     }
 
-    /** An {@code OutOfMemoryError} can end the client's reader so that it closes its socket, but not its connection. */
-    public void discardIfSocketIsClosed(Executor threads) {
+    /**
+     * An {@code OutOfMemoryError} can end the client's reader, or lose a task of its consumers' pool, and leave the
+     * connection open. With no reader, nothing else would release the calls that wait for an answer.
+     */
+    public void replaceIfOpen(String why) {
+        Connection current = connection;
+        if (current == null || !current.isOpen()) {
+            return;
+        }
+        Socket socket = socketOfConnection;
+        if (socket != null) {
+            Sockets.sever(socket);
+        }
+        beginOutage(current, System.nanoTime(), why, null);
+        if (current instanceof AMQConnection client) {
+            var unused = client.shutdown(null, false, new IOException(why), true);
+        }
+        current.abort(FactoryAccess.CLOSE_MILLIS);
+    }
+
+    /** Blocks. One slow queue, or an alarm, is no reason to disturb the connection's other users. */
+    public void replaceIfSilent(Executor threads) {
+        Connection asked = connection;
+        FutureTask<Boolean> answer = new FutureTask<>(this::canClose);
+        threads.execute(answer);
+        if (!Wait.until(answer::isDone, SILENCE) && outage == null && Objects.equals(asked, connection)) {
+            replaceIfOpen("the broker does not answer");
+        }
+    }
+
+    public void replaceIfSocketIsClosed(Executor threads) {
         Connection current = connection;
         Socket socket = socketOfConnection;
         if (current != null && socket != null && socket.isClosed() && current.isOpen()) {
-            threads.execute(() -> discard(current, new IOException("its socket is closed")));
+            threads.execute(() -> replaceIfOpen("its socket is closed"));
         }
     }
 

@@ -63,4 +63,7 @@ interface Effects {
     void startFinished();
 
     void stopFinished();
+
+    /** No channel could be opened in time. If the connection answers nothing at all, it is replaced. */
+    void replaceSilentConnection();
 }

@@ -265,13 +265,18 @@ final class ListenerRuntime implements Effects {
     }
 
     @Override
+    public void replaceSilentConnection() {
+        events.afterEvent(() -> threads.execute(() -> broker.consuming().replaceIfSilent(threads)));
+    }
+
+    @Override
     public void cannotCopy(String why) {
         events.afterEvent(() -> log.warn(
                 "Listener '{}' keeps failed messages until their copies are confirmed: {}", settings.id(), why));
     }
 
     void checkChannel() {
-        broker.consuming().discardIfSocketIsClosed(threads);
+        broker.consuming().replaceIfSocketIsClosed(threads);
         ConsumerChannel last = channel;
         if (last != null) {
             last.checkOpen();
@@ -282,6 +287,9 @@ final class ListenerRuntime implements Effects {
     void abandon() {
         ConsumerChannel last = channel;
         threads.execute(() -> {
+            if (events.failure() instanceof OutOfMemoryError) {
+                broker.consuming().replaceIfOpen("the heap was full, which the client may not have survived");
+            }
             if (last != null) {
                 last.abort();
             }

@@ -383,6 +383,7 @@ final class ListenerStateMachine {
             if (open != null) {
                 review(open, now);
             } else if (phase == Phase.CONNECTING && now >= phaseDeadline) {
+                effects.replaceSilentConnection();
                 lost(channel, "the broker does not answer", false, now);
             }
         }

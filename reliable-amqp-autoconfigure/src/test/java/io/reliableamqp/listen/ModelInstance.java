@@ -328,6 +328,9 @@ final class ModelInstance implements Effects {
     }
 
     @Override
+    public void replaceSilentConnection() {}
+
+    @Override
     public void cannotCopy(String why) {}
 
     @Override
