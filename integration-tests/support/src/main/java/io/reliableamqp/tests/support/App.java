@@ -9,6 +9,8 @@ import org.springframework.beans.factory.support.RootBeanDefinition;
 import org.springframework.boot.Banner;
 import org.springframework.boot.SpringApplication;
 import org.springframework.boot.autoconfigure.EnableAutoConfiguration;
+import org.springframework.boot.context.logging.LoggingApplicationListener;
+import org.springframework.context.ApplicationEvent;
 import org.springframework.context.ConfigurableApplicationContext;
 import org.springframework.context.support.GenericApplicationContext;
 
@@ -75,6 +77,9 @@ public final class App implements AutoCloseable {
             application.setBannerMode(Banner.Mode.OFF);
             application.setLogStartupInfo(false);
             application.setRegisterShutdownHook(false);
+            application.setListeners(application.getListeners().stream()
+                    .map(each -> each instanceof LoggingApplicationListener ? new LoggingInTurn() : each)
+                    .toList());
             application.addInitializers((GenericApplicationContext context) -> {
                 for (int i = 0; i < beans.size(); i++) {
                     Object bean = beans.get(i);
@@ -84,6 +89,16 @@ public final class App implements AutoCloseable {
                 }
             });
             return new App(application.run(arguments.toArray(String[]::new)));
+        }
+    }
+
+    /** Applications that start side by side set up the JVM's one logging system, which is not thread-safe. */
+    private static final class LoggingInTurn extends LoggingApplicationListener {
+        @Override
+        public void onApplicationEvent(ApplicationEvent event) {
+            synchronized (LoggingInTurn.class) {
+                super.onApplicationEvent(event);
+            }
         }
     }
 
