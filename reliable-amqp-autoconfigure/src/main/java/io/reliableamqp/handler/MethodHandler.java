@@ -4,26 +4,17 @@ import static java.util.Objects.requireNonNull;
 
 import io.reliableamqp.deadletter.Failure;
 import io.reliableamqp.deadletter.Reason;
-import io.reliableamqp.publish.Publisher;
-import io.reliableamqp.send.HandlerSends;
 import io.reliableamqp.support.Mocks;
 import io.reliableamqp.support.Sha256;
-import java.lang.reflect.InvocationTargetException;
 import java.lang.reflect.Method;
 import java.lang.reflect.Modifier;
 import java.util.ArrayList;
 import java.util.HexFormat;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.CompletionException;
 import java.util.concurrent.CompletionStage;
-import java.util.concurrent.TimeoutException;
 import java.util.concurrent.atomic.AtomicBoolean;
-import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
-import org.slf4j.Logger;
-import org.slf4j.LoggerFactory;
-import org.springframework.amqp.AmqpRejectAndDontRequeueException;
 import org.springframework.amqp.support.converter.MessageConversionException;
 import org.springframework.aop.support.AopUtils;
 import org.springframework.core.KotlinDetector;
@@ -31,19 +22,15 @@ import org.springframework.core.ResolvableType;
 import org.springframework.core.annotation.AnnotatedElementUtils;
 import org.springframework.messaging.handler.annotation.support.MethodArgumentNotValidException;
 import org.springframework.scheduling.annotation.Async;
-import org.springframework.transaction.support.TransactionSynchronization;
-import org.springframework.transaction.support.TransactionSynchronizationManager;
 import org.springframework.util.ReflectionUtils;
 
 /** An annotated method: what it takes, what it returns, and the transactions around it. */
 public final class MethodHandler implements MessageHandler {
-    private static final Logger log = LoggerFactory.getLogger(MethodHandler.class);
     private static final CompletableFuture<Void> DONE = CompletableFuture.completedFuture(null);
 
     private final ListenerSettings settings;
-    private final HandlerContext context;
     private final Object bean;
-    private final Method invocable;
+    private final Execution.Target target;
     private final Parameters parameters;
     private final boolean suspending;
     private final boolean asynchronous;
@@ -54,7 +41,6 @@ public final class MethodHandler implements MessageHandler {
     public MethodHandler(ListenerSettings settings, Object bean, Method method, HandlerContext context) {
         Class<?> owner = AopUtils.getTargetClass(bean);
         this.settings = settings;
-        this.context = context;
         this.bean = bean;
         this.suspending = KotlinDetector.isSuspendingFunction(method);
         refuseIf(
@@ -78,8 +64,10 @@ public final class MethodHandler implements MessageHandler {
                         "idempotentBy",
                         settings.idempotentBy().isEmpty() ? "headers['amqp_messageId']" : settings.idempotentBy());
         refuseUnsafe(method, owner, stage, result);
-        this.invocable = AopUtils.selectInvocableMethod(method, bean.getClass());
+        Method invocable = AopUtils.selectInvocableMethod(method, bean.getClass());
         ReflectionUtils.makeAccessible(invocable);
+        this.target = new Execution.Target(
+                settings, context, bean, invocable, suspending, asynchronous, acknowledges(), replies);
     }
 
     private void refuseUnsafe(Method method, Class<?> owner, @Nullable Class<?> stage, ResolvableType result) {
@@ -94,8 +82,8 @@ public final class MethodHandler implements MessageHandler {
                         + ", so a message would be acknowledged before its work is finished",
                 "Do the work in the method and raise concurrency, or return a CompletionStage or a Mono.");
         refuseIf(
-                asynchronous && inTransaction(),
-                outsideTransaction(stage == null ? "suspend function" : stage.getSimpleName()),
+                asynchronous && Execution.inTransaction(settings),
+                Execution.outsideTransaction(settings, stage == null ? "suspend function" : stage.getSimpleName()),
                 "Do the work in the method and raise concurrency.");
         refuseIf(
                 settings.ordered() && acknowledges(),
@@ -109,15 +97,6 @@ public final class MethodHandler implements MessageHandler {
                 AopUtils.isCglibProxy(bean) && Modifier.isFinal(method.getModifiers()),
                 "a final method on a proxied bean, which would run without the bean's fields",
                 "Remove final.");
-    }
-
-    private boolean inTransaction() {
-        return settings.idempotent() || settings.transactional();
-    }
-
-    private String outsideTransaction(String stage) {
-        return (settings.idempotent() ? "idempotent" : "transactional") + " with a " + stage
-                + ", whose work runs outside the transaction";
     }
 
     private void refuseIf(boolean unsafe, String what, String remedy) {
@@ -225,10 +204,7 @@ public final class MethodHandler implements MessageHandler {
     }
 
     private CompletableFuture<?> run(List<Invocation> items, Call call) {
-        Execution execution = new Execution(items, call);
-        CompletableFuture<?> finished = execution.run();
-        // A stage keeps its slot until it completes; a reply that awaits its confirm does not.
-        return execution.staged ? finished : DONE;
+        return new Execution(target, items, call).run();
     }
 
     private static List<Invocation> itemsOf(List<Prepared> batch) {
@@ -238,177 +214,6 @@ public final class MethodHandler implements MessageHandler {
         List<Invocation> items = new ArrayList<>(batch.size());
         batch.forEach(message -> items.addAll(message.items()));
         return items;
-    }
-
-    /** One run of the method, from its transaction's begin to its verdict. */
-    @SuppressWarnings("FutureReturnValueIgnored") // Each outcome becomes the verdict.
-    private final class Execution {
-        private final List<Invocation> batch;
-        private final Call call;
-        private final HandlerSends sends = HandlerSends.begin();
-        private final @Nullable ManualAcknowledgment manual = acknowledges() ? new ManualAcknowledgment() : null;
-        private boolean duplicate;
-        private boolean staged;
-        private boolean recorded;
-
-        Execution(List<Invocation> batch, Call call) {
-            this.batch = batch;
-            this.call = call;
-        }
-
-        CompletableFuture<?> run() {
-            // A commit or a reply that fails overrules the Acknowledgment.
-            boolean provisional = inTransaction() || replies != null;
-            if (manual != null && !provisional) {
-                manual.chosen.thenAccept(this::giveAfterSends);
-            }
-            CompletableFuture<?> result;
-            try (sends) {
-                result = context.inbox() == null ? committingSends() : oncePerKey(context.inbox());
-            } catch (Throwable e) {
-                result = CompletableFuture.failedFuture(e);
-            }
-            return result.whenComplete((value, failure) -> {
-                if (failure != null) {
-                    fail(failure);
-                } else if (manual == null || duplicate) {
-                    giveAfterSends(duplicate ? Verdict.DUPLICATE : Verdict.HANDLED);
-                } else if (provisional) {
-                    manual.chosen.thenAccept(this::giveAfterSends);
-                }
-            });
-        }
-
-        /** An ack waits for the sends that the handler began, and becomes a failure if one that it ignored has failed. */
-        private void giveAfterSends(Verdict verdict) {
-            CompletableFuture<Void> sent = verdict instanceof Verdict.Handled ? sends.ended() : DONE;
-            sent.whenComplete((ended, failure) -> call.give(failure == null ? verdict : failed(failure)));
-        }
-
-        private void fail(Throwable failure) {
-            Verdict.Failed verdict = recorded ? failedAfterCommit(failure) : failed(failure);
-            if (!call.give(verdict) && !call.hasTimedOut()) {
-                log.warn(
-                        "Listener '{}' failed after it had settled its message: {}",
-                        settings.id(),
-                        verdict.failure().summary());
-            }
-        }
-
-        private CompletableFuture<?> oncePerKey(Inbox inbox) throws Exception {
-            duplicate = !inbox.runOnce(settings.id(), requireNonNull(batch.get(0).idempotencyKey), () -> {
-                watchCommit();
-                Publisher.await(committingSends());
-                // Once the inbox has its record, a retry for a failed send would be taken for a duplicate.
-                Publisher.await(sends.ended());
-                if (manual != null && !manual.chosen.isDone()) {
-                    throw new IllegalStateException(
-                            "An idempotent listener must use its Acknowledgment before it returns");
-                }
-                // A record without an ack would make the next delivery look like a duplicate.
-                return manual == null || manual.chosen.join() instanceof Verdict.Handled;
-            });
-            if (recorded) {
-                // For the sends of after-commit hooks. If a batch's next item ran meanwhile, its failure could hide
-                // theirs.
-                Publisher.await(sends.ended());
-            }
-            return DONE;
-        }
-
-        /** The inbox throws both for a commit that failed and for a hook that failed after it. */
-        private void watchCommit() {
-            if (TransactionSynchronizationManager.isSynchronizationActive()) {
-                TransactionSynchronizationManager.registerSynchronization(new TransactionSynchronization() {
-                    @Override
-                    public void afterCompletion(int status) {
-                        recorded = status == STATUS_COMMITTED;
-                    }
-                });
-            }
-        }
-
-        private CompletableFuture<?> committingSends() throws Exception {
-            if (!settings.transactional()) {
-                return invoke();
-            }
-            return context.heldSends().committingSendsOf(() -> {
-                CompletableFuture<?> result = invoke();
-                if (call.hasTimedOut()) {
-                    throw new TimeoutException("The attempt has timed out, so its sends are dropped");
-                }
-                return result;
-            });
-        }
-
-        /** The future completes once the method's stage has, and its reply is confirmed. */
-        private CompletableFuture<?> invoke() throws Exception {
-            @Nullable Object[] arguments = batch.get(0).arguments;
-            if (settings.batchSize() > 0) {
-                arguments = new Object[] {
-                    batch.stream().map(each -> each.arguments[0]).collect(Collectors.toCollection(ArrayList::new))
-                };
-            }
-            for (int i = 0; i < arguments.length; i++) {
-                if (arguments[i] == Parameters.ACKNOWLEDGMENT) {
-                    arguments[i] = manual;
-                }
-            }
-            Object result;
-            try {
-                result = suspending
-                        ? Stages.Reactor.ofSuspendFunction(invocable, bean, arguments)
-                        : invocable.invoke(bean, arguments);
-            } catch (InvocationTargetException e) {
-                ReflectionUtils.rethrowException(e.getTargetException());
-                throw e;
-            }
-            if (asynchronous && result == null) {
-                throw new IllegalStateException("The method returned null, not a "
-                        + invocable.getReturnType().getSimpleName());
-            }
-            return finish(result);
-        }
-
-        /** Goes by the value, because a method declared to return Object may return a stage, and so may a stage. */
-        private CompletableFuture<Void> finish(@Nullable Object result) {
-            if (result == null || Stages.isNoResult(result.getClass())) {
-                return DONE;
-            }
-            if (!Stages.isUnfinished(result.getClass())) {
-                return replies == null ? DONE : replies.send(batch.get(0), result, call.trace());
-            }
-            staged = true;
-            if (result instanceof CompletionStage<?> stage) {
-                return stage.thenCompose(this::finish).toCompletableFuture();
-            }
-            if (Stages.kindOf(result.getClass()) == null) {
-                throw new AmqpRejectAndDontRequeueException(
-                        "The method returned a " + result.getClass().getName()
-                                + ", whose work is not finished. Return a CompletionStage or a Mono.");
-            }
-            if (inTransaction()) {
-                throw new AmqpRejectAndDontRequeueException(
-                        "The listener has " + outsideTransaction("Mono") + ". Do the work in the method.");
-            }
-            return Stages.Reactor.subscribe(result, call).thenCompose(this::finish);
-        }
-    }
-
-    private static Verdict.Failed failed(Throwable failure) {
-        return new Verdict.Failed(Failure.of(
-                null,
-                failure instanceof CompletionException && failure.getCause() != null ? failure.getCause() : failure));
-    }
-
-    /** A retry would be acknowledged as a duplicate, and leave no trace of the failure. */
-    private static Verdict.Failed failedAfterCommit(Throwable thrown) {
-        Failure failure = failed(thrown).failure();
-        return new Verdict.Failed(new Failure(
-                Reason.NOT_RETRYABLE,
-                "The work is committed, and an after-commit hook or its send failed. A replay would skip it as a"
-                        + " duplicate, so make up for the hook by hand. Cause: " + failure.error(),
-                failure.exception()));
     }
 
     @Override
