@@ -69,8 +69,8 @@ final class Delivery {
     boolean alone;
     /** Whether this process has run it, and so has outlived it or is about to find out. */
     boolean hasRun;
-    /** Whether this listener's own lost channel explains why it came back from a trial. */
-    boolean returnIsExplained;
+    /** Whether its recorded trial is to be called off: it has returned from it, or our own lost channel ended it. */
+    boolean trialIsVoid;
     /** Whether its copy is on the way to the suspect queue. */
     boolean moving;
 

@@ -60,12 +60,12 @@ final class DeliveryFlow {
                 : on.keepsOrder() ? ReturnOrder.rank(receipt, arrivals) : arrivals;
         delivery.receivedAt = now;
         delivery.alone |= receipt.trials() > 0;
-        delivery.returnIsExplained = receipt.trials() > 0 && receipt.redelivered() && trials.explainsReturns(now);
+        delivery.trialIsVoid = receipt.trials() > 0 && receipt.redelivered() && trials.explainsReturns(now);
         on.subscription().hold(delivery);
         if (delivery.state == State.QUEUED) {
             dispatcher.add(delivery);
         }
-        if (on.subscription().isNearLimit(delivery) || delivery.returnIsExplained) {
+        if (on.subscription().isNearLimit(delivery) || delivery.trialIsVoid) {
             on.suspects().reviewMoves();
         }
         return delivery;
@@ -138,7 +138,7 @@ final class DeliveryFlow {
             copies.publish(delivery, replace.copy());
         } else if (disposition instanceof Disposition.RetryInPlace retry) {
             boolean atOnce =
-                    failingKeys.failed(delivery, on != null && on.subscription().isFull(), now);
+                    failingKeys.failed(delivery, on != null && on.subscription().isCrowded(), now);
             runAgain(on, delivery, atOnce ? now : now + retry.delay().toNanos());
         } else if (disposition instanceof Disposition.RetryAlone) {
             delivery.alone = true;
@@ -163,6 +163,11 @@ final class DeliveryFlow {
         delivery.notBefore = notBefore;
         if (on != null && on.subscription().holds(delivery)) {
             dispatcher.again(delivery);
+            if (delivery.receipt.trials() > 0) {
+                // It has passed its trial, and must not be blamed for a crash while it waits.
+                delivery.trialIsVoid = true;
+                on.suspects().reviewMoves();
+            }
             return;
         }
         delivery.state = State.QUEUED;

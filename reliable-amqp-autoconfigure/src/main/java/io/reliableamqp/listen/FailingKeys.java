@@ -10,7 +10,7 @@ import java.util.Map;
  * delays too. If each waited again, one key would fill the prefetch for hours and stop all others.
  */
 final class FailingKeys {
-    /** If this many keys fail and none succeeds, a dependency is down, and hurrying would park the whole backlog. */
+    /** If this many keys fail and none succeeds, a dependency may be down, so only a crowded prefetch is worth a hurry. */
     private static final int KEYS_OF_AN_OUTAGE = 3;
 
     private final long retention;
@@ -28,25 +28,25 @@ final class FailingKeys {
                 settings.ordered() ? settings.retries().totalDelay().toNanos() / 10 * 9 : 0;
     }
 
-    /** Returns whether it runs again at once. */
-    boolean failed(Delivery delivery, boolean prefetchIsFull, long now) {
+    /**
+     * Returns whether it runs again at once.
+     *
+     * @param crowded whether healthy keys may be hidden behind the prefetch
+     */
+    boolean failed(Delivery delivery, boolean crowded, long now) {
         if (delivery.key == null) {
             return false;
         }
         failedAt.remove(delivery.key);
         failedAt.put(delivery.key, now);
         Long parked = parkedAt.get(delivery.key);
-        return parked != null && (delivery.receivedAt <= parked || prefetchIsFull);
+        return parked != null && (delivery.receivedAt <= parked || crowded);
     }
 
     void parked(Delivery delivery, long now) {
         if (delivery.key != null && delivery.notBefore > 0 && failedAt.containsKey(delivery.key)) {
             boolean outage = failedAt.size() >= KEYS_OF_AN_OUTAGE && lastSuccess < now - successHorizon;
-            if (outage) {
-                parkedAt.remove(delivery.key);
-            } else {
-                parkedAt.put(delivery.key, now);
-            }
+            parkedAt.put(delivery.key, outage ? Long.MIN_VALUE : now);
         }
     }
 

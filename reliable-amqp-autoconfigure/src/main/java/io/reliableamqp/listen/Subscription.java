@@ -257,14 +257,20 @@ final class Subscription {
         return holds(delivery) && !delivery.moving && !delivery.receipt.isSuspect() && !isNearLimit(delivery);
     }
 
-    boolean isFull() {
-        return held.size() >= prefetch;
+    /** Not quite full, since the broker takes a moment to replace what was acknowledged. */
+    boolean isCrowded() {
+        return 4L * held.size() > 3L * prefetch;
     }
 
     /** Whether another few returns could make the broker drop it. */
     boolean isNearLimit(Delivery delivery) {
+        return returnsToSpare(delivery) <= 0;
+    }
+
+    /** Negative if it came back once more before it could be moved. */
+    long returnsToSpare(Delivery delivery) {
         Receipt receipt = delivery.receipt;
-        return receipt.returns() >= (receipt.isSuspect() ? QueueTraits.SAFE_RETURNS : traits.safeReturns());
+        return (receipt.isSuspect() ? QueueTraits.SAFE_RETURNS : traits.safeReturns()) - receipt.returns();
     }
 
     /** @param cancelFirst cancelling waits until the queue has the acks, but may change the order of what comes back */

@@ -6,9 +6,13 @@ import static java.util.concurrent.TimeUnit.SECONDS;
 import io.reliableamqp.listen.Delivery.State;
 import java.util.ArrayList;
 import java.util.Collection;
+import java.util.HashMap;
 import java.util.HashSet;
 import java.util.List;
+import java.util.Map;
+import java.util.NavigableSet;
 import java.util.Set;
+import java.util.TreeSet;
 
 /**
  * One subscription's use of {@code <queue>.suspect}: moving deliveries there, and fetching them. They are ahead of all
@@ -36,7 +40,11 @@ final class SuspectQueue {
     /** Without order to keep, suspects are fetched only as they can start, so that other instances get some. */
     private final List<Delivery> waiting = new ArrayList<>();
 
-    private final Set<Delivery> moving = new HashSet<>();
+    /** With the position that each gets. */
+    private final Map<Delivery, Long> moving = new HashMap<>();
+
+    /** The positions of those that this subscription has moved, or is moving, and has not fetched yet. */
+    private final NavigableSet<Long> away = new TreeSet<>();
 
     private Phase phase;
     private long holdersDeadline;
@@ -120,6 +128,7 @@ final class SuspectQueue {
             waiting.add(suspect);
         }
         lastPosition = Math.max(lastPosition, suspect.receipt.position());
+        away.remove(suspect.receipt.position());
     }
 
     void answered(boolean empty) {
@@ -127,15 +136,34 @@ final class SuspectQueue {
         if (empty && !movedSinceFetch) {
             phase = Phase.EMPTY;
             knowsLastPosition = true;
+            away.retainAll(moving.values());
         }
     }
 
     /** Whether no suspect that should run before this delivery is unfetched or on its way. */
     boolean letsStart(Delivery delivery) {
-        if (!moving.isEmpty() && (delivery.moving || moving.stream().anyMatch(SuspectQueue::isNoTrial))) {
+        if (isAheadOfMoves(delivery)) {
+            return true;
+        }
+        if (!moving.isEmpty() && (delivery.moving || moving().stream().anyMatch(SuspectQueue::isNoTrial))) {
             return false;
         }
         return phase == Phase.EMPTY || (!keepsOrder && delivery.receipt.isSuspect());
+    }
+
+    /**
+     * A key's messages are moved one confirm after another, so the first are handled meanwhile. Not after a sign of a
+     * crash: each further one would bring the rest nearer to the limit.
+     */
+    private boolean isAheadOfMoves(Delivery delivery) {
+        Receipt receipt = delivery.receipt;
+        return keepsOrder
+                && !away.isEmpty()
+                && receipt.isSuspect()
+                && receipt.position() < away.first()
+                && !delivery.moving
+                && (receipt.trials() == 0 || receipt.isTrialDue())
+                && moving().stream().allMatch(moved -> subscription.returnsToSpare(moved) >= 0);
     }
 
     private static boolean isNoTrial(Delivery moved) {
@@ -162,7 +190,7 @@ final class SuspectQueue {
         movesMayBeDue = false;
         Set<String> keysBehind = new HashSet<>();
         for (Delivery delivery : subscription.held().stream()
-                .filter(each -> subscription.isNearLimit(each) || (each.returnIsExplained && each.receipt.trials() > 0))
+                .filter(each -> subscription.isNearLimit(each) || (each.trialIsVoid && each.receipt.trials() > 0))
                 .sorted(KeyedQueue.BY_RANK)
                 .toList()) {
             // Were a later copy stored and an earlier one not, the later message would be handled first.
@@ -171,7 +199,7 @@ final class SuspectQueue {
                     || keysBehind.add(
                             subscription.holdsUnknownKey() ? Delivery.UNKNOWN_KEY : String.valueOf(delivery.key));
             if (isNext && !delivery.moving && delivery.state != State.COPYING) {
-                move(delivery, delivery.hasRun || delivery.returnIsExplained ? 0 : delivery.receipt.trials());
+                move(delivery, delivery.hasRun || delivery.trialIsVoid ? 0 : delivery.receipt.trials());
             }
             movesMayBeDue |= delivery.state == State.COPYING;
         }
@@ -189,23 +217,26 @@ final class SuspectQueue {
 
     void move(Delivery delivery, int trials) {
         delivery.moving = true;
-        moving.add(delivery);
-        effects.move(delivery, trials, delivery.receipt.isSuspect() ? delivery.receipt.position() : ++lastPosition);
+        long position = delivery.receipt.isSuspect() ? delivery.receipt.position() : ++lastPosition;
+        moving.put(delivery, position);
+        away.add(position);
+        effects.move(delivery, trials, position);
     }
 
     void moveEnded(Delivery delivery, boolean confirmed, long now) {
         delivery.moving = false;
-        moving.remove(delivery);
+        Long position = moving.remove(delivery);
         movesMayBeDue = true;
         if (confirmed) {
             mayHaveMore();
         } else {
+            away.remove(position);
             mayMoveFrom = now + PAUSE_AFTER_FAILED_MOVE;
         }
     }
 
     Collection<Delivery> moving() {
-        return moving;
+        return moving.keySet();
     }
 
     boolean isBusy() {

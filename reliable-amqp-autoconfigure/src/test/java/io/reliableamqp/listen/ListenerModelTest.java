@@ -168,13 +168,18 @@ class ListenerModelTest {
     }
 
     @ParameterizedTest
-    @CsvSource({"0, 1100", "0, 5000", "1, 100"})
-    void aKeyThatFillsThePrefetchHoldsUpOthersForOneRunOfTheDelays(int prefetch, int failing) {
+    @CsvSource({"0, 1100, 1", "0, 5000, 1", "1, 100, 1", "0, 1100, 3", "0, 5000, 3", "0, 5000, 40"})
+    void keysThatFillThePrefetchHoldUpOthersForOneRunOfTheDelays(int prefetch, int failing, int keys) {
         ModelRun run = new ModelRun(1, settings(1, prefetch, 0, true), QueueKind.OURS, true, true);
         run.handlerNanos = millis(1);
-        IntStream.range(0, failing).forEach(i -> run.send("bad", Kind.ALWAYS_FAILS));
+        IntStream.range(0, failing).forEach(i -> run.send("bad" + i % keys, Kind.ALWAYS_FAILS));
         run.sendHealthy(200, 20);
         run.launch();
+        run.runFor(Duration.ofMinutes(7));
+        assertThat(run.handled).hasSize(200);
+        assertThat(run.parked).hasSizeGreaterThanOrEqualTo(keys == 1 ? failing : 0);
+        // A success shows that this is no outage, so the rest need not wait out their delays either.
+        run.sendHealthy(1, 1);
         assertThat(run.finish()).isLessThan(Duration.ofMinutes(7));
         assertThat(run.parked).hasSize(failing);
     }
@@ -225,13 +230,43 @@ class ListenerModelTest {
     }
 
     @Test
-    void whileEveryKeyFailsEachMessageKeepsItsDelays() {
+    void whileEveryKeyFailsAndNoOtherIsHiddenEachMessageKeepsItsDelays() {
         ModelRun run = ordered(4, QueueKind.OURS);
         run.sendHealthy(20, 10);
-        IntStream.range(0, 3000).forEach(i -> run.send("k" + i % 10, Kind.ALWAYS_FAILS));
+        IntStream.range(0, 700).forEach(i -> run.send("k" + i % 10, Kind.ALWAYS_FAILS));
         run.launch();
         run.runFor(Duration.ofMinutes(12));
         assertThat(run.parked).hasSize(20);
+    }
+
+    @ParameterizedTest
+    @EnumSource(names = {"OURS", "EXISTING_WITH_LIMIT"})
+    void handlersGoOnWhileAFullPrefetchOfOneKeyIsMoved(QueueKind queue) {
+        ModelRun run = ordered(1, queue);
+        run.sendHealthy(1500, 1);
+        ModelInstance instance = run.launch();
+        for (int pause = 0; pause < 4; pause++) {
+            run.runFor(Duration.ofSeconds(2));
+            run.pause(instance, millis(300));
+        }
+        run.runFor(Duration.ofMillis(500));
+        int before = run.handled.size();
+        run.runFor(Duration.ofSeconds(2));
+        assertThat(run.handled.size() - before).isGreaterThan(15);
+        run.finish();
+    }
+
+    @Test
+    void aMessageThatWaitsForItsRetryIsNotBlamedForCrashes() {
+        ModelRun run = ordered(1, QueueKind.CLASSIC);
+        run.send("bad", Kind.ALWAYS_FAILS);
+        run.launch();
+        for (int i = 0; i < 8; i++) {
+            run.runFor(Duration.ofSeconds(10));
+            run.crash(run.instances.get(0));
+        }
+        assertThat(run.parked).isEmpty();
+        run.finish();
     }
 
     @Test

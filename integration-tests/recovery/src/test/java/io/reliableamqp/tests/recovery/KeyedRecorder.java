@@ -32,7 +32,7 @@ final class KeyedRecorder {
     @ReliableListener(id = "work", queue = "${queue}")
     void on(@Header(AmqpHeaders.MESSAGE_ID) int id, @Header("key") String key) {
         runs.incrementAndGet();
-        if (key.equals("bad")) {
+        if (key.startsWith("bad")) {
             throw new IllegalStateException("planned");
         }
         mostAtOnce.accumulateAndGet(atOnce.incrementAndGet(), Math::max);

@@ -172,6 +172,34 @@ class OrderAcrossRestartsTest extends WorkQueue {
         eventually(() -> assertThat(wire.depth(dlq)).isEqualTo(1100));
     }
 
+    @Test
+    @Tag("slow")
+    void severalFailingKeysThatFillThePrefetchHoldUpOthersForOneRunOfTheDelays() {
+        KeyedRecorder listener = new KeyedRecorder(0);
+        declareOrdered();
+        send(0, 2200, id -> id < 2000 ? "bad" + id % 3 : "k" + id % 20, 10);
+        closing(app(ORDERED, "retry-delays=1s,2s").start(listener));
+        listener.assertAllInOrder(200);
+    }
+
+    @Test
+    @Tag("slow")
+    void handlersGoOnWhileAFullPrefetchOfOneKeyIsMoved() {
+        KeyedRecorder listener = new KeyedRecorder(20);
+        declareOrdered();
+        send(0, 1500, id -> "one", 10);
+        App app = closing(app(ORDERED).start(listener));
+        for (int pause = 0; pause < 4; pause++) {
+            listener.awaitMore(5);
+            listenerOf(app).stop();
+            listenerOf(app).start();
+        }
+        listener.awaitMore(5);
+        // Each move lets one more into the prefetch, so the queue is empty before half of them are moved.
+        assertThat(wire.depth(queue)).as("not yet delivered").isPositive();
+        listener.assertAllInOrder(1500);
+    }
+
     @ParameterizedTest
     @CsvSource({"quorum, declare", "classic, declare", "quorum, verify"})
     void twoInstancesTakeTurnsOnAnExistingQueueWithASingleActiveConsumer(String type, String mode) {
