@@ -14,6 +14,7 @@ import io.reliableamqp.send.SendPath;
 import io.reliableamqp.send.SendRules;
 import io.reliableamqp.support.SetupException;
 import io.reliableamqp.support.Tracing;
+import io.reliableamqp.support.WallClock;
 import java.time.Duration;
 import java.util.Arrays;
 import java.util.Collections;
@@ -52,6 +53,7 @@ public final class SharedResources implements SmartInitializingSingleton, SmartL
     private final ListenerThreads listenerThreads;
     private final CallbackPool callbacks;
     private final Supplier<Tracing> tracing;
+    private final WallClock clock = new WallClock();
     private volatile boolean running;
 
     SharedResources(
@@ -141,6 +143,7 @@ public final class SharedResources implements SmartInitializingSingleton, SmartL
                 Threading.VIRTUAL.isActive(environment),
                 stopTimeout(),
                 tracing.get(),
+                clock,
                 beans.getBeanProvider(OutcomeObserver.class).orderedStream().toList());
     }
 

@@ -137,7 +137,7 @@ public final class TestKitAccess implements OutcomeObserver {
         ListenerSettings settings = listener(listenerId).settings();
         if (!settings.ordered() && outcome != Outcome.REQUEUED) {
             History history = History.of(settings.queues().work(), new Envelope(0, false, "", ""), properties);
-            int returned = history.attempts() > 0 ? 1 : 0;
+            int returned = history.attempts() > 0 && history.due() == 0 ? 1 : 0;
             awaitingRetry.updateAndGet(count -> Math.max(0, count - returned) + (outcome == Outcome.RETRIED ? 1 : 0));
         }
         outcomes.incrementAndGet();

@@ -14,13 +14,15 @@ import org.jspecify.annotations.Nullable;
  *
  * @param attempts failed attempts so far
  * @param exchange where it was first sent
+ * @param due before this millisecond since 1970 no handler gets it; zero unless it was made to wait
  */
-public record History(String queue, int attempts, String exchange, String routingKey) {
+public record History(String queue, int attempts, String exchange, String routingKey, long due) {
 
     public static final String ATTEMPTS = "reliable-attempts";
     static final String EXCHANGE = "reliable-exchange";
     static final String ROUTING_KEY = "reliable-routing-key";
     static final String QUEUE = "reliable-queue";
+    static final String DUE = "reliable-due";
     static final String REASON = "reliable-reason";
     static final String EXCEPTION = "reliable-exception";
     static final String ERROR = "reliable-error";
@@ -38,6 +40,7 @@ public record History(String queue, int attempts, String exchange, String routin
             EXCHANGE,
             ROUTING_KEY,
             QUEUE,
+            DUE,
             REASON,
             EXCEPTION,
             ERROR,
@@ -46,6 +49,10 @@ public record History(String queue, int attempts, String exchange, String routin
             TRIALS,
             POSITION,
             UNKNOWN_KEY);
+
+    public History(String queue, int attempts, String exchange, String routingKey) {
+        this(queue, attempts, exchange, routingKey, 0);
+    }
 
     /**
      * Anyone can write these headers: those of another queue, and values that make no sense, are ignored. Our copies come
@@ -61,7 +68,8 @@ public record History(String queue, int attempts, String exchange, String routin
                 queue,
                 (int) Math.max(0, Math.min(attempts, Integer.MAX_VALUE - 1)),
                 name(headers.get(EXCHANGE), envelope.getExchange()),
-                name(headers.get(ROUTING_KEY), envelope.getRoutingKey()));
+                name(headers.get(ROUTING_KEY), envelope.getRoutingKey()),
+                headers.get(DUE) instanceof Long due ? Math.max(0, due) : 0);
     }
 
     private static String name(@Nullable Object value, String otherwise) {
@@ -72,6 +80,6 @@ public record History(String queue, int attempts, String exchange, String routin
     }
 
     public History withAttempts(int count) {
-        return new History(queue, count, exchange, routingKey);
+        return new History(queue, count, exchange, routingKey, due);
     }
 }

@@ -63,6 +63,14 @@ public final class MessageCopy {
         return this;
     }
 
+    /** No handler gets it before this time, unless that is zero. A copy has no due time but the one given here. */
+    public MessageCopy dueAt(long due) {
+        if (due > 0) {
+            headers.put(History.DUE, due);
+        }
+        return this;
+    }
+
     public MessageCopy after(Failure failure) {
         if (failure.reason() != null) {
             headers.put(History.REASON, failure.reason().label());

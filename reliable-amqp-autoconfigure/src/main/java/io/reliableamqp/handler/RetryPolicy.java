@@ -1,5 +1,7 @@
 package io.reliableamqp.handler;
 
+import io.reliableamqp.RetryLaterException;
+import io.reliableamqp.deadletter.Failure;
 import io.reliableamqp.deadletter.Reason;
 import java.time.Duration;
 import java.util.ArrayList;
@@ -17,6 +19,9 @@ import org.springframework.validation.method.MethodValidationException;
 public final class RetryPolicy {
 
     private static final int MAX_CAUSES = 100;
+
+    /** Each hop takes a moment. Without this, the second half of a minute would be 29 hops of 1s and not one of 30s. */
+    private static final long OVERSHOOT_MILLIS = 500;
 
     /** By name, because Bean Validation is optional. */
     private static final String CONSTRAINT_VIOLATION = "jakarta.validation.ConstraintViolationException";
@@ -38,15 +43,39 @@ public final class RetryPolicy {
 
     /** Why a message that has now failed this many times is parked, or null if it is tried again. */
     public @Nullable Reason reasonToPark(@Nullable Throwable failure, int attempts) {
-        // The classifier's own walk would never leave a circular chain.
-        boolean notRetryable = Stream.iterate(failure, Objects::nonNull, Throwable::getCause)
-                .limit(MAX_CAUSES)
+        boolean notRetryable = causesOf(failure)
                 .anyMatch(cause ->
                         notRetried.classify(cause) || cause.getClass().getName().equals(CONSTRAINT_VIOLATION));
         if (notRetryable) {
             return Reason.NOT_RETRYABLE;
         }
         return attempts >= maxAttempts ? Reason.EXHAUSTED : null;
+    }
+
+    /** The handler's request to wait, if the failure is one. */
+    public static @Nullable RetryLaterException waitIn(Failure failure) {
+        // Any other reason is a verdict, such as on work that is already committed.
+        return failure.reason() != null && failure.reason() != Reason.UNREADABLE
+                ? null
+                : causesOf(failure.exception())
+                        .filter(RetryLaterException.class::isInstance)
+                        .map(RetryLaterException.class::cast)
+                        .findFirst()
+                        .orElse(null);
+    }
+
+    /** The classifier's own walk would never leave a circular chain. */
+    private static Stream<Throwable> causesOf(@Nullable Throwable failure) {
+        return Stream.iterate(failure, Objects::nonNull, Throwable::getCause).limit(MAX_CAUSES);
+    }
+
+    /** The next hop of a wait: the longest delay that does not overshoot, or else the shortest. Null if there is none. */
+    public @Nullable Duration hopFor(long remainingMillis) {
+        return delays.stream()
+                .filter(delay -> delay.toMillis() - OVERSHOOT_MILLIS <= remainingMillis)
+                .max(Duration::compareTo)
+                .or(() -> delays.stream().min(Duration::compareTo))
+                .orElse(null);
     }
 
     public Duration delayAfter(int attempts) {

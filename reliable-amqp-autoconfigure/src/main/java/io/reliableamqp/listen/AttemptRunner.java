@@ -6,6 +6,7 @@ import io.reliableamqp.handler.ListenerSettings;
 import io.reliableamqp.handler.MessageHandler;
 import io.reliableamqp.handler.MethodHandler;
 import io.reliableamqp.handler.ReceivedMessage;
+import io.reliableamqp.handler.RetryPolicy;
 import io.reliableamqp.handler.Verdict;
 import io.reliableamqp.support.Text;
 import io.reliableamqp.support.Tracing;
@@ -113,7 +114,14 @@ final class AttemptRunner {
     private List<MessageHandler.Prepared> read(Attempt attempt, List<Delivery> batch) {
         List<MessageHandler.Prepared> messages = new ArrayList<>(batch.size());
         for (Delivery delivery : batch) {
-            if (delivery.attempts > 0) {
+            Disposition waiting = failures.ifEarly(delivery);
+            if (waiting != null) {
+                if (attempt.claim(delivery)) {
+                    settleAll(List.of(delivery), waiting);
+                }
+                continue;
+            }
+            if (delivery.attempts > 0 && delivery.historyAsReceived().due() == 0) {
                 overdueRetries.cameBack();
             }
             Failure unreadable = delivery.unreadable;
@@ -161,8 +169,9 @@ final class AttemptRunner {
             return false;
         }
         long nanos = observers.isEmpty() ? 0 : ListenerEvents.now() - attempt.began;
-        if (verdict instanceof Verdict.Failed failed && batch.size() == 1) {
-            fail(batch.get(0), failed.failure(), attempt.trace, nanos);
+        if (verdict instanceof Verdict.Failed failed
+                && (batch.size() == 1 || RetryPolicy.waitIn(failed.failure()) != null)) {
+            batch.forEach(delivery -> fail(delivery, failed.failure(), attempt.trace, nanos));
         } else if (verdict instanceof Verdict.Failed failed) {
             attempt.trace.end(failed.failure().exception());
             // Only the guilty item should spend an attempt.
@@ -184,7 +193,7 @@ final class AttemptRunner {
             decision = failures.decide(delivery, failure, trace);
             report(delivery, decision.outcome(), nanos);
         }
-        trace.end(failure.exception());
+        trace.end(decision.outcome() == Outcome.POSTPONED ? null : failure.exception());
         settleAll(List.of(delivery), decision.disposition());
     }
 

@@ -3,17 +3,21 @@ package io.reliableamqp.listen;
 import static java.util.Objects.requireNonNull;
 import static java.util.Objects.requireNonNullElse;
 
+import io.reliableamqp.RetryLaterException;
 import io.reliableamqp.deadletter.Failure;
 import io.reliableamqp.deadletter.History;
 import io.reliableamqp.deadletter.MessageCopy;
 import io.reliableamqp.deadletter.Reason;
 import io.reliableamqp.handler.ListenerSettings;
+import io.reliableamqp.handler.RetryPolicy;
 import io.reliableamqp.publish.BrokerClient;
 import io.reliableamqp.publish.OutboundMessage;
 import io.reliableamqp.support.Text;
 import io.reliableamqp.support.Tracing;
+import io.reliableamqp.support.WallClock;
 import java.time.Duration;
 import java.util.Map;
+import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
@@ -21,21 +25,36 @@ import org.slf4j.LoggerFactory;
 final class FailureHandler {
     private static final Logger log = LoggerFactory.getLogger(FailureHandler.class);
 
+    /** A message that waits without a retry queue changes places with those behind it this often. */
+    private static final long TURN_MILLIS = 1000;
+    /** It waits like that, and so may hold others up, only for this long, unless there is no retry queue at all. */
+    private static final long LONGEST_WITHOUT_QUEUE_MILLIS = 30_000;
+    /** A handler that always asks for no delay must not spin. */
+    private static final long SHORTEST_WAIT_MILLIS = 100;
+
     record Decision(Disposition disposition, Outcome outcome) {}
 
     private final ListenerSettings settings;
     private final BrokerClient broker;
+    private final WallClock clock;
     private final OverdueRetries overdueRetries;
 
-    FailureHandler(ListenerSettings settings, BrokerClient broker, OverdueRetries overdueRetries) {
+    FailureHandler(ListenerSettings settings, BrokerClient broker, WallClock clock, OverdueRetries overdueRetries) {
+        this.clock = clock;
         this.settings = settings;
         this.broker = broker;
         this.overdueRetries = overdueRetries;
     }
 
     Decision decide(Delivery delivery, Failure failure, Tracing.Trace trace) {
-        delivery.attempts += failure.reason() == Reason.REDELIVERED ? 0 : 1;
+        RetryLaterException wait = settings.ordered() ? null : RetryPolicy.waitIn(failure);
+        delivery.attempts += wait != null || failure.reason() == Reason.REDELIVERED ? 0 : 1;
         try {
+            if (wait != null) {
+                log.debug("Listener '{}' postpones message {} by {}", settings.id(), idOf(delivery), wait.delay());
+                long due = Math.max(clock.after(wait.delay()), clock.now() + SHORTEST_WAIT_MILLIS);
+                return hop(delivery, due, trace.headers());
+            }
             Reason reason = failure.reason() != null
                     ? failure.reason()
                     : settings.retries().reasonToPark(failure.exception(), delivery.attempts);
@@ -44,10 +63,56 @@ final class FailureHandler {
             MessageCopy copy = copyOf(delivery, delivery.history()).with(trace.headers());
             return reason == null ? retry(delivery, copy, failure) : park(delivery, copy, failure.because(reason));
         } catch (RuntimeException | Error e) {
-            // Requeued again and again, it is parked in the end.
-            log.error("Listener '{}' could not copy message {}, and requeues it", settings.id(), idOf(delivery), e);
-            return new Decision(Disposition.REQUEUE, Outcome.REQUEUED);
+            return requeue(delivery, e);
         }
+    }
+
+    /** Requeued again and again, it is parked in the end. */
+    private Decision requeue(Delivery delivery, Throwable cause) {
+        log.error("Listener '{}' could not copy message {}, and requeues it", settings.id(), idOf(delivery), cause);
+        return new Decision(Disposition.REQUEUE, Outcome.REQUEUED);
+    }
+
+    /** How a delivery goes on waiting. Null if it is due. */
+    @Nullable
+    Disposition ifEarly(Delivery delivery) {
+        long due = delivery.historyAsReceived().due();
+        long remaining = due == 0 || settings.ordered() ? 0 : due - clock.now();
+        if (remaining <= 0) {
+            return null;
+        }
+        if (delivery.notBefore == 0 && retryQueueFor(remaining) == null) {
+            return new Disposition.RetryInPlace(Duration.ofMillis(Math.min(remaining, TURN_MILLIS)));
+        }
+        try {
+            return hop(delivery, due, Map.of()).disposition();
+        } catch (RuntimeException | Error e) {
+            return requeue(delivery, e).disposition();
+        }
+    }
+
+    /** Even a wait without a retry queue begins with a copy, so that the due time outlives this process. */
+    private Decision hop(Delivery delivery, long due, Map<String, String> trace) {
+        MessageCopy copy = copyOf(delivery, delivery.history()).with(trace);
+        OutboundMessage whole = copy.dueAt(due)
+                .whole(requireNonNullElse(
+                        retryQueueFor(due - clock.now()), settings.queues().work()));
+        if (whole == null) {
+            Failure failure =
+                    new Failure(Reason.NOT_RETRYABLE, "It is to wait, and its headers leave no room for ours.", null);
+            return park(delivery, copyOf(delivery, delivery.history()), failure);
+        }
+        return new Decision(new Disposition.ReplaceByCopy(whole), Outcome.POSTPONED);
+    }
+
+    /** Null if there is none, or the wait is short and any would make it much longer. */
+    private @Nullable String retryQueueFor(long remainingMillis) {
+        Duration hop = settings.retries().hopFor(remainingMillis);
+        return hop == null
+                        || (remainingMillis <= LONGEST_WITHOUT_QUEUE_MILLIS
+                                && hop.toMillis() - remainingMillis > TURN_MILLIS)
+                ? null
+                : settings.queues().retry(hop);
     }
 
     private Decision retry(Delivery delivery, MessageCopy copy, Failure failure) {
@@ -88,8 +153,8 @@ final class FailureHandler {
     OutboundMessage suspectCopyOf(Delivery delivery, int trials, long position) {
         MessageCopy copy = copyOf(delivery, delivery.historyAsReceived())
                 .with(delivery.hasUnknownKey() ? Map.of(History.UNKNOWN_KEY, "true") : Map.of());
-        OutboundMessage whole = copy.with(
-                        Map.of(History.TRIALS, Integer.toString(trials), History.POSITION, Long.toString(position)))
+        OutboundMessage whole = copy.dueAt(delivery.historyAsReceived().due())
+                .with(Map.of(History.TRIALS, Integer.toString(trials), History.POSITION, Long.toString(position)))
                 .whole(settings.queues().suspects());
         if (whole != null) {
             return whole;

@@ -2,6 +2,7 @@ package io.reliableamqp.listen;
 
 import io.reliableamqp.publish.BrokerClient;
 import io.reliableamqp.support.Tracing;
+import io.reliableamqp.support.WallClock;
 import java.time.Duration;
 import java.util.List;
 import java.util.concurrent.ScheduledExecutorService;
@@ -20,4 +21,5 @@ public record ListenerContext(
         boolean virtualThreads,
         Duration stopTimeout,
         Tracing tracing,
+        WallClock clock,
         List<OutcomeObserver> observers) {}

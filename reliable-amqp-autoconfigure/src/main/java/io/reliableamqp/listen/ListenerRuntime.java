@@ -65,7 +65,7 @@ final class ListenerRuntime implements Effects {
         this.publishing = events.guarded(new SerialExecutor(threads));
         this.confirms = events.guarded(new SerialExecutor(threads));
         this.inbound = new Inbound(settings, handler, events, threads);
-        this.failures = new FailureHandler(settings, broker, overdueRetries);
+        this.failures = new FailureHandler(settings, broker, context.clock(), overdueRetries);
         this.runner = new AttemptRunner(settings, handler, context, events, failures, overdueRetries);
         // Starting a stage takes no waiting, so a few threads serve any concurrency.
         int maxWorkers = handler.isAsynchronous()

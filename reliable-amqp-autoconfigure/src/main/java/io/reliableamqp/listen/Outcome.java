@@ -7,5 +7,7 @@ public enum Outcome {
     DUPLICATE,
     REQUEUED,
     RETRIED,
+    /** The handler asked for it later, which spends no attempt. */
+    POSTPONED,
     PARKED
 }

@@ -19,6 +19,9 @@ final class SendOptionHeaders {
     /** Stays on the message, where the outbox reads it. */
     private static final String KEY = "reliable-send-key";
 
+    /** Of a received message that was made to wait. */
+    private static final String DUE = "reliable-due";
+
     private SendOptionHeaders() {}
 
     static boolean allowsUnroutable(Map<String, Object> headers) {
@@ -27,12 +30,14 @@ final class SendOptionHeaders {
 
     /** The headers to send. */
     static @Nullable Map<String, Object> withoutOptions(@Nullable Map<String, Object> headers) {
-        if (headers == null || !(headers.containsKey(ALLOW_UNROUTABLE) || headers.containsKey(KEY))) {
+        if (headers == null
+                || !(headers.containsKey(ALLOW_UNROUTABLE) || headers.containsKey(KEY) || headers.containsKey(DUE))) {
             return headers;
         }
         Map<String, Object> sent = new HashMap<>(headers);
         sent.remove(ALLOW_UNROUTABLE);
         sent.remove(HAS_KEY);
+        sent.remove(DUE);
         if (!isSetHere(headers, HAS_KEY)) {
             sent.remove(KEY);
         }
