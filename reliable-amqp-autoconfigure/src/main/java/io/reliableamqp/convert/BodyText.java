@@ -1,6 +1,8 @@
 package io.reliableamqp.convert;
 
+import static java.nio.charset.StandardCharsets.UTF_16;
 import static java.nio.charset.StandardCharsets.UTF_8;
+import static java.util.Objects.requireNonNullElse;
 
 import java.nio.ByteBuffer;
 import java.nio.charset.CharacterCodingException;
@@ -37,8 +39,38 @@ public final class BodyText {
         }
     }
 
+    /** Without its byte order mark, which is the one way in which a body can name its own charset. */
     static String of(Message message) {
-        return of(message.getBody(), charset(message.getMessageProperties()));
+        byte[] body = message.getBody();
+        Charset named = charset(message.getMessageProperties());
+        boolean marked = body.length >= 2 && ((body[0] == -1 && body[1] == -2) || (body[0] == -2 && body[1] == -1));
+        String text = of(body, named != null ? named : marked ? UTF_16 : UTF_8);
+        // Java takes unmarked UTF-16 for big-endian, and .NET writes it little-endian.
+        if (named == null ? text.indexOf(0) >= 0 : named.equals(UTF_16) && !marked && body.length > 0) {
+            throw new MessageConversionException(
+                    "The body has "
+                            + (named == null ? "zero bytes, as UTF-16 does, and no charset" : "no byte order mark")
+                            + ". Have the sender name its charset in the content type, as in \"; charset=UTF-16LE\", or take the body as byte[].");
+        }
+        return text.startsWith("\uFEFF") ? text.substring(1) : text;
+    }
+
+    /** Whether {@link #of(Message)} may refuse or change text that {@code new String} has made. */
+    static boolean isDoubtful(String text) {
+        return text.indexOf('\uFFFD') >= 0 || text.indexOf(0) >= 0 || text.startsWith("\uFEFF");
+    }
+
+    /** The body itself if it is plain ASCII, which needs no decoding to be valid. */
+    static byte[] utf8Of(Message message) {
+        Charset named = charset(message.getMessageProperties());
+        byte[] body = message.getBody();
+        int signs = 0;
+        for (byte each : body) {
+            signs |= each | (each - 1);
+        }
+        return signs >= 0 && (named == null || named.equals(UTF_8))
+                ? body
+                : of(message).getBytes(UTF_8);
     }
 
     static String of(byte[] body, Charset charset) {
@@ -56,7 +88,7 @@ public final class BodyText {
     }
 
     /** The content type's charset, or the content encoding, where Spring puts it. Any other encoding is refused. */
-    static Charset charset(MessageProperties properties) {
+    private static @Nullable Charset charset(MessageProperties properties) {
         Charset encoding = ofEncoding(properties.getContentEncoding());
         Charset declared = ofContentType(properties.getContentType());
         return declared != null ? declared : encoding;
@@ -65,7 +97,7 @@ public final class BodyText {
     /** Does not look at the content encoding if the content type has a charset. */
     static Charset lenientCharset(MessageProperties properties) {
         Charset declared = ofContentType(properties.getContentType());
-        return declared != null ? declared : ofEncoding(properties.getContentEncoding());
+        return declared != null ? declared : requireNonNullElse(ofEncoding(properties.getContentEncoding()), UTF_8);
     }
 
     private static @Nullable Charset ofContentType(String contentType) {
@@ -81,9 +113,9 @@ public final class BodyText {
         }
     }
 
-    private static Charset ofEncoding(@Nullable String encoding) {
+    private static @Nullable Charset ofEncoding(@Nullable String encoding) {
         if (encoding == null || NO_ENCODING.contains(encoding.strip().toLowerCase(Locale.ROOT))) {
-            return UTF_8;
+            return null;
         }
         try {
             return Charset.forName(encoding.strip());

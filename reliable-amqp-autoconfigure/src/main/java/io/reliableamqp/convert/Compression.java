@@ -19,7 +19,7 @@ public final class Compression {
     private static final int MAX_MEBIBYTES = 64;
     private static final int MAX_BYTES = MAX_MEBIBYTES << 20;
     private static final int PRESET_DICTIONARY = 0x20;
-    private static final Pattern OUTERMOST = Pattern.compile("(?i)\\s*(gzip|zip|deflate)\\s*(?:[,:]\\s*(.*))?");
+    private static final Pattern OUTERMOST = Pattern.compile("(?i)\\s*(x-gzip|gzip|zip|deflate)\\s*(?:[,:]\\s*(.*))?");
 
     private Compression() {}
 
@@ -46,7 +46,7 @@ public final class Compression {
         InputStream packed = new ByteArrayInputStream(body);
         try (InputStream in =
                 switch (format) {
-                    case "gzip" -> new GZIPInputStream(packed);
+                    case "gzip", "x-gzip" -> new GZIPInputStream(packed);
                     case "zip" -> new ZipInputStream(packed);
                     default -> new InflaterInputStream(packed);
                 }) {

@@ -103,11 +103,12 @@ public final class Conversion {
      */
     public @Nullable Object read(Message received, ResolvableType type) {
         Class<?> target = type.toClass();
-        Message message = target == byte[].class ? received : Compression.unpack(received);
+        boolean raw = target == byte[].class || (target == ByteBuffer.class && !isJsonString(received));
+        Message message = raw ? received : Compression.unpack(received);
         if (converterBean != null) {
             return readWith(converterBean, message, type);
         }
-        if (target == byte[].class) {
+        if (raw) {
             return message.getBody();
         }
         MessageProperties properties = message.getMessageProperties();
@@ -125,6 +126,12 @@ public final class Conversion {
         return target == Object.class ? message.getBody() : json.readExactly(message, type.getType());
     }
 
+    /** A {@code ByteBuffer} is sent as that, in Base64. */
+    private static boolean isJsonString(Message message) {
+        byte[] body = message.getBody();
+        return JsonConverter.isJson(message.getMessageProperties()) && body.length > 0 && body[0] == '"';
+    }
+
     private static @Nullable Object readWith(MessageConverter converter, Message message, ResolvableType type) {
         MessageProperties properties = message.getMessageProperties();
         properties.setInferredArgumentType(type.getType());
@@ -136,7 +143,7 @@ public final class Conversion {
         }
         Object payload = converter.fromMessage(message);
         if (payload instanceof String text
-                && text.indexOf('\uFFFD') >= 0
+                && BodyText.isDoubtful(text)
                 && text.equals(new String(message.getBody(), UTF_8))) {
             return BodyText.of(message);
         }

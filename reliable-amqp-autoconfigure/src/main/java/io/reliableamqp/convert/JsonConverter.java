@@ -55,7 +55,7 @@ public final class JsonConverter {
 
     public JsonConverter(Supplier<JsonMapper> mapper) {
         this.mapper = SingletonSupplier.of(mapper);
-        this.exactMapper = SingletonSupplier.of(() -> EpochNumbers.checkedIn(this.mapper.get()));
+        this.exactMapper = SingletonSupplier.of(() -> ExactJson.withChecks(this.mapper.get()));
     }
 
     /** Text and bytes always travel as they are. */
@@ -143,14 +143,9 @@ public final class JsonConverter {
     /** For our listeners, which park it. */
     @Nullable
     Object readExactly(Message message, Type type) {
-        Charset charset = BodyText.charset(message.getMessageProperties());
-        byte[] body = message.getBody();
-        // Jackson checks UTF-8 itself.
+        // Jackson would accept overlong UTF-8, and guess another charset from zero bytes.
         return read(
-                exactMapper.get(),
-                charset.equals(UTF_8) ? body : BodyText.of(body, charset).getBytes(UTF_8),
-                type,
-                exact::read);
+                exactMapper.get(), BodyText.utf8Of(message), type, (reader, utf8) -> exact.read(reader, utf8, type));
     }
 
     private static @Nullable Object read(

@@ -72,9 +72,11 @@ public final class JsonFallbackConverter extends SimpleMessageConverter implemen
 
     @Override
     public Object fromMessage(Message message, @Nullable Object hint) {
-        return hint instanceof ParameterizedTypeReference<?> type
-                ? read(message, type.getType())
-                : fromMessage(message);
+        if (!(hint instanceof ParameterizedTypeReference<?> reference)) {
+            return fromMessage(message);
+        }
+        Type type = reference.getType();
+        return read(tookBytesBefore(type) ? message : Compression.unpack(message), type);
     }
 
     private Object read(Message message, @Nullable Type type) {

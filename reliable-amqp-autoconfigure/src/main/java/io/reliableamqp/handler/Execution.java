@@ -49,7 +49,7 @@ final class Execution {
     private final @Nullable ManualAcknowledgment manual;
     private boolean duplicate;
     private boolean staged;
-    private boolean recorded;
+    private volatile boolean recorded;
 
     Execution(Target target, List<Invocation> batch, Call call) {
         this.target = target;
@@ -92,8 +92,8 @@ final class Execution {
     }
 
     private void fail(Throwable failure) {
-        Verdict.Failed verdict = recorded ? failedAfterCommit(failure) : failed(failure);
-        if (!call.give(verdict) && !call.hasTimedOut()) {
+        Verdict.Failed verdict = new Verdict.Failed(explained(failed(failure).failure()));
+        if (!call.give(verdict) && (recorded || !call.hasTimedOut())) {
             log.warn(
                     "Listener '{}' failed after it had settled its message: {}",
                     settings.id(),
@@ -102,6 +102,7 @@ final class Execution {
     }
 
     private CompletableFuture<?> oncePerKey(Inbox inbox) throws Exception {
+        call.explainTimeoutBy(this::explained);
         duplicate = !inbox.runOnce(settings.id(), requireNonNull(batch.get(0).idempotencyKey), () -> {
             watchCommit();
             Publisher.await(committingSends());
@@ -126,8 +127,13 @@ final class Execution {
         if (TransactionSynchronizationManager.isSynchronizationActive()) {
             TransactionSynchronizationManager.registerSynchronization(new TransactionSynchronization() {
                 @Override
-                public void afterCompletion(int status) {
-                    recorded = status == STATUS_COMMITTED;
+                public int getOrder() {
+                    return HIGHEST_PRECEDENCE;
+                }
+
+                @Override
+                public void afterCommit() {
+                    recorded = true;
                 }
             });
         }
@@ -215,13 +221,14 @@ final class Execution {
                 failure instanceof CompletionException && failure.getCause() != null ? failure.getCause() : failure));
     }
 
-    /** A retry would be acknowledged as a duplicate, and leave no trace of the failure. */
-    private static Verdict.Failed failedAfterCommit(Throwable thrown) {
-        Failure failure = failed(thrown).failure();
-        return new Verdict.Failed(new Failure(
-                Reason.NOT_RETRYABLE,
-                "The work is committed, and an after-commit hook or its send failed. A replay would skip it as a"
-                        + " duplicate, so make up for the hook by hand. Cause: " + failure.error(),
-                failure.exception()));
+    /** After the commit a retry would be acknowledged as a duplicate, and leave no trace of the failure. */
+    private Failure explained(Failure failure) {
+        return !recorded
+                ? failure
+                : new Failure(
+                        Reason.NOT_RETRYABLE,
+                        "The work is committed, and an after-commit hook or its send failed. A replay would skip it as a"
+                                + " duplicate, so make up for the hook by hand. Cause: " + failure.error(),
+                        failure.exception());
     }
 }

@@ -1,11 +1,8 @@
 package io.reliableamqp.handler;
 
-import static java.nio.charset.StandardCharsets.UTF_8;
-
 import com.rabbitmq.client.AMQP.BasicProperties;
 import com.rabbitmq.client.Envelope;
 import com.rabbitmq.client.LongString;
-import io.reliableamqp.convert.BodyText;
 import io.reliableamqp.deadletter.History;
 import io.reliableamqp.support.Headers;
 import java.util.Map;
@@ -28,8 +25,7 @@ public final class Invocation {
     @Nullable
     Object[] arguments = {};
 
-    @Nullable
-    String idempotencyKey;
+    Inbox.@Nullable Key idempotencyKey;
 
     private final ReceivedMessage received;
     private final Function<Message, @Nullable Object> reader;
@@ -60,7 +56,8 @@ public final class Invocation {
                 raw = raw.builder().deliveryMode(null).build();
             }
             MessageProperties properties = PROPERTIES.toMessageProperties(raw, envelope, "UTF-8");
-            keepBinaryHeaders(raw, properties);
+            Map<String, Object> sent = Headers.of(raw);
+            properties.getHeaders().replaceAll((name, value) -> HeaderValues.keepingBinary(sent.get(name), value));
             properties.setConsumerQueue(history.queue());
             if (history.attempts() > 0) {
                 // A retry in place has no copy to carry the count.
@@ -70,18 +67,6 @@ public final class Invocation {
             message = new Message(received.body().clone(), properties);
         }
         return message;
-    }
-
-    /** Some clients send bytes as an AMQP string, which Spring decodes whether or not it is text. */
-    private static void keepBinaryHeaders(BasicProperties raw, MessageProperties properties) {
-        Headers.of(raw).forEach((name, value) -> {
-            if (value instanceof LongString string
-                    && properties.getHeaders().get(name) instanceof String text
-                    && text.indexOf('\uFFFD') >= 0
-                    && BodyText.decode(string.getBytes(), UTF_8) == null) {
-                properties.setHeader(name, string.getBytes().clone());
-            }
-        });
     }
 
     /** The sender's own headers, and the properties under Spring's names. Nothing in it is made up on arrival. */

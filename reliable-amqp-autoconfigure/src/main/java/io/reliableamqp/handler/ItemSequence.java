@@ -7,6 +7,7 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.BiFunction;
+import java.util.function.UnaryOperator;
 
 /**
  * An attempt that takes several runs of the method, because its sender batched the items. The broker settles only whole
@@ -95,6 +96,11 @@ final class ItemSequence {
         @Override
         public void cancelAtTimeout(Runnable cancellation) {
             attempt.cancelAtTimeout(cancellation);
+        }
+
+        @Override
+        public void explainTimeoutBy(UnaryOperator<Failure> explanation) {
+            attempt.explainTimeoutBy(explanation);
         }
 
         @Override

@@ -1,18 +1,20 @@
 package io.reliableamqp.handler;
 
-import static java.nio.charset.StandardCharsets.UTF_8;
 import static java.util.Objects.requireNonNull;
-import static java.util.Objects.requireNonNullElse;
 
-import io.reliableamqp.convert.BodyText;
-import java.util.HashMap;
+import io.reliableamqp.support.Headers;
+import java.util.Arrays;
+import java.util.Collection;
 import java.util.HexFormat;
 import java.util.Map;
+import java.util.Objects;
+import java.util.regex.Pattern;
 import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.support.converter.MessageConversionException;
 import org.springframework.expression.AccessException;
 import org.springframework.expression.EvaluationContext;
+import org.springframework.expression.EvaluationException;
 import org.springframework.expression.ParseException;
 import org.springframework.expression.PropertyAccessor;
 import org.springframework.expression.TypedValue;
@@ -29,18 +31,15 @@ import org.springframework.util.ObjectUtils;
 /** A SpEL expression over {@code payload} and {@code headers} that gives a message's key. */
 final class KeyExpression {
 
-    private final EvaluationContext context;
+    private static final EvaluationContext BYTES_AS_TEXT = contextOf(true);
+    private static final EvaluationContext BYTES_AS_SENT = contextOf(false);
+    private static final Pattern ARRAY_HASH = Pattern.compile("\\[(?:[BCDFIJSZ]|L[\\w.$]+;)@\\p{XDigit}");
+
     private final String attribute;
     private final SpelExpression expression;
 
     KeyExpression(String listenerId, String attribute, String text) {
         this.attribute = attribute;
-        // The inbox has stored its keys with bytes in hexadecimal, and must go on finding them.
-        RootAccessor root = new RootAccessor(!attribute.equals("idempotentBy"));
-        this.context = SimpleEvaluationContext.forPropertyAccessors(
-                        root, new MapAccessor(false), DataBindingPropertyAccessor.forReadOnlyAccess())
-                .withInstanceMethods()
-                .build();
         try {
             this.expression = new SpelExpressionParser().parseRaw(text);
         } catch (ParseException e) {
@@ -51,22 +50,49 @@ final class KeyExpression {
         }
     }
 
+    private static EvaluationContext contextOf(boolean bytesAsText) {
+        return SimpleEvaluationContext.forPropertyAccessors(
+                        new RootAccessor(bytesAsText),
+                        new MapAccessor(false),
+                        DataBindingPropertyAccessor.forReadOnlyAccess())
+                .withInstanceMethods()
+                .build();
+    }
+
     String keyOf(Invocation message) {
+        return keyOf(message, BYTES_AS_TEXT);
+    }
+
+    Inbox.Key inboxKeyOf(Invocation message) {
+        String key = keyOf(message);
+        String former = key;
+        if (Headers.of(message.received().properties()).values().stream().anyMatch(byte[].class::isInstance)) {
+            try {
+                former = keyOf(message, BYTES_AS_SENT);
+            } catch (EvaluationException | MessageConversionException e) {
+                // The expression needs text, so no such message was ever recorded.
+            }
+        }
+        return new Inbox.Key(key, former.equals(key) ? null : former);
+    }
+
+    private String keyOf(Invocation message, EvaluationContext context) {
         Object key = expression.getValue(context, message);
         // SpEL joins a missing part as "null", and the inbox would take different messages for one.
         boolean incomplete = attribute.equals("idempotentBy")
-                && key instanceof String text
-                && text.contains("null")
-                && joinsNull(expression.getAST(), new ExpressionState(context, new TypedValue(message)));
+                && (key instanceof Collection<?> parts
+                        ? parts.stream().anyMatch(Objects::isNull)
+                        : key instanceof String text
+                                && text.contains("null")
+                                && joinsNull(
+                                        expression.getAST(), new ExpressionState(context, new TypedValue(message))));
         if (key == null || "".equals(key) || incomplete) {
             throw new MessageConversionException("The message has no key: " + attribute + " \""
                     + expression.getExpressionString() + "\" gave nothing" + (incomplete ? " for a part" : "")
                     + ". Have the sender set it, or give the expression a default with ?:.");
         }
         // An Integer from one producer and a Long from another are the same key.
-        return key instanceof byte[] bytes
-                ? HexFormat.of().formatHex(bytes)
-                : key.getClass().isArray() ? ObjectUtils.nullSafeToString(key) : textOf(key);
+        return key instanceof String text ? text : textOf(key);
     }
 
     private static boolean joinsNull(SpelNode node, ExpressionState state) {
@@ -80,16 +106,36 @@ final class KeyExpression {
      * harm to an order and would lose a message to the inbox.
      */
     private String textOf(Object key) {
-        String text = key.toString();
+        if (key instanceof byte[] bytes) {
+            return HexFormat.of().formatHex(bytes);
+        }
+        if (key instanceof Object[] parts) {
+            return ObjectUtils.nullSafeToString(
+                    Arrays.stream(parts).map(this::textOfPart).toArray());
+        }
+        if (key instanceof Collection<?> parts) {
+            return parts.stream().map(this::textOfPart).toList().toString();
+        }
+        String text = key.getClass().isArray() ? ObjectUtils.nullSafeToString(key) : key.toString();
+        if (!(key instanceof String) && ARRAY_HASH.matcher(text).find()) {
+            throw withoutText(key, "whose text has an array's hash code. Name its fields in the expression.");
+        }
         if (text.startsWith(key.getClass().getName())
                 && text.equals(key.getClass().getName() + "@" + Integer.toHexString(key.hashCode()))
                 && (attribute.equals("idempotentBy") || key.hashCode() == System.identityHashCode(key))) {
-            throw new MessageConversionException("Keys are compared as text, and " + attribute + " \""
-                    + expression.getExpressionString() + "\" gave a "
-                    + key.getClass().getName()
-                    + ", which has no toString. Give it one, or name its field in the expression.");
+            throw withoutText(key, "which has no toString. Give it one, or name its field in the expression.");
         }
         return text;
+    }
+
+    private String textOfPart(@Nullable Object part) {
+        return part == null ? "null" : textOf(part);
+    }
+
+    private MessageConversionException withoutText(Object key, String why) {
+        return new MessageConversionException(
+                "Keys are compared as text, and " + attribute + " \"" + expression.getExpressionString() + "\" gave a "
+                        + key.getClass().getName() + ", " + why);
     }
 
     private record RootAccessor(boolean bytesAsText) implements PropertyAccessor {
@@ -110,15 +156,9 @@ final class KeyExpression {
             return new TypedValue(name.equals("payload") ? message.payload() : headers(message));
         }
 
-        private Map<String, Object> headers(Invocation message) {
+        private Map<?, ?> headers(Invocation message) {
             Map<String, Object> sent = message.sentHeaders();
-            if (!bytesAsText || sent.values().stream().noneMatch(byte[].class::isInstance)) {
-                return sent;
-            }
-            Map<String, Object> headers = new HashMap<>(sent);
-            headers.replaceAll((name, value) ->
-                    value instanceof byte[] bytes ? requireNonNullElse(BodyText.decode(bytes, UTF_8), value) : value);
-            return headers;
+            return bytesAsText ? HeaderValues.withText(sent) : sent;
         }
 
         @Override

@@ -1,8 +1,10 @@
 package io.reliableamqp.handler;
 
+import io.reliableamqp.deadletter.Failure;
 import io.reliableamqp.support.Tracing;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
+import java.util.function.UnaryOperator;
 
 /** The application's side of a listener. */
 public interface MessageHandler {
@@ -16,6 +18,9 @@ public interface MessageHandler {
 
         /** Runs this once when {@code ack-timeout} passes, or now if it has. It replaces the one given before. */
         void cancelAtTimeout(Runnable cancellation);
+
+        /** Makes the attempt's failure from the usual one when {@code ack-timeout} passes. */
+        void explainTimeoutBy(UnaryOperator<Failure> explanation);
 
         Tracing.Trace trace();
     }

@@ -4,6 +4,7 @@ import static java.util.Objects.requireNonNull;
 
 import io.reliableamqp.deadletter.Failure;
 import io.reliableamqp.deadletter.Reason;
+import io.reliableamqp.handler.MessageHandler.Call;
 import io.reliableamqp.support.Mocks;
 import io.reliableamqp.support.Sha256;
 import java.lang.reflect.Method;
@@ -137,7 +138,7 @@ public final class MethodHandler implements MessageHandler {
         }
         Invocation invocation = withArguments(message);
         if (idempotentBy != null) {
-            invocation.idempotencyKey = idempotentBy.keyOf(invocation);
+            invocation.idempotencyKey = idempotentBy.inboxKeyOf(invocation);
         }
         return new Prepared(this, List.of(invocation));
     }
@@ -168,9 +169,9 @@ public final class MethodHandler implements MessageHandler {
     }
 
     /** A key that does not come from the payload is the first item's, and would make duplicates of all the others. */
-    private String keyOfItem(KeyExpression expression, ReceivedMessage item, int index) {
+    private Inbox.Key keyOfItem(KeyExpression expression, ReceivedMessage item, int index) {
         AtomicBoolean fromPayload = new AtomicBoolean();
-        String key = expression.keyOf(new Invocation(item, message -> {
+        Inbox.Key key = expression.inboxKeyOf(new Invocation(item, message -> {
             fromPayload.set(true);
             return parameters.readPayload(message);
         }));
@@ -182,7 +183,7 @@ public final class MethodHandler implements MessageHandler {
                     + " first item. Take the key from the payload, or send the items one by one.");
         }
         // A sender that tries again may put other items behind the same first one.
-        return key + "#" + index + "#" + HexFormat.of().formatHex(Sha256.of(item.body()));
+        return new Inbox.Key(key.text() + "#" + index + "#" + HexFormat.of().formatHex(Sha256.of(item.body())), null);
     }
 
     /** Why a message for which {@link #read} threw this is parked. */

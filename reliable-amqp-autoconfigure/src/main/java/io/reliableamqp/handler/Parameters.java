@@ -80,7 +80,16 @@ final class Parameters {
 
     private Resolver resolver(MethodParameter parameter, ResolvableType type) {
         Class<?> raw = type.toClass();
-        var header = new HeaderMethodArgumentResolver(CONVERSIONS, context.beans());
+        var header = new HeaderMethodArgumentResolver(CONVERSIONS, context.beans()) {
+            @Override
+            protected @Nullable Object resolveArgumentInternal(
+                    MethodParameter nested, org.springframework.messaging.Message<?> message, String name)
+                    throws Exception {
+                Object sent = super.resolveArgumentInternal(nested, message, name);
+                ExactConversions.refuseSplit(sent, raw == Optional.class ? type.getGeneric() : type);
+                return sent;
+            }
+        };
         if (header.supportsParameter(parameter)) {
             TypeDescriptor declared = new TypeDescriptor(parameter);
             return message -> {
@@ -97,6 +106,9 @@ final class Parameters {
         }
         var headers = new HeadersMethodArgumentResolver();
         if (headers.supportsParameter(parameter)) {
+            if (raw == Map.class && type.getGeneric(1).toClass() == String.class) {
+                return message -> HeaderValues.asStrings(message.sentHeaders());
+            }
             return raw == Map.class
                     ? Invocation::sentHeaders
                     : message -> headers.resolveArgument(parameter, new GenericMessage<>("", message.headers()));
@@ -199,6 +211,7 @@ final class Parameters {
         if (payload == null || ClassUtils.isAssignableValue(type.toClass(), payload)) {
             return payload;
         }
+        ExactConversions.refuseSplit(payload, type);
         try {
             return CONVERSIONS.convert(payload, type.toClass());
         } catch (ConversionException e) {

@@ -63,7 +63,7 @@ public final class JdbcInbox implements Inbox, AutoCloseable {
     }
 
     @Override
-    public boolean runOnce(String listenerId, String key, Callable<Boolean> work) throws Exception {
+    public boolean runOnce(String listenerId, Key key, Callable<Boolean> work) throws Exception {
         // A router may have gained a tenant since start-up.
         refuseIf(database.routesToTenants());
         for (int tries = 1; ; tries++) {
@@ -71,7 +71,7 @@ public final class JdbcInbox implements Inbox, AutoCloseable {
             boolean recorded = false;
             boolean commit;
             try {
-                recorded = record(listenerId, key);
+                recorded = record(listenerId, key) && !hasFormerRecord(listenerId, key);
                 commit = recorded && work.call();
                 if (commit && (status.isRollbackOnly() || database.hasAborted())) {
                     throw new UnexpectedRollbackException(
@@ -96,32 +96,47 @@ public final class JdbcInbox implements Inbox, AutoCloseable {
     }
 
     /** Returns false if this service has recorded the key before. */
-    private boolean record(String listenerId, String key) {
+    private boolean record(String listenerId, Key key) {
         Origin origin = originOfListener.apply(listenerId);
         String writer = Text.cut(listenerId, MAX_ID_BYTES) + "@" + origin.tag();
-        byte[] hash = StoredForm.recordHash(listenerId, key);
+        byte[] hash = StoredForm.recordHash(listenerId, key.text());
         if (insert(hash, writer)) {
             return true;
         }
-        List<String> existing = database.joined.queryForList(
-                "select listener_id from " + table.name() + " where record_hash = ?", String.class, (Object) hash);
+        List<String> existing = writersOf(hash);
         if (existing.isEmpty()) {
             // It has been purged since the insert.
             return insert(hash, writer);
         }
         Matcher earlier = WITH_ORIGIN.matcher(String.valueOf(existing.get(0)));
-        if (!earlier.matches() || origin.owns(earlier.group(1))) {
+        if (earlier.matches() ? origin.owns(earlier.group(1)) : key.former() == null) {
             return false;
         }
-        // Another service has a listener with this id, so ours gets a second record. That is found only through the
+        // The record may be another service's or another key's, so ours gets a second one. That is found only through
+        // the
         // first, which must therefore be kept as long.
         database.joined.update(
                 "update " + table.name() + " set recorded_at = ? where record_hash = ?",
                 System.currentTimeMillis(),
                 hash);
         return insert(
-                StoredForm.recordHash(listenerId + "@" + origin.virtualHostHash() + origin.applicationHash(), key),
+                StoredForm.recordHash(
+                        listenerId + "@" + origin.virtualHostHash() + origin.applicationHash(), key.text()),
                 writer);
+    }
+
+    /** Only a record with no origin counts: in any other, 31 is that text, and not the hexadecimal form of 1. */
+    private boolean hasFormerRecord(String listenerId, Key key) {
+        return key.former() != null
+                && writersOf(StoredForm.recordHash(listenerId, key.former())).stream()
+                        .anyMatch(writer -> !WITH_ORIGIN.matcher(writer).matches());
+    }
+
+    private List<String> writersOf(byte[] hash) {
+        return database.joined.query(
+                "select listener_id from " + table.name() + " where record_hash = ?",
+                (row, number) -> row.getString(1),
+                (Object) hash);
     }
 
     private boolean insert(byte[] hash, String writer) {

@@ -26,6 +26,7 @@ final class Attempt {
     boolean abandoned;
 
     volatile Tracing.Trace trace = Tracing.Trace.NONE;
+    volatile UnaryOperator<Failure> timeoutExplanation = UnaryOperator.identity();
     /** Not null once {@code ack-timeout} has passed. */
     volatile @Nullable Failure timeout;
 

@@ -17,6 +17,7 @@ import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeoutException;
 import java.util.concurrent.atomic.AtomicInteger;
+import java.util.function.UnaryOperator;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -145,7 +146,7 @@ final class AttemptRunner {
         TimeoutException exception =
                 new TimeoutException("Not settled within ack-timeout (" + Text.of(settings.ackTimeout()) + ")");
         exception.setStackTrace(attempt.stackTrace());
-        Failure timeout = Failure.of(null, exception);
+        Failure timeout = attempt.timeoutExplanation.apply(Failure.of(null, exception));
         attempt.timeout = timeout;
         boolean running = attempt.interrupt();
         attempt.cancel();
@@ -237,6 +238,11 @@ final class AttemptRunner {
         @Override
         public void cancelAtTimeout(Runnable cancellation) {
             attempt.cancelAtTimeout(cancellation);
+        }
+
+        @Override
+        public void explainTimeoutBy(UnaryOperator<Failure> explanation) {
+            attempt.timeoutExplanation = explanation;
         }
 
         @Override

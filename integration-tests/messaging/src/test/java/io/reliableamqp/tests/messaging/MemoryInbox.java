@@ -11,12 +11,12 @@ final class MemoryInbox implements Inbox {
     private final Set<String> recorded = new HashSet<>();
 
     @Override
-    public synchronized boolean runOnce(String listenerId, String key, Callable<Boolean> work) throws Exception {
-        if (recorded.contains(listenerId + " " + key)) {
+    public synchronized boolean runOnce(String listenerId, Key key, Callable<Boolean> work) throws Exception {
+        if (recorded.contains(listenerId + " " + key.text())) {
             return false;
         }
         if (work.call()) {
-            recorded.add(listenerId + " " + key);
+            recorded.add(listenerId + " " + key.text());
         }
         return true;
     }

@@ -123,7 +123,7 @@ class MethodTest extends OnSharedBroker {
     @Primary
     static class UnusedInbox implements io.reliableamqp.handler.Inbox {
         @Override
-        public boolean runOnce(String listenerId, String key, Callable<Boolean> work) {
+        public boolean runOnce(String listenerId, Key key, Callable<Boolean> work) {
             throw new UnsupportedOperationException();
         }
     }

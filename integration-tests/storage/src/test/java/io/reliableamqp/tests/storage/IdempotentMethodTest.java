@@ -1,15 +1,20 @@
 package io.reliableamqp.tests.storage;
 
 import static io.reliableamqp.tests.support.Conditions.eventually;
+import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import com.fasterxml.jackson.annotation.JsonCreator;
 import com.rabbitmq.client.Delivery;
+import com.rabbitmq.client.impl.LongStringHelper;
 import io.reliableamqp.ReliableListener;
 import io.reliableamqp.ReliablePublisher;
+import io.reliableamqp.tests.support.Conditions;
 import io.reliableamqp.tests.support.Wire;
+import java.security.MessageDigest;
 import java.util.List;
 import java.util.Map;
+import java.util.stream.IntStream;
 import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.Test;
@@ -55,7 +60,19 @@ class IdempotentMethodTest {
             });
         }
 
-        @ReliableListener(queue = "${q}.header", idempotentBy = "headers['id']")
+        @ReliableListener(id = "hanging", queue = "${q}.hanging", idempotent = true)
+        void hanging(String text) {
+            shop.save(text);
+            TransactionSynchronizationManager.registerSynchronization(new TransactionSynchronization() {
+                @Override
+                public void afterCommit() {
+                    Conditions.work(Conditions.PATIENCE.toMillis());
+                }
+            });
+        }
+
+        @ReliableListener(id = "header", queue = "${q}.header", idempotentBy = "headers['id']")
+        @ReliableListener(queue = "${q}.pair", idempotentBy = "{headers['tenant'], headers['id']}")
         void byHeader(String text) {
             shop.save(text);
         }
@@ -72,7 +89,10 @@ class IdempotentMethodTest {
     @BeforeAll
     static void start() throws Exception {
         site = new Site(Stack.H2_JDBC);
-        site.start(List.of(Handlers.class));
+        site.start(
+                List.of(Handlers.class),
+                "reliable-amqp.listeners.hanging.ack-timeout=2s",
+                "reliable-amqp.listeners.hanging.retry-delays=100ms");
     }
 
     @AfterAll
@@ -93,18 +113,71 @@ class IdempotentMethodTest {
     }
 
     @Test
-    void theSendersIdHeaderFindsADuplicate() {
-        sendWithIdHeader("a", "first");
-        sendWithIdHeader("a", "repeated");
-        sendWithIdHeader("b", "other");
+    void aHookThatRunsIntoTheTimeoutAfterTheCommitParksTheMessage() {
+        site.wire.sendAll(site.queue + ".hanging", List.of("hanging"));
 
-        eventually(() -> assertThat(site.entries("other")).isOne());
-        assertThat(site.entries("first")).isOne();
-        assertThat(site.entries("repeated")).isZero();
+        assertThat(Wire.header(site.wire.take(site.queue + ".hanging.dlq"), "reliable-error"))
+                .contains("is committed", "ack-timeout");
+        assertThat(site.entries("hanging")).isOne();
     }
 
-    private static void sendWithIdHeader(String id, String text) {
-        site.wire.send("", site.queue + ".header", Wire.withId(text).headers(Map.of("id", id)), text);
+    @Test
+    void theSendersIdHeaderFindsADuplicate() {
+        assertThat(handled("a", "a", "b")).containsExactly(0, 2);
+    }
+
+    @Test
+    void aKeyIsTheSameAsTextAndAsBytes() {
+        assertThat(handled("text", bytes("text"), bytes("bytes"), "bytes")).containsExactly(0, 2);
+        // The second is the hexadecimal form of the third.
+        assertThat(handled(bytes("1"), bytes("32"), bytes("2"), "31")).containsExactly(0, 1, 2, 3);
+    }
+
+    @Test
+    void aListOfBytesFindsItsDuplicateAndNoOther() {
+        assertThat(handled(
+                        List.of(bytes("a"), new byte[] {-1}),
+                        List.of("a", new byte[] {-1}),
+                        List.of("a", LongStringHelper.asLongString(new byte[] {-2})),
+                        List.of("a", LongStringHelper.asLongString(new byte[] {-3}))))
+                .containsExactly(0, 2, 3);
+    }
+
+    @Test
+    void theFirstReleasesRecordOfAByteKeyFindsItsDuplicateAndNoOther() throws Exception {
+        site.sql.update(
+                "insert into reliable_inbox values (?, 'header', ?)",
+                MessageDigest.getInstance("SHA-256").digest(bytes("header\0" + "3737")),
+                System.currentTimeMillis());
+
+        assertThat(handled(bytes("77"), bytes("3737"), bytes("3737"))).containsExactly(1);
+    }
+
+    @Test
+    void aListKeyWithAMissingPartIsParked() {
+        site.wire.send("", site.queue + ".pair", Wire.withId("m").headers(Map.of("tenant", "a")), "half");
+
+        eventually(() -> assertThat(site.entries("half") + site.wire.depth(site.queue + ".pair.dlq"))
+                .isOne());
+        assertThat(site.entries("half")).isZero();
+    }
+
+    /** Sends a message with each id header in turn, and gives the positions of those that were handled. */
+    private static List<Integer> handled(Object... ids) {
+        String run = Wire.unique("run") + "-";
+        for (int i = 0; i <= ids.length; i++) {
+            Map<String, Object> headers = Map.of("id", i < ids.length ? ids[i] : run);
+            site.wire.send("", site.queue + ".header", Wire.withId(run + i).headers(headers), run + i);
+        }
+        eventually(() -> assertThat(site.entries(run + ids.length)).isOne());
+        return IntStream.range(0, ids.length)
+                .filter(i -> site.entries(run + i) > 0)
+                .boxed()
+                .toList();
+    }
+
+    private static byte[] bytes(String text) {
+        return text.getBytes(UTF_8);
     }
 
     @ParameterizedTest
