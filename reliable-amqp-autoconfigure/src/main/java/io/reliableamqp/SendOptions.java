@@ -2,6 +2,8 @@ package io.reliableamqp;
 
 import static java.util.Objects.requireNonNull;
 
+import java.time.Duration;
+import java.time.Instant;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
@@ -18,6 +20,7 @@ import org.springframework.amqp.support.converter.MessageConverter;
  * to that send alone: a handler that forwards the message it received does not inherit them.
  *
  * <pre>{@code
+ * rabbit.convertAndSend("shop", "order.expired", expiry, SendOptions.after(Duration.ofMinutes(30)));
  * rabbit.convertAndSend("shop", "order.changed", change, SendOptions.key(change.orderId()));
  * publisher.publish("devices", "", ping, SendOptions.allowUnroutable().and(myPostProcessor));
  * }</pre>
@@ -25,18 +28,47 @@ import org.springframework.amqp.support.converter.MessageConverter;
 public final class SendOptions implements MessagePostProcessor {
     // The options travel as headers, which send.SendOptionHeaders reads. It knows this literal by its identity.
     private static final String SET_HERE = "set by SendOptions";
+    private static final String TIME = "reliable-send-time";
 
     private final Map<String, Object> headers;
     private final List<MessagePostProcessor> postProcessors;
     private final @Nullable MessageConverter converter;
+    /** Whether a send of ours has taken them up. Any other would ignore a time, and deliver at once. */
+    private final boolean accepted;
 
     private SendOptions(
             Map<String, Object> headers,
             List<MessagePostProcessor> postProcessors,
             @Nullable MessageConverter converter) {
+        this(headers, postProcessors, converter, false);
+    }
+
+    private SendOptions(
+            Map<String, Object> headers,
+            List<MessagePostProcessor> postProcessors,
+            @Nullable MessageConverter converter,
+            boolean accepted) {
+        this.accepted = accepted;
         this.headers = headers;
         this.postProcessors = postProcessors;
         this.converter = converter;
+    }
+
+    /**
+     * The message reaches its exchange once this time has passed since the send, and never sooner. It needs
+     * {@code reliable-amqp.scheduling.enabled}, and cannot be cancelled.
+     */
+    public static SendOptions after(Duration delay) {
+        return scheduled(requireNonNull(delay, "The delay must not be null").toString());
+    }
+
+    /** As {@link #after}, for a point in time. One in the past means now. */
+    public static SendOptions at(Instant time) {
+        return scheduled(requireNonNull(time, "The time must not be null").toString());
+    }
+
+    private static SendOptions scheduled(String time) {
+        return new SendOptions(Map.of(TIME, time, "reliable-has-send-time", SET_HERE), List.of(), null);
     }
 
     /** The send succeeds even if no queue takes the message, or its exchange is gone. */
@@ -62,12 +94,12 @@ public final class SendOptions implements MessagePostProcessor {
         return converter;
     }
 
-    /** What remains to be applied once the payload is converted. */
+    /** For the library: what remains to be applied once it has converted the payload. */
     public SendOptions withoutConverter() {
-        return converter == null ? this : new SendOptions(headers, postProcessors, null);
+        return new SendOptions(headers, postProcessors, null, true);
     }
 
-    /** These options with more options, or with a post-processor. Of two keys or converters the later counts. */
+    /** These options with more options, or with a post-processor. Of two times, keys or converters the later counts. */
     public SendOptions and(MessagePostProcessor other) {
         Map<String, Object> allHeaders = new HashMap<>(headers);
         List<MessagePostProcessor> allPostProcessors = new ArrayList<>(postProcessors);
@@ -105,6 +137,11 @@ public final class SendOptions implements MessagePostProcessor {
                     "SendOptions.converter came too late: the payload is converted already. Give"
                             + " the options themselves to ReliablePublisher or to a protected template's convertAndSend, or"
                             + " send the Message that the converter makes.");
+        }
+        if (!accepted && headers.containsKey(TIME)) {
+            throw new IllegalStateException(
+                    "This send cannot be scheduled. Give SendOptions.after or at themselves to"
+                            + " ReliablePublisher or to a protected template's convertAndSend, with any post-processor in and(...). Request and reply cannot wait.");
         }
         Message result = message;
         for (MessagePostProcessor each : postProcessors) {

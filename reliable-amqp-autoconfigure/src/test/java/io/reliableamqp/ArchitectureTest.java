@@ -36,6 +36,7 @@ class ArchitectureTest {
                     ".deadletter",
                     ".handler",
                     ".listen",
+                    ".schedule",
                     ".jdbc",
                     ".actuate",
                     ".autoconfigure")

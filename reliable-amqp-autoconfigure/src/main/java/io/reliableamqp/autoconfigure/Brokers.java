@@ -2,6 +2,7 @@ package io.reliableamqp.autoconfigure;
 
 import io.reliableamqp.broker.Declaration;
 import io.reliableamqp.broker.Queues;
+import io.reliableamqp.handler.ListenerSettings;
 import io.reliableamqp.publish.BrokerClient;
 import io.reliableamqp.send.CommitReturns;
 import io.reliableamqp.send.FactoryTargets;
@@ -34,13 +35,19 @@ public final class Brokers {
     private final ConfigurableListableBeanFactory beans;
     private final Map<ConnectionFactory, BrokerClient> brokers = new ConcurrentHashMap<>();
     private final ListenerDiscovery discovery;
+    private final @Nullable ListenerSettings scheduler;
     private final FactoryTargets targets = new FactoryTargets();
     private volatile @Nullable Map<String, Declaration> delayedExchanges;
     private volatile boolean started;
     private volatile Consumer<Declaration> created = declaration -> {};
     private volatile BiConsumer<String, BrokerClient> brokerMeters = (name, broker) -> {};
 
-    Brokers(ReliableAmqpProperties properties, ConfigurableListableBeanFactory beans, ListenerDiscovery discovery) {
+    Brokers(
+            ReliableAmqpProperties properties,
+            ConfigurableListableBeanFactory beans,
+            ListenerDiscovery discovery,
+            @Nullable ListenerSettings scheduler) {
+        this.scheduler = scheduler;
         this.discovery = discovery;
         this.properties = properties;
         this.beans = beans;
@@ -58,7 +65,7 @@ public final class Brokers {
         ConnectionFactory target = targets.byDefault(factory);
         if (target == null) {
             throw new SetupException(
-                    "The routing ConnectionFactory has no default target, which listeners, the outbox and reliable-amqp.topology need.",
+                    "The routing ConnectionFactory has no default target, which listeners, scheduling, the outbox and reliable-amqp.topology need.",
                     "Give it a default target, or name one of its targets in each listener's connectionFactory.");
         }
         return clientOf(target);
@@ -136,6 +143,9 @@ public final class Brokers {
         List<ListenerDefinition> listeners = discovery.all();
         Topology topology = new Topology(properties.topology(), beans, listeners);
         List<Declaration> all = new ArrayList<>(isDefaultOf("", factory) ? topology.configured() : List.of());
+        if (scheduler != null && isDefaultOf("", factory)) {
+            all.addAll(topology.queuesOf(scheduler));
+        }
         listeners.stream()
                 .filter(listener -> isDefaultOf(listener.connectionFactory(), factory))
                 .forEach(listener -> all.addAll(topology.of(listener)));

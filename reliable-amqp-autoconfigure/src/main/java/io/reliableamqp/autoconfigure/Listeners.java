@@ -96,6 +96,10 @@ public final class Listeners implements SmartInitializingSingleton, SmartLifecyc
             brokers.named("").reconciler().want(topology.configured());
         }
         definitions.forEach(definition -> create(definition, topology.of(definition)));
+        ListenerSettings scheduler = resources.scheduler();
+        if (scheduler != null) {
+            createScheduler(scheduler, topology.queuesOf(scheduler));
+        }
         String limit = resources.inboundBodyLimit();
         if (limit != null && !definitions.isEmpty()) {
             log.warn(
@@ -108,7 +112,7 @@ public final class Listeners implements SmartInitializingSingleton, SmartLifecyc
 
     private void create(ListenerDefinition definition, List<Declaration> topology) {
         ListenerSettings settings = definition.settings();
-        ListenerContext context = resources.listenerContext(definition);
+        ListenerContext context = resources.listenerContext(definition.connectionFactory());
         MessageHandler handler = handlerOf(definition);
         consumers.add(definition, context.broker(), handler);
         if (byId.containsKey(settings.id())) {
@@ -140,6 +144,23 @@ public final class Listeners implements SmartInitializingSingleton, SmartLifecyc
                         .flatMap(each ->
                                 each instanceof Declaration.OfQueue queue ? Stream.of(queue.name()) : Stream.empty())
                         .collect(Collectors.joining(", ")));
+    }
+
+    /** It belongs to sending, so Spring's registry, through which applications stop consuming, does not know it. */
+    private void createScheduler(ListenerSettings settings, List<Declaration> topology) {
+        if (byId.containsKey(settings.id())
+                || all().stream().anyMatch(each -> each.settings().queues().equals(settings.queues()))) {
+            throw new SetupException(
+                    "A listener has the queue '" + settings.queues().work() + "' or the id '" + settings.id()
+                            + "', which scheduling needs for itself.",
+                    "Choose another name in " + SchedulingProperties.QUEUE + ".");
+        }
+        Listener listener = new Listener(settings, resources.releaseHandler(), topology, resources.listenerContext(""));
+        listener.broker().reconciler().want(topology);
+        byId.put(settings.id(), listener);
+        containers.add(new ListenerContainer(listener));
+        summary.add("scheduling, as listener '" + settings.id() + "': "
+                + settings.queues().work() + " and nine more queues");
     }
 
     private MessageHandler handlerOf(ListenerDefinition definition) {

@@ -18,6 +18,7 @@ import org.springframework.boot.context.properties.bind.DefaultValue;
  * @param listener Defaults for every listener.
  * @param listeners Settings by listener id, which win over the annotation.
  * @param topology What is declared, and how.
+ * @param scheduling Sends that arrive later.
  * @param outbox Sends that commit with the data.
  * @param jdbc The tables of the outbox and the inbox.
  */
@@ -30,6 +31,7 @@ record ReliableAmqpProperties(
         @DefaultValue ListenerDefaults listener,
         @DefaultValue Map<String, ListenerOverrides> listeners,
         @DefaultValue @NestedConfigurationProperty TopologyProperties topology,
+        @DefaultValue @NestedConfigurationProperty SchedulingProperties scheduling,
         @DefaultValue @NestedConfigurationProperty OutboxProperties outbox,
         @DefaultValue @NestedConfigurationProperty JdbcProperties jdbc) {
 

@@ -4,9 +4,13 @@ import io.reliableamqp.convert.Conversion;
 import io.reliableamqp.convert.JsonConverter;
 import io.reliableamqp.handler.HandlerContext;
 import io.reliableamqp.handler.Inbox;
+import io.reliableamqp.handler.ListenerSettings;
+import io.reliableamqp.handler.MessageHandler;
 import io.reliableamqp.listen.ListenerContext;
 import io.reliableamqp.listen.OutcomeObserver;
 import io.reliableamqp.publish.BrokerClient;
+import io.reliableamqp.schedule.ReleaseHandler;
+import io.reliableamqp.schedule.ScheduledSends;
 import io.reliableamqp.send.CallbackPool;
 import io.reliableamqp.send.DefaultReliablePublisher;
 import io.reliableamqp.send.HeldSends;
@@ -53,6 +57,7 @@ public final class SharedResources implements SmartInitializingSingleton, SmartL
     private final ListenerThreads listenerThreads;
     private final CallbackPool callbacks;
     private final Supplier<Tracing> tracing;
+    private final @Nullable ListenerSettings scheduler;
     private final WallClock clock = new WallClock();
     private volatile boolean running;
 
@@ -70,15 +75,21 @@ public final class SharedResources implements SmartInitializingSingleton, SmartL
         this.tracing =
                 SingletonSupplier.of(() -> beans.getBeanProvider(Tracing.class).getIfUnique(() -> Tracing.OFF));
         this.discovery = new ListenerDiscovery(beans, properties);
-        this.brokers = new Brokers(properties, beans, discovery);
+        this.scheduler = properties.scheduling().listener(environment);
+        this.brokers = new Brokers(properties, beans, discovery, scheduler);
+        this.callbacks = new CallbackPool(
+                ListenerThreads.named("callback", ListenerThreads.PLATFORM, beans.getBeanClassLoader()));
         SendRules rules = new SendRules(
                 properties.publisher().allowUnroutable(),
                 properties.publisher().mode() == ReliableAmqpProperties.Publishing.Mode.TRANSACTION,
                 sent -> tracing.get().send(sent),
-                brokers::isDelayedExchange);
+                brokers::isDelayedExchange,
+                scheduler == null
+                        ? null
+                        : new ScheduledSends(
+                                scheduler.queues(), SingletonSupplier.of(() -> brokers.named("")), clock, callbacks),
+                clock);
         this.listenerThreads = new ListenerThreads(Threading.VIRTUAL.isActive(environment), beans.getBeanClassLoader());
-        this.callbacks = new CallbackPool(
-                ListenerThreads.named("callback", ListenerThreads.PLATFORM, beans.getBeanClassLoader()));
         this.sendPath = new SendPath(rules, held, callbacks, brokers.unroutableQueue());
 
         for (String factory : beans.getBeanNamesForType(ConnectionFactory.class, false, false)) {
@@ -99,6 +110,20 @@ public final class SharedResources implements SmartInitializingSingleton, SmartL
 
     ListenerDiscovery discovery() {
         return discovery;
+    }
+
+    /** The listener that releases scheduled sends, or null if scheduling is off. */
+    @Nullable
+    ListenerSettings scheduler() {
+        return scheduler;
+    }
+
+    MessageHandler releaseHandler() {
+        return new ReleaseHandler(brokers.named("").publisher(), callbacks);
+    }
+
+    WallClock clock() {
+        return clock;
     }
 
     SendPath sendPath() {
@@ -135,9 +160,9 @@ public final class SharedResources implements SmartInitializingSingleton, SmartL
                 beans);
     }
 
-    ListenerContext listenerContext(ListenerDefinition listener) {
+    ListenerContext listenerContext(String connectionFactory) {
         return new ListenerContext(
-                brokers.named(listener.connectionFactory()),
+                brokers.named(connectionFactory),
                 listenerThreads.timer(),
                 listenerThreads.handlers(),
                 Threading.VIRTUAL.isActive(environment),

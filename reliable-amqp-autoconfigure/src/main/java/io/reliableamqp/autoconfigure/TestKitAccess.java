@@ -3,19 +3,22 @@ package io.reliableamqp.autoconfigure;
 import com.rabbitmq.client.AMQP;
 import com.rabbitmq.client.AMQP.BasicProperties;
 import com.rabbitmq.client.Channel;
-import com.rabbitmq.client.Envelope;
 import io.reliableamqp.Outbox;
 import io.reliableamqp.broker.Queues;
 import io.reliableamqp.broker.Refusal;
 import io.reliableamqp.deadletter.History;
-import io.reliableamqp.handler.ListenerSettings;
 import io.reliableamqp.jdbc.JdbcOutbox;
 import io.reliableamqp.listen.Listener;
 import io.reliableamqp.listen.Outcome;
 import io.reliableamqp.listen.OutcomeObserver;
+import io.reliableamqp.support.WallClock;
 import java.io.IOException;
+import java.time.Duration;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Optional;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.BiConsumer;
@@ -37,6 +40,9 @@ public final class TestKitAccess implements OutcomeObserver {
 
     /** Counted here because a message on its way back from a retry queue is in no queue's depth. */
     private final AtomicInteger awaitingRetry = new AtomicInteger();
+
+    /** The ids of the listeners whose handlers have postponed a message. */
+    private final Set<String> postponing = ConcurrentHashMap.newKeySet();
 
     /** The callback gets each message that was handled successfully, with its listener's id. */
     public TestKitAccess(BeanFactory beans, BiConsumer<String, Message> onHandled) {
@@ -109,15 +115,61 @@ public final class TestKitAccess implements OutcomeObserver {
 
     public void purgeQueues(String listenerId) throws IOException {
         Listener listener = listener(listenerId);
+        // A waiting message moves from queue to queue, and could slip past. Without the listener it ends in the first.
+        boolean paused = listener.isStarted() && mayHaveWaiting(listener);
+        if (paused) {
+            listener.stop().join();
+        }
         Channel channel = listener.broker().consuming().openChannel();
         for (String queue : queuesOf(listener)) {
             channel.queuePurge(queue);
         }
+        if (paused) {
+            channel.queuePurge(listener.settings().queues().work());
+            listener.start().join();
+        }
         channel.abort();
     }
 
-    public void forgetRetries() {
+    private boolean mayHaveWaiting(Listener listener) {
+        return postponing.contains(listener.settings().id())
+                || listener.settings()
+                        .equals(beans.getBean(SharedResources.class).scheduler());
+    }
+
+    /**
+     * Moves the clock on to the next time at which a message is due, within these bounds in milliseconds, and lets what
+     * is then due go. Returns how far it moved.
+     */
+    public long advance(long least, long most) throws IOException {
+        WallClock clock = beans.getBean(SharedResources.class).clock();
+        List<WaitingMessages> opened = new ArrayList<>();
+        try {
+            long next = Long.MAX_VALUE;
+            for (Listener listener : beans.getBean(Listeners.class).all()) {
+                if (mayHaveWaiting(listener)) {
+                    WaitingMessages waiting = new WaitingMessages(listener);
+                    opened.add(waiting);
+                    next = Math.min(next, waiting.fetch());
+                }
+            }
+            long step = Math.min(most, Math.max(least, next - clock.now()));
+            clock.advance(Duration.ofMillis(step));
+            for (WaitingMessages waiting : opened) {
+                waiting.wake();
+            }
+            return step;
+        } finally {
+            opened.forEach(WaitingMessages::close);
+        }
+    }
+
+    /** Forgets the retries, and puts the clock back. */
+    public void reset() {
         awaitingRetry.set(0);
+        postponing.clear();
+        beans.getBeanProvider(SharedResources.class)
+                .ifAvailable(resources -> resources.clock().reset());
     }
 
     /** Deletes the outbox rows that this context wrote and cannot send. */
@@ -134,9 +186,12 @@ public final class TestKitAccess implements OutcomeObserver {
                             body,
                             new DefaultMessagePropertiesConverter().toMessageProperties(properties, null, "UTF-8")));
         }
-        ListenerSettings settings = listener(listenerId).settings();
-        if (!settings.ordered() && outcome != Outcome.REQUEUED) {
-            History history = History.of(settings.queues().work(), new Envelope(0, false, "", ""), properties);
+        if (outcome == Outcome.POSTPONED) {
+            postponing.add(listenerId);
+        }
+        Listener listener = listener(listenerId);
+        if (!listener.settings().ordered() && outcome != Outcome.REQUEUED) {
+            History history = WaitingMessages.historyOf(listener, properties);
             int returned = history.attempts() > 0 && history.due() == 0 ? 1 : 0;
             awaitingRetry.updateAndGet(count -> Math.max(0, count - returned) + (outcome == Outcome.RETRIED ? 1 : 0));
         }

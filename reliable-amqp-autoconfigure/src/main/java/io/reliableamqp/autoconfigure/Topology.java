@@ -71,12 +71,7 @@ final class Topology {
     List<Declaration> of(ListenerDefinition listener) {
         ListenerSettings settings = listener.settings();
         String queue = settings.queues().work();
-        List<Declaration> all = queueWithBindings(queue);
-
-        settings.queues()
-                .companions(
-                        settings.queuedDelays(), properties.companionQueueType().argument())
-                .forEach(companion -> all.add(ownOr(companion)));
+        List<Declaration> all = new ArrayList<>(queuesOf(settings));
         if (!listener.exchange().isEmpty()) {
             Declaration.OfExchange exchange = exchange(listener.exchange(), listener.exchangeType());
             all.add(exchange);
@@ -87,6 +82,16 @@ final class Topology {
             listener.routingKeys()
                     .forEach(key -> all.add(new Declaration.OfBinding(exchange.name(), queue, key, Map.of())));
         }
+        return beansPending ? List.of() : all;
+    }
+
+    /** Its own queue first. */
+    List<Declaration> queuesOf(ListenerSettings settings) {
+        List<Declaration> all = queueWithBindings(settings.queues().work());
+        settings.queues()
+                .companions(
+                        settings.queuedDelays(), properties.companionQueueType().argument())
+                .forEach(companion -> all.add(ownOr(companion)));
         return beansPending ? List.of() : all;
     }
 

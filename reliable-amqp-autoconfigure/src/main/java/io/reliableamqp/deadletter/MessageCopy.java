@@ -49,7 +49,8 @@ public final class MessageCopy {
         headers.put(History.ROUTING_KEY, history.routingKey());
     }
 
-    static Map<String, Object> sendersHeaders(BasicProperties properties) {
+    /** Without ours and the broker's. */
+    public static Map<String, Object> sendersHeaders(BasicProperties properties) {
         Map<String, Object> own = new HashMap<>(Headers.of(properties));
         own.keySet()
                 .removeIf(name -> History.HEADERS.contains(name)

@@ -34,12 +34,12 @@ public final class Invocation {
     private @Nullable MessageHeaders sentHeaders;
     private @Nullable Object payload;
 
-    Invocation(ReceivedMessage received, Function<Message, @Nullable Object> reader) {
+    public Invocation(ReceivedMessage received, Function<Message, @Nullable Object> reader) {
         this.received = received;
         this.reader = reader;
     }
 
-    ReceivedMessage received() {
+    public ReceivedMessage received() {
         return received;
     }
 

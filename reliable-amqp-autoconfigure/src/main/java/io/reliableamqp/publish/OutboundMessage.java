@@ -113,7 +113,7 @@ public final class OutboundMessage {
         return properties.toFrame(0, 0).size();
     }
 
-    RefusedException refused(String why, @Nullable Throwable cause) {
+    public RefusedException refused(String why, @Nullable Throwable cause) {
         return new RefusedException(exchange, routingKey, properties.getMessageId(), why, cause);
     }
 

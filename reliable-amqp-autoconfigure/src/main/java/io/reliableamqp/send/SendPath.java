@@ -44,7 +44,10 @@ public final class SendPath {
         PreparedSend send;
         try {
             send = new PreparedSend(
-                    broker, rules.apply(broker, request), transactional || rules.transactional(), template);
+                    broker,
+                    rules.apply(broker, request, !held.isHolding()),
+                    transactional || rules.transactional(),
+                    template);
         } catch (RefusedException e) {
             template.confirm(e);
             throw e;
@@ -99,7 +102,8 @@ public final class SendPath {
     private CompletableFuture<?> holdOrSubmit(BrokerClient broker, SendRequest request) {
         PreparedSend send;
         try {
-            send = new PreparedSend(broker, rules.apply(broker, request), rules.transactional(), null);
+            send = new PreparedSend(
+                    broker, rules.apply(broker, request, !held.isHolding()), rules.transactional(), null);
         } catch (RefusedException e) {
             // Nobody looks at the future of a held send, and its transaction must not commit without it.
             if (request.isHoldable() && held.isHolding()) {
@@ -116,7 +120,7 @@ public final class SendPath {
      * @param mandatory whether the template asks for returns even where no queue need take the message
      */
     void sendOn(Channel channel, BrokerClient broker, SendRequest request, boolean mandatory) {
-        OutboundMessage message = rules.apply(broker, request);
+        OutboundMessage message = rules.apply(broker, request, false);
         commitReturns.watch(channel, broker, message);
         try {
             channel.basicPublish(

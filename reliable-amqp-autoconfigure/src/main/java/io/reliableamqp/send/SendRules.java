@@ -5,6 +5,9 @@ import io.reliableamqp.publish.BrokerClient;
 import io.reliableamqp.publish.OutboundMessage;
 import io.reliableamqp.publish.OutboundMessage.Routing;
 import io.reliableamqp.support.Headers;
+import io.reliableamqp.support.WallClock;
+import java.time.Duration;
+import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.UUID;
@@ -17,7 +20,7 @@ import org.springframework.amqp.core.MessageProperties;
 import org.springframework.util.PatternMatchUtils;
 import org.springframework.util.StringUtils;
 
-/** What is done to each message of the application: it becomes persistent, mandatory, and gets an id. */
+/** What is done to each message of the application: it becomes persistent and mandatory, gets an id, and may be scheduled. */
 public final class SendRules {
     /** The delayed-message plugin routes a message with a longer delay at once. */
     private static final long LONGEST_DELAY = (1L << 32) - 1;
@@ -26,18 +29,25 @@ public final class SendRules {
     private final boolean transactional;
     private final UnaryOperator<BasicProperties> traced;
     private final BiPredicate<BrokerClient, String> isDelayedExchange;
+    private final @Nullable Schedule schedule;
+    private final WallClock clock;
 
     /**
      * @param allowUnroutable patterns of exchanges that may have no subscriber, or be gone
      * @param transactional whether every send uses a transactional channel
      * @param traced adds the calling thread's trace to a message
      * @param isDelayedExchange whether an exchange is known to be the delayed-message plugin's
+     * @param schedule null if scheduling is off
      */
     public SendRules(
             List<String> allowUnroutable,
             boolean transactional,
             UnaryOperator<BasicProperties> traced,
-            BiPredicate<BrokerClient, String> isDelayedExchange) {
+            BiPredicate<BrokerClient, String> isDelayedExchange,
+            @Nullable Schedule schedule,
+            WallClock clock) {
+        this.schedule = schedule;
+        this.clock = clock;
         this.allowUnroutable = allowUnroutable.toArray(String[]::new);
         this.transactional = transactional;
         this.traced = traced;
@@ -48,8 +58,39 @@ public final class SendRules {
         return transactional;
     }
 
-    OutboundMessage apply(BrokerClient broker, SendRequest request) {
-        BasicProperties given = traced.apply(request.properties());
+    /** @param leavesNow false if a transaction or the outbox may keep it for a while */
+    OutboundMessage apply(BrokerClient broker, SendRequest request, boolean leavesNow) {
+        Map<String, Object> headers = Headers.of(request.properties());
+        boolean hasTime = SendOptionHeaders.hasTime(headers);
+        long delay = hasTime ? 0 : millisIn(headers.get(MessageProperties.X_DELAY));
+        boolean forPlugin = delay > 0
+                && delay <= LONGEST_DELAY
+                && (schedule == null || !schedule.serves(broker))
+                && isDelayedExchange.test(broker, request.exchange());
+        if (!hasTime && (delay <= 0 || schedule == null || forPlugin)) {
+            return messageOf(request, request.properties(), forPlugin);
+        }
+        long due = hasTime ? SendOptionHeaders.due(headers, clock) : clock.after(Duration.ofMillis(delay));
+        // The plugin, where it still runs, would delay it once more.
+        Map<String, Object> withoutDelay = new HashMap<>(headers);
+        withoutDelay.remove(MessageProperties.X_DELAY);
+        OutboundMessage message = messageOf(
+                request, request.properties().builder().headers(withoutDelay).build(), false);
+        if (schedule == null) {
+            throw message.refused(
+                    "it has a time, and scheduling is off. Set reliable-amqp.scheduling.enabled to true.", null);
+        }
+        if (!schedule.serves(broker)) {
+            throw message.refused(
+                    "it has a time, and only the primary ConnectionFactory, or its default target, has the queues for"
+                            + " scheduling. Schedule a message there, and let its listener send this one.",
+                    null);
+        }
+        return due <= clock.now() ? message : schedule.wrap(broker, message, due, leavesNow);
+    }
+
+    private OutboundMessage messageOf(SendRequest request, BasicProperties untraced, boolean forPlugin) {
+        BasicProperties given = traced.apply(untraced);
         BasicProperties properties = given.builder()
                 .headers(SendOptionHeaders.withoutOptions(given.getHeaders()))
                 .deliveryMode(OutboundMessage.PERSISTENT)
@@ -61,11 +102,14 @@ public final class SendRules {
                 request.routingKey(),
                 properties,
                 request.body().clone(),
-                routing(broker, request));
+                routing(request, forPlugin));
     }
 
     /** For a message that Spring will send itself. */
     static void identify(MessageProperties properties) {
+        if (SendOptionHeaders.hasTime(properties.getHeaders())) {
+            throw new IllegalStateException("This send cannot be scheduled: a selector chose its transacted channel.");
+        }
         properties.setDeliveryMode(MessageDeliveryMode.PERSISTENT);
         properties.setMessageId(orNewId(properties.getMessageId()));
     }
@@ -79,30 +123,29 @@ public final class SendRules {
         return PatternMatchUtils.simpleMatch(allowUnroutable, exchange);
     }
 
-    private Routing routing(BrokerClient broker, SendRequest request) {
+    private Routing routing(SendRequest request, boolean forPlugin) {
         String exchange = request.exchange();
         if (request.kind() == SendRequest.Kind.REQUESTED_REPLY
                 || (exchange.isEmpty() && request.routingKey().startsWith(Address.AMQ_RABBITMQ_REPLY_TO))) {
             return Routing.UNCHECKED;
         }
-        Map<String, Object> headers = Headers.of(request.properties());
-        if (isDelay(headers.get(MessageProperties.X_DELAY)) && isDelayedExchange.test(broker, exchange)) {
+        if (forPlugin) {
             return Routing.DELAYED;
         }
-        return SendOptionHeaders.allowsUnroutable(headers) || allowsUnroutable(exchange)
+        return SendOptionHeaders.allowsUnroutable(Headers.of(request.properties())) || allowsUnroutable(exchange)
                 ? Routing.OPTIONAL
                 : Routing.REQUIRED;
     }
 
-    private static boolean isDelay(@Nullable Object header) {
+    /** Zero if it is no number. */
+    private static long millisIn(@Nullable Object header) {
         if (header == null) {
-            return false;
+            return 0;
         }
         try {
-            long millis = header instanceof Number number ? number.longValue() : Long.parseLong(header.toString());
-            return millis > 0 && millis <= LONGEST_DELAY;
+            return header instanceof Number number ? number.longValue() : Long.parseLong(header.toString());
         } catch (NumberFormatException e) {
-            return false;
+            return 0;
         }
     }
 }

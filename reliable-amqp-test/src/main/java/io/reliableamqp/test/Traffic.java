@@ -27,6 +27,7 @@ public final class Traffic {
     private static final Duration IDLE_TIMEOUT = Duration.ofSeconds(30);
     private static final Duration IDLE_TIMEOUT_BETWEEN_TESTS = Duration.ofSeconds(5);
     private static final int MAX_DEAD_LETTERS = 1000;
+    private static final int MAX_STEPS = 50;
 
     /** Longer than a delivery is on its way from the broker, when neither the queue nor the listener counts it. */
     private static final Duration QUIET_PERIOD = Duration.ofMillis(100);
@@ -80,7 +81,7 @@ public final class Traffic {
 
     /**
      * Waits until every send is confirmed, the application's outbox rows are sent, and each running listener has handled
-     * or parked all its messages, retries included.
+     * or parked all its messages, retries included. It does not wait for a message whose time has yet to come.
      *
      * @throws AssertionError after 30 seconds, saying what is still busy
      */
@@ -88,6 +89,29 @@ public final class Traffic {
         unfinishedAfter(IDLE_TIMEOUT).ifPresent(work -> {
             throw new AssertionError("Not idle after " + IDLE_TIMEOUT.toSeconds() + " s: " + work);
         });
+    }
+
+    /**
+     * Lets this much time pass for scheduled sends and for messages that a handler has postponed. They arrive in the order
+     * of their times, as does what their handlers schedule within that time. It returns when the application is idle. The
+     * application's own clocks do not move.
+     */
+    public void advance(Duration time) {
+        if (time.isNegative()) {
+            throw new IllegalArgumentException("Time cannot go back: " + time);
+        }
+        awaitIdle();
+        for (long left = time.toMillis(); left > 0; ) {
+            left -= step(time.toMillis() / MAX_STEPS + 1, left);
+        }
+        // For a message that was between two queues during the last step.
+        step(0, 0);
+    }
+
+    private long step(long leastMillis, long mostMillis) {
+        long step = Support.call(() -> library.advance(leastMillis, mostMillis));
+        awaitIdle();
+        return step;
     }
 
     private Optional<String> unfinishedAfter(Duration timeout) {
@@ -128,7 +152,7 @@ public final class Traffic {
         for (String listenerId : purgeable) {
             library.purgeQueues(listenerId);
         }
-        library.forgetRetries();
+        library.reset();
         handled.clear();
         testBegan = Instant.now().truncatedTo(ChronoUnit.MILLIS);
     }

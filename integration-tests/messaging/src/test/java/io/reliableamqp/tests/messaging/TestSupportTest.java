@@ -7,14 +7,21 @@ import static org.mockito.Mockito.verifyNoInteractions;
 
 import io.reliableamqp.DeadLetter;
 import io.reliableamqp.ReliableListener;
+import io.reliableamqp.RetryLaterException;
+import io.reliableamqp.SendOptions;
 import io.reliableamqp.autoconfigure.Listeners;
 import io.reliableamqp.test.RabbitNode;
 import io.reliableamqp.test.ReliableAmqpTest;
 import io.reliableamqp.test.Traffic;
+import java.time.Duration;
+import java.time.Instant;
 import java.util.List;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Nested;
 import org.junit.jupiter.api.RepeatedTest;
+import org.junit.jupiter.api.RepetitionInfo;
 import org.junit.jupiter.api.Test;
 import org.springframework.amqp.core.AmqpAdmin;
 import org.springframework.amqp.core.Message;
@@ -26,6 +33,7 @@ import org.springframework.boot.test.context.SpringBootTest;
 import org.springframework.context.annotation.Import;
 import org.springframework.test.context.DynamicPropertyRegistry;
 import org.springframework.test.context.DynamicPropertySource;
+import org.springframework.test.context.TestPropertySource;
 import org.springframework.test.context.bean.override.mockito.MockitoBean;
 import org.springframework.test.context.bean.override.mockito.MockitoSpyBean;
 
@@ -133,6 +141,56 @@ class TestSupportTest {
             traffic.awaitIdle();
 
             verify(listener).on("text");
+        }
+    }
+
+    static class Reminders {
+        @Autowired
+        RabbitTemplate rabbit;
+
+        final Set<String> asked = ConcurrentHashMap.newKeySet();
+
+        @ReliableListener(queue = "reminders")
+        void on(String body) {
+            if (body.equals("first")) {
+                rabbit.convertAndSend("", "reminders", "follow-up", SendOptions.after(Duration.ofHours(1)));
+            } else if (body.startsWith("postponed") && asked.add(body)) {
+                throw RetryLaterException.after(Duration.ofDays(2));
+            }
+        }
+    }
+
+    @Nested
+    @Import(Reminders.class)
+    @TestPropertySource(properties = {"spring.application.name=shop", "reliable-amqp.scheduling.enabled=true"})
+    class WithScheduling extends Case {
+        private List<String> arrived() {
+            return traffic.handled("reminders").stream()
+                    .map(each -> new String(each.getBody(), UTF_8))
+                    .toList();
+        }
+
+        @RepeatedTest(2)
+        void advancingMakesWhatIsDueArriveInOrderAndLeavesNothingForTheNextTest(RepetitionInfo repetition) {
+            String postponed = "postponed " + repetition.getCurrentRepetition();
+            rabbit.convertAndSend("reminders", postponed);
+            rabbit.convertAndSend("reminders", "postponed as well " + repetition.getCurrentRepetition());
+            rabbit.convertAndSend("", "reminders", "next week", SendOptions.after(Duration.ofDays(7)));
+            rabbit.convertAndSend(
+                    "", "reminders", "second", SendOptions.at(Instant.now().plus(Duration.ofHours(3))));
+            rabbit.convertAndSend("", "reminders", "first", SendOptions.after(Duration.ofMinutes(30)));
+            assertThat(arrived()).isEmpty();
+
+            traffic.advance(Duration.ofMinutes(29));
+            assertThat(arrived()).isEmpty();
+
+            traffic.advance(Duration.ofHours(3));
+            assertThat(arrived()).containsExactly("first", "follow-up", "second");
+
+            if (repetition.getCurrentRepetition() == 2) {
+                traffic.advance(Duration.ofDays(30));
+                assertThat(arrived()).hasSize(6).contains(postponed).endsWith("next week");
+            }
         }
     }
 
