@@ -55,6 +55,15 @@ public @interface ReliableListener {
     /** Exception types that park at once, anywhere in the cause chain. */
     Class<? extends Throwable>[] noRetryFor() default {};
 
+    /**
+     * Exception types, anywhere in the cause chain, that mean that a dependency is down. While nothing succeeds they spend
+     * no attempt: the listener waits, and tries one message now and then.
+     */
+    Class<? extends Throwable>[] pauseOn() default {};
+
+    /** The most handler starts on this instance, such as {@code 10/s}, {@code 600/m} or {@code 50/h}. Default: no limit. */
+    String rateLimit() default "";
+
     /** Commits the method's sends on a transactional channel, and only then acknowledges, if it returns normally. */
     boolean transactional() default false;
 

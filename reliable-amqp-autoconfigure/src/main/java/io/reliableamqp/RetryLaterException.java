@@ -26,7 +26,7 @@ public final class RetryLaterException extends RuntimeException {
         return new RetryLaterException(delay, false);
     }
 
-    /** This message and the whole listener wait. A negative delay is none. */
+    /** This message and the whole listener wait, on this instance and until it restarts. A negative delay is none. */
     public static RetryLaterException pausingListener(Duration delay) {
         return new RetryLaterException(delay, true);
     }

@@ -99,6 +99,7 @@ public final class Meters implements OutcomeObserver {
             handlings(listener.settings().id());
             gauge("listener.up", tags, () -> listener.status().problem() == null ? 1 : 0);
             gauge("listener.paused", tags, () -> listener.isStarted() ? 0 : 1);
+            gauge("listener.waiting", tags, () -> listener.status().waiting() == null ? 0 : 1);
             gauge("listener.held", tags, () -> listener.status().held());
             gauge(
                     "listener.oldest.seconds",

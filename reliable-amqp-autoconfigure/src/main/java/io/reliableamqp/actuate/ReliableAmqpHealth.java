@@ -4,6 +4,7 @@ import static java.util.Objects.requireNonNullElse;
 
 import io.reliableamqp.listen.Listener;
 import io.reliableamqp.listen.ListenerStatus;
+import java.time.Instant;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
@@ -46,9 +47,15 @@ public final class ReliableAmqpHealth implements HealthIndicator {
             List<Monitor.Stage> stages = Monitor.stages(listener);
             Object parked =
                     monitor.depth(listener, stages.get(stages.size() - 1)).latest();
-            listeners.put(
-                    listener.settings().id(),
+            Map<String, Object> details = new TreeMap<>(
                     Map.of("state", status.state().name(), "parked", requireNonNullElse(parked, "unknown")));
+            ListenerStatus.Wait waiting = status.waiting();
+            if (waiting != null) {
+                details.put("cause", waiting.cause());
+                details.put(
+                        "nextTry", Instant.now().plus(waiting.untilNextTry()).toString());
+            }
+            listeners.put(listener.settings().id(), details);
         }
         return (problems.isEmpty() ? Health.up() : Health.down())
                 .withDetail("problems", problems)

@@ -7,6 +7,7 @@ import io.reliableamqp.broker.Queues;
 import io.reliableamqp.handler.HandlerMethod;
 import io.reliableamqp.handler.ListenerSettings;
 import io.reliableamqp.handler.NameResolver;
+import io.reliableamqp.handler.RateLimit;
 import io.reliableamqp.handler.RetryPolicy;
 import io.reliableamqp.support.SetupException;
 import java.time.Duration;
@@ -112,6 +113,7 @@ record ListenerDefinition(
                             annotation.prefetch(),
                             requireNonNullElse(defaults.prefetch(), 0)),
                     retries,
+                    rateLimit(),
                     ackTimeout,
                     requireNonNullElse(own.transactional(), annotation.transactional()),
                     requireNonNullElse(own.orderBy(), annotation.orderBy()),
@@ -162,17 +164,46 @@ record ListenerDefinition(
                     where("max-attempts"),
                     attempts,
                     "Give at least one retry delay.");
-            List<Class<? extends Throwable>> noRetryFor = requireNonNullElse(
-                    own.noRetryFor(),
-                    annotation.noRetryFor().length == 0 ? defaults.noRetryFor() : List.of(annotation.noRetryFor()));
-            for (Class<?> type : noRetryFor) {
+            List<Class<? extends Throwable>> noRetryFor =
+                    exceptions("no-retry-for", own.noRetryFor(), annotation.noRetryFor(), defaults.noRetryFor());
+            List<Class<? extends Throwable>> pauseOn =
+                    exceptions("pause-on", own.pauseOn(), annotation.pauseOn(), defaults.pauseOn());
+            pauseOn.forEach(type -> SettingValidation.require(
+                    !noRetryFor.contains(type),
+                    where("pause-on"),
+                    type.getName(),
+                    "It is in no-retry-for too. Remove it from one of the two."));
+            return new RetryPolicy(delays.stream().map(this::capped).toList(), attempts, noRetryFor, pauseOn);
+        }
+
+        private List<Class<? extends Throwable>> exceptions(
+                String attribute,
+                @Nullable List<Class<? extends Throwable>> override,
+                Class<? extends Throwable>[] annotated,
+                List<Class<? extends Throwable>> otherwise) {
+            List<Class<? extends Throwable>> types =
+                    requireNonNullElse(override, annotated.length == 0 ? otherwise : List.of(annotated));
+            for (Class<?> type : types) {
                 SettingValidation.require(
                         Throwable.class.isAssignableFrom(type),
-                        where("no-retry-for"),
+                        where(attribute),
                         type.getName(),
                         "Name an exception class.");
             }
-            return new RetryPolicy(delays.stream().map(this::capped).toList(), attempts, noRetryFor);
+            return types;
+        }
+
+        private @Nullable RateLimit rateLimit() {
+            String text = own.rateLimit() == null && annotation.rateLimit().isEmpty()
+                    ? requireNonNullElse(defaults.rateLimit(), "")
+                    : text("rateLimit", own.rateLimit(), annotation.rateLimit());
+            RateLimit limit = RateLimit.parse(text);
+            SettingValidation.require(
+                    limit != null || text.isBlank(),
+                    where("rate-limit"),
+                    text,
+                    "Write a whole number of starts for a second, a minute or an hour: 10/s, 600/m or 50/h.");
+            return limit;
         }
 
         private Duration capped(Duration delay) {

@@ -75,6 +75,8 @@ record ReliableAmqpProperties(
      * @param maxRetryDelay The longest that any retry waits, whatever the listener says. For tests and local development. No limit when not set.
      * @param maxAttempts Attempts before a message is parked. One more than there are delays when not set.
      * @param noRetryFor Exception types that park a message at once.
+     * @param pauseOn Exception types that mean that a dependency is down, so that the listener waits for it.
+     * @param rateLimit The most handler starts of each listener on this instance, such as 10/s. No limit when not set.
      * @param ackTimeout How long after its handler began an unsettled message has failed.
      * @param autoStartup Whether listeners start with the application.
      */
@@ -85,6 +87,8 @@ record ReliableAmqpProperties(
             @Nullable Duration maxRetryDelay,
             @Nullable Integer maxAttempts,
             @DefaultValue List<Class<? extends Throwable>> noRetryFor,
+            @DefaultValue List<Class<? extends Throwable>> pauseOn,
+            @Nullable String rateLimit,
             @DefaultValue("20m") Duration ackTimeout,
             @DefaultValue("true") boolean autoStartup) {
 
@@ -111,6 +115,8 @@ record ReliableAmqpProperties(
             @Nullable List<Duration> retryDelays,
             @Nullable Integer maxAttempts,
             @Nullable List<Class<? extends Throwable>> noRetryFor,
+            @Nullable List<Class<? extends Throwable>> pauseOn,
+            @Nullable String rateLimit,
             @Nullable Boolean transactional,
             @Nullable String orderBy,
             @Nullable Integer batchSize,
@@ -123,6 +129,6 @@ record ReliableAmqpProperties(
 
         static final ListenerOverrides NONE = new ListenerOverrides(
                 null, null, null, null, null, null, null, null, null, null, null, null, null, null, null, null, null,
-                null);
+                null, null, null);
     }
 }

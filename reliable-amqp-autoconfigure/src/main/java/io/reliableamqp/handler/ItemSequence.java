@@ -38,6 +38,9 @@ final class ItemSequence {
         for (int from = 0; from < items.size() && !ended && !attempt.hasTimedOut(); from += itemsPerRun) {
             Run run = new Run(from, Math.min(from + itemsPerRun, items.size()));
             try {
+                if (from > 0) {
+                    attempt.awaitTurn();
+                }
                 CompletableFuture<?> finished = method.apply(items.subList(run.from, run.to), run);
                 if (attempt.hasTimedOut()) {
                     // The method may have swallowed the interrupt that would end a wait.

@@ -5,6 +5,7 @@ import io.reliableamqp.support.SetupException;
 import io.reliableamqp.support.Text;
 import java.time.Duration;
 import java.util.List;
+import org.jspecify.annotations.Nullable;
 
 /**
  * One listener's settings, after defaults and overrides.
@@ -20,6 +21,7 @@ public record ListenerSettings(
         int concurrency,
         int prefetch,
         RetryPolicy retries,
+        @Nullable RateLimit rateLimit,
         Duration ackTimeout,
         boolean transactional,
         String orderBy,
@@ -71,7 +73,13 @@ public record ListenerSettings(
 
     /** The delays that have a retry queue. An ordered listener retries in place. */
     public List<Duration> queuedDelays() {
-        return ordered() ? List.of() : retries.delays().stream().distinct().toList();
+        if (ordered()) {
+            return List.of();
+        }
+        // A message that waits for a dependency may have to make room for another.
+        return retries.delays().isEmpty() && retries.pauses()
+                ? List.of(Duration.ofSeconds(1))
+                : retries.delays().stream().distinct().toList();
     }
 
     /** How many messages the method can have at once. */

@@ -22,6 +22,9 @@ public interface MessageHandler {
         /** Makes the attempt's failure from the usual one when {@code ack-timeout} passes. */
         void explainTimeoutBy(UnaryOperator<Failure> explanation);
 
+        /** Waits until the rate limit allows one more run of the method within this attempt. */
+        default void awaitTurn() throws InterruptedException {}
+
         Tracing.Trace trace();
     }
 

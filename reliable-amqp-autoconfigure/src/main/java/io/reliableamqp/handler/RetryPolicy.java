@@ -8,11 +8,12 @@ import java.util.ArrayList;
 import java.util.Collection;
 import java.util.List;
 import java.util.Objects;
+import java.util.Optional;
+import java.util.Set;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.AmqpRejectAndDontRequeueException;
 import org.springframework.amqp.support.converter.MessageConversionException;
-import org.springframework.classify.BinaryExceptionClassifier;
 import org.springframework.validation.method.MethodValidationException;
 
 /** Which failures are tried again, how often, and after how long. */
@@ -28,9 +29,14 @@ public final class RetryPolicy {
 
     private final List<Duration> delays;
     private final int maxAttempts;
-    private final BinaryExceptionClassifier notRetried;
+    private final Set<Class<?>> notRetried;
+    private final Set<Class<?>> pauseOn;
 
-    public RetryPolicy(List<Duration> delays, int maxAttempts, Collection<Class<? extends Throwable>> noRetryFor) {
+    public RetryPolicy(
+            List<Duration> delays,
+            int maxAttempts,
+            Collection<Class<? extends Throwable>> noRetryFor,
+            Collection<Class<? extends Throwable>> pauseOn) {
         this.delays = delays.stream().limit(maxAttempts - 1L).toList();
         this.maxAttempts = maxAttempts;
         List<Class<? extends Throwable>> types = new ArrayList<>(noRetryFor);
@@ -38,18 +44,36 @@ public final class RetryPolicy {
         types.add(MessageConversionException.class);
         types.add(org.springframework.messaging.converter.MessageConversionException.class);
         types.add(MethodValidationException.class);
-        this.notRetried = new BinaryExceptionClassifier(types, true);
+        this.notRetried = Set.copyOf(types);
+        this.pauseOn = Set.copyOf(pauseOn);
     }
 
     /** Why a message that has now failed this many times is parked, or null if it is tried again. */
     public @Nullable Reason reasonToPark(@Nullable Throwable failure, int attempts) {
-        boolean notRetryable = causesOf(failure)
-                .anyMatch(cause ->
-                        notRetried.classify(cause) || cause.getClass().getName().equals(CONSTRAINT_VIOLATION));
-        if (notRetryable) {
+        if (namedTypeOf(failure).filter(type -> !pauseOn.contains(type)).isPresent()) {
             return Reason.NOT_RETRYABLE;
         }
         return attempts >= maxAttempts ? Reason.EXHAUSTED : null;
+    }
+
+    public boolean pauses() {
+        return !pauseOn.isEmpty();
+    }
+
+    /** Whether it may mean that a dependency is down. */
+    public boolean pausesOn(Failure failure) {
+        return failure.reason() == null
+                && namedTypeOf(failure.exception()).filter(pauseOn::contains).isPresent();
+    }
+
+    /** The outermost exception that is named at all decides, by the nearest of its types. */
+    private Optional<Class<?>> namedTypeOf(@Nullable Throwable failure) {
+        return causesOf(failure)
+                .flatMap(cause -> Stream.<Class<?>>iterate(cause.getClass(), Objects::nonNull, Class::getSuperclass))
+                .filter(type -> pauseOn.contains(type)
+                        || notRetried.contains(type)
+                        || type.getName().equals(CONSTRAINT_VIOLATION))
+                .findFirst();
     }
 
     /** The handler's request to wait, if the failure is one. */
@@ -64,7 +88,7 @@ public final class RetryPolicy {
                         .orElse(null);
     }
 
-    /** The classifier's own walk would never leave a circular chain. */
+    /** Bounded, since a chain can be circular. */
     private static Stream<Throwable> causesOf(@Nullable Throwable failure) {
         return Stream.iterate(failure, Objects::nonNull, Throwable::getCause).limit(MAX_CAUSES);
     }

@@ -1,5 +1,8 @@
 package io.reliableamqp.listen;
 
+import static java.util.Objects.requireNonNullElse;
+import static java.util.concurrent.TimeUnit.NANOSECONDS;
+
 import io.reliableamqp.deadletter.Failure;
 import io.reliableamqp.deadletter.Reason;
 import io.reliableamqp.handler.ListenerSettings;
@@ -99,6 +102,8 @@ final class AttemptRunner {
             try (Tracing.Scope scope = attempt.trace.enter()) {
                 finished = handler.handle(messages, new Call(attempt));
             }
+        } else {
+            notCalled();
         }
         attempt.leaveThread();
         Failure timeout = attempt.timeout;
@@ -110,6 +115,12 @@ final class AttemptRunner {
             return false;
         }
         return true;
+    }
+
+    private void notCalled() {
+        if (settings.rateLimit() != null) {
+            events.post((machine, now) -> machine.notCalled());
+        }
     }
 
     private List<MessageHandler.Prepared> read(Attempt attempt, List<Delivery> batch) {
@@ -183,7 +194,16 @@ final class AttemptRunner {
                     : Outcome.REQUEUED;
             batch.forEach(delivery -> report(delivery, outcome, nanos));
             attempt.trace.end(null);
-            settleAll(batch, outcome == Outcome.REQUEUED ? Disposition.REQUEUE : Disposition.ACKNOWLEDGE);
+            if (outcome == Outcome.DUPLICATE) {
+                notCalled();
+            }
+            settleAll(
+                    batch,
+                    switch (outcome) {
+                        case HANDLED -> Disposition.ACKNOWLEDGE;
+                        case DUPLICATE -> Disposition.SKIP;
+                        default -> Disposition.REQUEUE;
+                    });
         }
         return true;
     }
@@ -243,6 +263,13 @@ final class AttemptRunner {
         @Override
         public void explainTimeoutBy(UnaryOperator<Failure> explanation) {
             attempt.timeoutExplanation = explanation;
+        }
+
+        @Override
+        public void awaitTurn() throws InterruptedException {
+            if (settings.rateLimit() != null) {
+                NANOSECONDS.sleep(requireNonNullElse(events.apply(ListenerStateMachine::takeTurnForItem), 0L));
+            }
         }
 
         @Override

@@ -27,7 +27,7 @@ final class Delivery {
         /** Has a slot, and waits until its trial is recorded in the suspect queue. */
         RECORDING_TRIAL,
         RUNNING,
-        /** Keeps its key until {@link #notBefore}. */
+        /** Keeps its key until {@link #notBefore}, or while it is set aside. */
         DELAYED,
         /** Waits for the confirm of its copy in a retry queue or the dead-letter queue. */
         COPYING,
@@ -105,6 +105,12 @@ final class Delivery {
 
     boolean hasUnknownKey() {
         return UNKNOWN_KEY.equals(key);
+    }
+
+    /** Equal for all copies of one message, whatever their history. */
+    String identity() {
+        return HexFormat.of()
+                .formatHex(Sha256.of(String.valueOf(properties.getMessageId()).getBytes(UTF_8), body.digest()));
     }
 
     /** Equal for two deliveries of one message, also after a move to the suspect queue. */

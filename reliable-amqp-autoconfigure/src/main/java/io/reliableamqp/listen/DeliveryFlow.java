@@ -8,6 +8,7 @@ import io.reliableamqp.support.Backoff;
 import java.time.Duration;
 import java.util.Collection;
 import java.util.List;
+import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -25,6 +26,7 @@ final class DeliveryFlow {
     private final Effects effects;
     private final PrefetchRule prefetchRule;
     private final Dispatcher dispatcher;
+    private final Pause pause;
     private final StallDetector stalls;
     private final TrialRule trials;
     private final FailingKeys failingKeys;
@@ -37,6 +39,7 @@ final class DeliveryFlow {
             boolean acknowledges,
             PrefetchRule prefetchRule,
             Dispatcher dispatcher,
+            Pause pause,
             StallDetector stalls,
             Effects effects) {
         this.acknowledges = acknowledges;
@@ -44,6 +47,7 @@ final class DeliveryFlow {
         this.effects = effects;
         this.prefetchRule = prefetchRule;
         this.dispatcher = dispatcher;
+        this.pause = pause;
         this.stalls = stalls;
         this.trials = new TrialRule(settings);
         this.failingKeys = new FailingKeys(settings);
@@ -126,9 +130,21 @@ final class DeliveryFlow {
         effects.parkAsRedelivered(delivery, why);
     }
 
+    /** Call before the delivery is settled, for a failure that {@code pauseOn} names. */
+    Blame blame(@Nullable OpenChannel on, Delivery delivery, String cause, long now) {
+        if (pause.blames(delivery.identity(), cause, now)) {
+            return Blame.MESSAGE;
+        }
+        // Under orderBy, a way through a retry queue would change the order.
+        boolean noRoom = on != null
+                && delivery.key == null
+                && dispatcher.countSetAside() + 1 >= on.subscription().prefetch();
+        return noRoom ? Blame.DEPENDENCY_AND_NO_ROOM : Blame.DEPENDENCY;
+    }
+
     /** @param stopping whether the listener is stopped or about to be */
     void settle(@Nullable OpenChannel on, Delivery delivery, Disposition disposition, boolean stopping, long now) {
-        dispatcher.gotVerdict(delivery, now);
+        dispatcher.gotVerdict(delivery, disposition instanceof Disposition.Acknowledge done && done.handled(), now);
         stalls.progressed(now);
         if (disposition instanceof Disposition.Acknowledge) {
             failingKeys.succeeded(delivery, now);
@@ -140,6 +156,15 @@ final class DeliveryFlow {
             boolean atOnce =
                     failingKeys.failed(delivery, on != null && on.subscription().isCrowded(), now);
             runAgain(on, delivery, atOnce ? now : now + retry.delay().toNanos());
+        } else if (disposition instanceof Disposition.Postpone postpone) {
+            long until = now + postpone.delay().toNanos();
+            if (postpone.pauseCause() != null) {
+                pause.until(until, postpone.pauseCause(), now);
+            }
+            runAgain(on, delivery, until);
+        } else if (disposition instanceof Disposition.SetAside) {
+            delivery.notBefore = 0;
+            keep(on, delivery, dispatcher::setAside);
         } else if (disposition instanceof Disposition.RetryAlone) {
             delivery.alone = true;
             runAgain(on, delivery, 0);
@@ -161,8 +186,13 @@ final class DeliveryFlow {
 
     private void runAgain(@Nullable OpenChannel on, Delivery delivery, long notBefore) {
         delivery.notBefore = notBefore;
+        keep(on, delivery, dispatcher::again);
+    }
+
+    /** @param ifHeld gives it its place, unless its channel is gone */
+    private void keep(@Nullable OpenChannel on, Delivery delivery, Consumer<Delivery> ifHeld) {
         if (on != null && on.subscription().holds(delivery)) {
-            dispatcher.again(delivery);
+            ifHeld.accept(delivery);
             if (delivery.receipt.trials() > 0) {
                 // It has passed its trial, and must not be blamed for a crash while it waits.
                 delivery.trialIsVoid = true;
@@ -278,7 +308,7 @@ final class DeliveryFlow {
             trials.sentMessagesBack(now);
             returnToBroker(on, delivery, now);
         }
-        if (dispatcher.openAttempts() > 0 || dispatcher.hasDelayed() || !copies.isEmpty()) {
+        if (dispatcher.openAttempts() > 0 || dispatcher.isWaiting(now) || !copies.isEmpty()) {
             stalls.progressed(now);
         }
     }

@@ -5,8 +5,10 @@ import static java.util.concurrent.TimeUnit.SECONDS;
 
 import io.reliableamqp.handler.ListenerSettings;
 import io.reliableamqp.listen.Delivery.State;
+import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.Comparator;
+import java.util.Deque;
 import java.util.HashMap;
 import java.util.LinkedHashSet;
 import java.util.List;
@@ -17,7 +19,7 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * Gives deliveries their turns: at most {@code concurrency} at once, equal keys one after another, batches when full or
- * due. It outlives channels, so a key stays taken while a handler from before a reconnect still runs.
+ * due, and none during a pause or ahead of the rate limit. It outlives channels, so a key stays taken while a handler from before a reconnect still runs.
  */
 final class Dispatcher {
     /** Just under the promised 100 ms. */
@@ -33,10 +35,15 @@ final class Dispatcher {
     private final long ackTimeout;
     private final PrefetchRule prefetchRule;
     private final Effects effects;
+    private final Pause pause;
+    private final RateLimiter rate;
 
     private final KeyedQueue queue = new KeyedQueue();
     private final PriorityQueue<Delivery> delayed =
             new PriorityQueue<>(Comparator.comparingLong(delivery -> delivery.notBefore));
+    /** Those that failed for want of a dependency, and take turns behind all others. Longest waiting first. */
+    private final Deque<Delivery> setAside = new ArrayDeque<>();
+
     /** Those that have a slot or an unsettled delivery, oldest first. */
     private final Set<Attempt> attempts = new LinkedHashSet<>();
 
@@ -51,7 +58,9 @@ final class Dispatcher {
     /** Threads that ignored their interrupt, and no longer count as workers. */
     private int abandoned;
 
-    Dispatcher(ListenerSettings settings, int maxWorkers, PrefetchRule prefetchRule, Effects effects) {
+    Dispatcher(ListenerSettings settings, int maxWorkers, PrefetchRule prefetchRule, Pause pause, Effects effects) {
+        this.pause = pause;
+        this.rate = new RateLimiter(settings.rateLimit());
         this.concurrency = settings.concurrency();
         this.batchSize = Math.max(1, settings.batchSize());
         this.ackTimeout = settings.ackTimeout().toNanos();
@@ -71,6 +80,15 @@ final class Dispatcher {
         queue.releaseKeyOf(delivery);
     }
 
+    void setAside(Delivery delivery) {
+        delivery.state = State.DELAYED;
+        setAside.add(delivery);
+    }
+
+    int countSetAside() {
+        return setAside.size();
+    }
+
     void releaseKeyOf(Delivery delivery) {
         queue.releaseKeyOf(delivery);
     }
@@ -81,6 +99,7 @@ final class Dispatcher {
             case QUEUED -> queue.remove(delivery);
             case DELAYED -> {
                 delayed.remove(delivery);
+                setAside.remove(delivery);
                 queue.releaseKeyOf(delivery);
                 delivery.state = State.QUEUED;
             }
@@ -107,10 +126,32 @@ final class Dispatcher {
             first.state = State.DELAYED;
             delayed.add(queue.take());
         }
-        if (first == null || usedSlots >= concurrency || exclusive) {
+        if (usedSlots >= concurrency || exclusive || now < opensAt()) {
             return null;
         }
+        if (first == null) {
+            if (setAside.isEmpty()) {
+                return null;
+            }
+            again(setAside.remove());
+            return peek(now);
+        }
         return first.alone || queue.ready() >= batchSize || now >= first.receivedAt + BATCH_WAIT ? first : null;
+    }
+
+    /** Before this, a pause or the rate limit lets nothing start. */
+    long opensAt() {
+        return Math.max(pause.opensAt(), rate.opensAt());
+    }
+
+    /** For a further run of the method within an attempt. Returns how long it must wait. */
+    long takeTurnWithin(long now) {
+        return rate.take(now);
+    }
+
+    /** An attempt has ended without a call of the method. */
+    void giveTurnBack() {
+        rate.giveBack();
     }
 
     /** Gives the key and a slot to the delivery that {@link #peek} gave, without running it. */
@@ -135,6 +176,8 @@ final class Dispatcher {
             prefetchRule.becameBusy(now);
         }
         attempts.add(attempt);
+        rate.take(now);
+        pause.attemptBegan(now);
         return attempt;
     }
 
@@ -164,9 +207,16 @@ final class Dispatcher {
         }
     }
 
-    void gotVerdict(Delivery delivery, long now) {
+    void gotVerdict(Delivery delivery, boolean handled, long now) {
         Attempt attempt = attemptOf.remove(delivery);
         if (attempt != null) {
+            pause.gotVerdict();
+            if (handled) {
+                pause.succeeded(attempt.began, now);
+                while (!setAside.isEmpty()) {
+                    again(setAside.remove());
+                }
+            }
             attempt.unsettled--;
             prefetchRule.finished(attempt.holdsSlot ? 0 : now - attempt.slotFreedAt);
             forgetIfOver(attempt, now);
@@ -177,7 +227,7 @@ final class Dispatcher {
     void takeBackIfHandedOn(Delivery delivery, long now) {
         Attempt attempt = attemptOf.get(delivery);
         if (attempt != null && !attempt.holdsSlot && attempt.claim(delivery)) {
-            gotVerdict(delivery, now);
+            gotVerdict(delivery, false, now);
             delivery.state = State.QUEUED;
         }
     }
@@ -262,6 +312,7 @@ final class Dispatcher {
     /** When {@link #peek} may give more without any event, or {@link Long#MAX_VALUE}. */
     long nextDeadline(long now) {
         long deadline = delayed.isEmpty() ? Long.MAX_VALUE : delayed.element().notBefore;
+        deadline = opensAt() > now ? Math.min(deadline, opensAt()) : deadline;
         Delivery first = batchSize > 1 ? queue.peek() : null;
         return first != null && first.receivedAt + BATCH_WAIT > now
                 ? Math.min(deadline, first.receivedAt + BATCH_WAIT)
@@ -291,8 +342,9 @@ final class Dispatcher {
         return attempts.size();
     }
 
-    boolean hasDelayed() {
-        return !delayed.isEmpty();
+    /** Whether anything waits for a time that is known. */
+    boolean isWaiting(long now) {
+        return !delayed.isEmpty() || now < opensAt();
     }
 
     long ageOfOldestAttempt(long now) {

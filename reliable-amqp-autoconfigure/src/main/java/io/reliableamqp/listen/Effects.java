@@ -59,6 +59,10 @@ interface Effects {
 
     void cannotCopy(String why);
 
+    void pauses(String why);
+
+    void resumes();
+
     /** The first try to subscribe is over, well or not. */
     void startFinished();
 

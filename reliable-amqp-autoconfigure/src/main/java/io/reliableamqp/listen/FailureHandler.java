@@ -16,6 +16,8 @@ import io.reliableamqp.support.Text;
 import io.reliableamqp.support.Tracing;
 import io.reliableamqp.support.WallClock;
 import java.time.Duration;
+import java.util.Collections;
+import java.util.List;
 import java.util.Map;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
@@ -30,16 +32,26 @@ final class FailureHandler {
     /** It waits like that, and so may hold others up, only for this long, unless there is no retry queue at all. */
     private static final long LONGEST_WITHOUT_QUEUE_MILLIS = 30_000;
     /** A handler that always asks for no delay must not spin. */
-    private static final long SHORTEST_WAIT_MILLIS = 100;
+    private static final Duration SHORTEST_WAIT = Duration.ofMillis(100);
+
+    /** Well within what nanoseconds can count. */
+    private static final Duration LONGEST_WAIT_IN_PLACE = Duration.ofDays(36_500);
 
     record Decision(Disposition disposition, Outcome outcome) {}
 
     private final ListenerSettings settings;
     private final BrokerClient broker;
     private final WallClock clock;
+    private final ListenerEvents events;
     private final OverdueRetries overdueRetries;
 
-    FailureHandler(ListenerSettings settings, BrokerClient broker, WallClock clock, OverdueRetries overdueRetries) {
+    FailureHandler(
+            ListenerSettings settings,
+            BrokerClient broker,
+            WallClock clock,
+            ListenerEvents events,
+            OverdueRetries overdueRetries) {
+        this.events = events;
         this.clock = clock;
         this.settings = settings;
         this.broker = broker;
@@ -47,14 +59,23 @@ final class FailureHandler {
     }
 
     Decision decide(Delivery delivery, Failure failure, Tracing.Trace trace) {
-        RetryLaterException wait = settings.ordered() ? null : RetryPolicy.waitIn(failure);
-        delivery.attempts += wait != null || failure.reason() == Reason.REDELIVERED ? 0 : 1;
         try {
+            RetryLaterException wait = RetryPolicy.waitIn(failure);
             if (wait != null) {
-                log.debug("Listener '{}' postpones message {} by {}", settings.id(), idOf(delivery), wait.delay());
-                long due = Math.max(clock.after(wait.delay()), clock.now() + SHORTEST_WAIT_MILLIS);
-                return hop(delivery, due, trace.headers());
+                return postpone(delivery, wait, failure, trace);
             }
+            Blame blame = settings.retries().pausesOn(failure) ? blameFor(delivery, failure) : Blame.MESSAGE;
+            if (blame == Blame.DEPENDENCY) {
+                return new Decision(Disposition.SET_ASIDE, Outcome.POSTPONED);
+            }
+            if (blame == Blame.DEPENDENCY_AND_NO_ROOM) {
+                return copyTo(
+                        settings.queues().retry(Collections.min(settings.queuedDelays())),
+                        delivery,
+                        clock.now(),
+                        trace.headers());
+            }
+            delivery.attempts += failure.reason() == Reason.REDELIVERED ? 0 : 1;
             Reason reason = failure.reason() != null
                     ? failure.reason()
                     : settings.retries().reasonToPark(failure.exception(), delivery.attempts);
@@ -65,6 +86,25 @@ final class FailureHandler {
         } catch (RuntimeException | Error e) {
             return requeue(delivery, e);
         }
+    }
+
+    private Blame blameFor(Delivery delivery, Failure failure) {
+        String cause = failure.summary();
+        return requireNonNullElse(
+                events.apply((machine, now) -> machine.blame(delivery, cause, now)), Blame.DEPENDENCY);
+    }
+
+    private Decision postpone(Delivery delivery, RetryLaterException wait, Failure failure, Tracing.Trace trace) {
+        log.debug("Listener '{}' postpones message {} by {}", settings.id(), idOf(delivery), wait.delay());
+        Duration delay = Collections.max(List.of(wait.delay(), SHORTEST_WAIT));
+        if (!settings.ordered() && !wait.pausesListener()) {
+            return hop(delivery, clock.after(delay), trace.headers());
+        }
+        return new Decision(
+                new Disposition.Postpone(
+                        Collections.min(List.of(delay, LONGEST_WAIT_IN_PLACE)),
+                        wait.pausesListener() ? failure.summary() : null),
+                Outcome.POSTPONED);
     }
 
     /** Requeued again and again, it is parked in the end. */
@@ -93,10 +133,17 @@ final class FailureHandler {
 
     /** Even a wait without a retry queue begins with a copy, so that the due time outlives this process. */
     private Decision hop(Delivery delivery, long due, Map<String, String> trace) {
-        MessageCopy copy = copyOf(delivery, delivery.history()).with(trace);
-        OutboundMessage whole = copy.dueAt(due)
-                .whole(requireNonNullElse(
-                        retryQueueFor(due - clock.now()), settings.queues().work()));
+        return copyTo(
+                requireNonNullElse(
+                        retryQueueFor(due - clock.now()), settings.queues().work()),
+                delivery,
+                due,
+                trace);
+    }
+
+    private Decision copyTo(String queue, Delivery delivery, long due, Map<String, String> trace) {
+        OutboundMessage whole =
+                copyOf(delivery, delivery.history()).with(trace).dueAt(due).whole(queue);
         if (whole == null) {
             Failure failure =
                     new Failure(Reason.NOT_RETRYABLE, "It is to wait, and its headers leave no room for ours.", null);

@@ -161,11 +161,12 @@ public final class Listener implements AutoCloseable {
         if (status != null) {
             return keyProblem == null || !started
                     ? status
-                    : new ListenerStatus(true, keyProblem, status.prefetch(), status.held(), status.oldest());
+                    : new ListenerStatus(
+                            true, keyProblem, status.waiting(), status.prefetch(), status.held(), status.oldest());
         }
         String problem =
                 "it failed with " + requireNonNull(events.failure()).getClass().getName() + ", and is starting again";
-        return new ListenerStatus(started, started ? problem : null, 0, 0, Duration.ZERO);
+        return new ListenerStatus(started, started ? problem : null, null, 0, 0, Duration.ZERO);
     }
 
     /** What an operator should know, though the listener works. */

@@ -65,7 +65,7 @@ final class ListenerRuntime implements Effects {
         this.publishing = events.guarded(new SerialExecutor(threads));
         this.confirms = events.guarded(new SerialExecutor(threads));
         this.inbound = new Inbound(settings, handler, events, threads);
-        this.failures = new FailureHandler(settings, broker, context.clock(), overdueRetries);
+        this.failures = new FailureHandler(settings, broker, context.clock(), events, overdueRetries);
         this.runner = new AttemptRunner(settings, handler, context, events, failures, overdueRetries);
         // Starting a stage takes no waiting, so a few threads serve any concurrency.
         int maxWorkers = handler.isAsynchronous()
@@ -273,6 +273,17 @@ final class ListenerRuntime implements Effects {
     public void cannotCopy(String why) {
         events.afterEvent(() -> log.warn(
                 "Listener '{}' keeps failed messages until their copies are confirmed: {}", settings.id(), why));
+    }
+
+    @Override
+    public void pauses(String why) {
+        events.afterEvent(
+                () -> log.warn("Listener '{}' waits, and then tries one message at a time: {}", settings.id(), why));
+    }
+
+    @Override
+    public void resumes() {
+        events.afterEvent(() -> log.info("Listener '{}' has handled a message again, and goes on", settings.id()));
     }
 
     void checkChannel() {

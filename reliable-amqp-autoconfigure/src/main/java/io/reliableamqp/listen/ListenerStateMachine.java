@@ -54,6 +54,7 @@ final class ListenerStateMachine {
     private final long stopTimeout;
     private final Effects effects;
     private final PrefetchRule prefetchRule;
+    private final Pause pause;
     private final Dispatcher dispatcher;
     private final DeliveryFlow flow;
     private final StallDetector stalls = new StallDetector();
@@ -87,8 +88,9 @@ final class ListenerStateMachine {
         this.stopTimeout = stopTimeout.toNanos();
         this.effects = effects;
         this.prefetchRule = new PrefetchRule(settings, acknowledges);
-        this.dispatcher = new Dispatcher(settings, maxWorkers, prefetchRule, effects);
-        this.flow = new DeliveryFlow(settings, acknowledges, prefetchRule, dispatcher, stalls, effects);
+        this.pause = new Pause(effects);
+        this.dispatcher = new Dispatcher(settings, maxWorkers, prefetchRule, pause, effects);
+        this.flow = new DeliveryFlow(settings, acknowledges, prefetchRule, dispatcher, pause, stalls, effects);
         // No instance may hold more than the default does, or the default could not take all that it returns.
         int asked = settings.prefetch() == 0 ? PrefetchRule.AMPLE : settings.prefetch();
         this.orderedPrefetch = Math.max(settings.slots(), Math.min(asked, PrefetchRule.AMPLE));
@@ -348,6 +350,20 @@ final class ListenerStateMachine {
         advance(now);
     }
 
+    Blame blame(Delivery delivery, String cause, long now) {
+        return flow.blame(open, delivery, cause, now);
+    }
+
+    /** Returns how long the next item of a sender's batch must wait for the rate limit. */
+    long takeTurnForItem(long now) {
+        return dispatcher.takeTurnWithin(now);
+    }
+
+    /** An attempt has not called the method, so it does not count against the rate limit. */
+    void notCalled() {
+        dispatcher.giveTurnBack();
+    }
+
     /** Call once for each delivery of an attempt, and for each that is to be parked. */
     void settle(Delivery delivery, Disposition disposition, long now) {
         flow.settle(open, delivery, disposition, !started, now);
@@ -399,7 +415,10 @@ final class ListenerStateMachine {
         Collection<Delivery> held = subscription.held();
         if (flow.hasHadDeliveries()) {
             reviewInterval = Math.min(2 * reviewInterval, REVIEW_INTERVAL);
-            prefetchRule.review(held.size(), subscription.heldBytes(), now);
+            if (now >= dispatcher.opensAt()) {
+                prefetchRule.turnUnusedBeside(dispatcher.openAttempts());
+            }
+            prefetchRule.review(held.size(), subscription.heldBytes(), pause.status(now) != null, now);
         }
         if (phase == Phase.DRAINING) {
             long wait = settings.concurrency() == 1 ? HAND_BACK_IN_ORDER_AFTER : HAND_BACK_AFTER;
@@ -528,6 +547,7 @@ final class ListenerStateMachine {
         return new ListenerStatus(
                 started,
                 started ? problem : null,
+                started ? pause.status(now) : null,
                 open == null ? 0 : open.subscription().prefetch(),
                 open == null ? 0 : open.subscription().held().size(),
                 Duration.ofNanos(dispatcher.ageOfOldestAttempt(now)));

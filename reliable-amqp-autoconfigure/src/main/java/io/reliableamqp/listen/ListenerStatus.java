@@ -7,17 +7,26 @@ import org.jspecify.annotations.Nullable;
  * A listener's state at one moment.
  *
  * @param problem why it cannot do its work; null if all is well or it is stopped
+ * @param waiting null unless it waits for a dependency
  * @param held deliveries received and not yet settled
  * @param oldest the age of the oldest unsettled attempt
  */
-public record ListenerStatus(boolean started, @Nullable String problem, int prefetch, int held, Duration oldest) {
+public record ListenerStatus(
+        boolean started, @Nullable String problem, @Nullable Wait waiting, int prefetch, int held, Duration oldest) {
     public enum State {
         UP,
+        WAITING,
         DOWN,
         PAUSED
     }
 
+    /** @param cause exception types and their places, without any text of theirs */
+    public record Wait(String cause, Duration untilNextTry) {}
+
     public State state() {
-        return !started ? State.PAUSED : problem == null ? State.UP : State.DOWN;
+        if (!started) {
+            return State.PAUSED;
+        }
+        return problem != null ? State.DOWN : waiting != null ? State.WAITING : State.UP;
     }
 }

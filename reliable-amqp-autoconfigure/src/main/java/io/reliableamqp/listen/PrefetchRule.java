@@ -3,6 +3,7 @@ package io.reliableamqp.listen;
 import static java.util.concurrent.TimeUnit.SECONDS;
 
 import io.reliableamqp.handler.ListenerSettings;
+import io.reliableamqp.handler.RateLimit;
 
 /**
  * Sizes the prefetch from the rate at which messages are settled: enough to keep the handler busy, and too little to
@@ -24,9 +25,17 @@ final class PrefetchRule {
     /** A method with an {@code Acknowledgment} may collect a few messages before it settles the first. */
     private static final int LEAST_WITH_ACKNOWLEDGMENT = 4;
 
-    private final int least;
+    private final int batchSize;
+    private final int slots;
     private final int most;
+
+    /** The messages that the rate limit lets start in a nanosecond. */
+    private final double allowedPerNano;
+
     private final long ackTimeout;
+    /** What the method can have at once. Under a rate limit, only as much of that as it has been seen to use. */
+    private int least;
+
     private int size;
 
     private boolean busy;
@@ -47,8 +56,14 @@ final class PrefetchRule {
     private long mayGrowFrom;
 
     PrefetchRule(ListenerSettings settings, boolean acknowledges) {
-        least = Math.max(settings.slots(), acknowledges ? LEAST_WITH_ACKNOWLEDGMENT : 1);
-        most = Math.min(Math.max(AMPLE, 4 * least), ListenerSettings.MAX_PREFETCH);
+        RateLimit limit = settings.rateLimit();
+        batchSize = Math.max(1, settings.batchSize());
+        allowedPerNano = limit == null
+                ? Double.MAX_VALUE
+                : (double) batchSize * limit.starts() / limit.period().toNanos();
+        slots = Math.max(settings.slots(), acknowledges ? LEAST_WITH_ACKNOWLEDGMENT : 1);
+        least = limit == null ? slots : batchSize;
+        most = Math.min(Math.max(AMPLE, 4 * slots), ListenerSettings.MAX_PREFETCH);
         ackTimeout = settings.ackTimeout().toNanos();
         size = least;
     }
@@ -78,9 +93,22 @@ final class PrefetchRule {
         shortestHandOff = Math.min(shortestHandOff, handOffNanos);
     }
 
-    /** Call often while there is work. */
-    void review(int held, long heldBytes, long now) {
+    /** The rate limit would let another attempt start while these are open. */
+    void turnUnusedBeside(int attempts) {
+        if (least < slots && attempts * batchSize >= least) {
+            least = Math.min(2 * least, slots);
+            size = Math.max(size, least);
+        }
+    }
+
+    /**
+     * Call often while there is work.
+     *
+     * @param paused whether it waits for a dependency, which other instances may be able to reach
+     */
+    void review(int held, long heldBytes, boolean paused, long now) {
         boolean measured = measure(now);
+        perNano = paused ? 0 : Math.min(perNano, allowedPerNano);
         // Twice the hand-off, so that work which runs side by side elsewhere can show that it takes more.
         double spare = perNano * Math.min(AIM + (handOff == Long.MAX_VALUE ? 0 : 2.0 * handOff), ackTimeout / 4.0);
         long fitting = MAX_BYTES / Math.max(1, Math.max(bytesEach, heldBytes / Math.max(1, held)));

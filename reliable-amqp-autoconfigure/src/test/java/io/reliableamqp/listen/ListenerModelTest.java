@@ -76,11 +76,15 @@ class ListenerModelTest {
                     run.instances.stream()
                             .filter(each -> each.machine.isStarted())
                             .toArray(ModelInstance[]::new));
-            switch (random.nextInt(12)) {
+            switch (random.nextInt(13)) {
                 case 0, 1, 2 -> run.cut(instance);
                 case 3, 4, 5 -> run.pause(instance, millis(random.nextInt(3000)));
                 case 6, 7, 8 -> run.restart(instance);
                 case 9 -> run.settings = deployment.get();
+                case 12 -> {
+                    run.retryAfter = oneOf(random, null, null, Duration.ofSeconds(3));
+                    run.outage(Duration.ofMillis(random.nextInt(60_000)));
+                }
                 case 10 -> run.sendHealthy(random.nextInt(100), keys);
                 default -> run.alarm(millis(random.nextInt(5000)));
             }

@@ -21,6 +21,7 @@ final class ModelInstance implements Effects {
     private static final long NETWORK = millis(1);
     private static final int MARKER = -1;
     private static final OutboundMessage TO_RETRY = copyTo("retry");
+    private static final OutboundMessage TO_MAKE_ROOM = copyTo("shortest retry");
     private static final OutboundMessage TO_DEAD_LETTERS = copyTo("dlq");
 
     final ListenerStateMachine machine;
@@ -232,6 +233,8 @@ final class ModelInstance implements Effects {
                 () -> {
                     if (copy.equals(TO_RETRY)) {
                         run.retry(id, attempts, settings.retries().delayAfter(attempts));
+                    } else if (copy.equals(TO_MAKE_ROOM)) {
+                        run.retry(id, attempts, settings.retries().delayAfter(1));
                     } else {
                         run.parked(id);
                     }
@@ -282,13 +285,17 @@ final class ModelInstance implements Effects {
     private void finish(Attempt attempt) {
         unsettled--;
         List<Delivery> batch = attempt.claimAll();
-        boolean fails = batch.stream().anyMatch(delivery -> run.fails(idOf(delivery), batch.size() == 1));
+        boolean outage = batch.stream().anyMatch(delivery -> run.meetsOutage(idOf(delivery)));
+        boolean fails = outage || batch.stream().anyMatch(delivery -> run.fails(idOf(delivery), batch.size() == 1));
         for (Delivery delivery : batch) {
             int id = idOf(delivery);
             run.ends(this, id);
             Disposition disposition;
-            if (fails) {
-                disposition = batch.size() > 1 ? Disposition.RETRY_ALONE : failed(delivery);
+            if (outage && run.retryAfter != null) {
+                disposition = new Disposition.Postpone(run.retryAfter, "429");
+            } else if (fails) {
+                disposition =
+                        batch.size() > 1 ? Disposition.RETRY_ALONE : outage ? metOutage(delivery) : failed(delivery);
             } else if (run.kindOf(id) == Kind.ALWAYS_REQUEUED) {
                 disposition = Disposition.REQUEUE;
             } else {
@@ -297,6 +304,14 @@ final class ModelInstance implements Effects {
             }
             machine.settle(delivery, disposition, clock.now);
         }
+    }
+
+    private Disposition metOutage(Delivery delivery) {
+        return switch (machine.blame(delivery, "down", clock.now)) {
+            case MESSAGE -> failed(delivery);
+            case DEPENDENCY -> Disposition.SET_ASIDE;
+            case DEPENDENCY_AND_NO_ROOM -> new Disposition.ReplaceByCopy(TO_MAKE_ROOM);
+        };
     }
 
     private Disposition failed(Delivery delivery) {
@@ -332,6 +347,16 @@ final class ModelInstance implements Effects {
 
     @Override
     public void cannotCopy(String why) {}
+
+    @Override
+    public void pauses(String why) {
+        run.logLines++;
+    }
+
+    @Override
+    public void resumes() {
+        run.logLines++;
+    }
 
     @Override
     public void startFinished() {}

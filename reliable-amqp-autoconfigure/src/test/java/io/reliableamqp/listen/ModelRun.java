@@ -2,11 +2,13 @@ package io.reliableamqp.listen;
 
 import static io.reliableamqp.listen.ModelClock.millis;
 import static java.util.concurrent.TimeUnit.NANOSECONDS;
+import static java.util.concurrent.TimeUnit.SECONDS;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.reliableamqp.broker.QueueTraits;
 import io.reliableamqp.broker.Queues;
 import io.reliableamqp.handler.ListenerSettings;
+import io.reliableamqp.handler.RateLimit;
 import io.reliableamqp.handler.RetryPolicy;
 import java.time.Duration;
 import java.util.ArrayList;
@@ -28,7 +30,9 @@ final class ModelRun {
         FAILS_ONCE,
         ALWAYS_FAILS,
         ALWAYS_REQUEUED,
-        KILLER
+        KILLER,
+        /** Always fails as all do while the dependency is down. */
+        LOOKS_LIKE_AN_OUTAGE
     }
 
     enum QueueKind {
@@ -50,6 +54,17 @@ final class ModelRun {
     boolean acknowledges;
     long handlerNanos = millis(100);
     int crashes;
+    int logLines;
+
+    /** When each call of the handler began. */
+    final List<Long> calls = new ArrayList<>();
+
+    /** Until then every call fails in the way that {@code pauseOn} names. */
+    long dependencyDownUntil;
+
+    /** If not null, such a call asks for a pause of this length instead. */
+    Duration retryAfter;
+
     ListenerSettings settings;
 
     private final boolean singleActive;
@@ -89,13 +104,19 @@ final class ModelRun {
     }
 
     static ListenerSettings settings(int concurrency, int prefetch, int batchSize, boolean ordered) {
+        return settings(concurrency, prefetch, batchSize, ordered, null);
+    }
+
+    static ListenerSettings settings(
+            int concurrency, int prefetch, int batchSize, boolean ordered, RateLimit rateLimit) {
         List<Duration> delays = List.of(Duration.ofSeconds(1), Duration.ofSeconds(30), Duration.ofMinutes(5));
         return new ListenerSettings(
                 "id",
                 new Queues("q"),
                 concurrency,
                 prefetch,
-                new RetryPolicy(delays, 4, List.of()),
+                new RetryPolicy(delays, 4, List.of(), List.of()),
+                rateLimit,
                 Duration.ofMinutes(20),
                 false,
                 ordered ? "key" : "",
@@ -204,7 +225,16 @@ final class ModelRun {
                 || (kindOf(id) == Kind.FAILS_ONCE && (alone ? failedOnce.add(id) : !failedOnce.contains(id)));
     }
 
+    boolean meetsOutage(int id) {
+        return clock.now < dependencyDownUntil || kindOf(id) == Kind.LOOKS_LIKE_AN_OUTAGE;
+    }
+
+    void outage(Duration length) {
+        dependencyDownUntil = Math.max(dependencyDownUntil, clock.now + length.toNanos());
+    }
+
     void begins(ModelInstance instance, List<Integer> ids) {
+        calls.add(clock.now);
         check(instance.running < settings.concurrency(), "More handlers run than the concurrency allows");
         if (settings.ordered()) {
             check(keysRunning.get(instance).add(keyOf(ids.get(0))), "A key is in two handlers at once");
@@ -263,6 +293,8 @@ final class ModelRun {
         for (ModelInstance instance : instances) {
             boolean idle = instance.machine.isStarted()
                     && !broker.alarm
+                    && settings.rateLimit() == null
+                    && !isExcused(instance)
                     && instance.channel != null
                     && (instance.unsettled == 0 || trialsOf(instance).findAny().isEmpty())
                     && (acknowledges ? instance.unsettled == 0 : instance.running < settings.concurrency())
@@ -273,6 +305,12 @@ final class ModelRun {
             check(seconds <= allowed, "A slot is free and a message waits, for " + seconds + " s");
         }
         clock.after(millis(1000), this::observe);
+    }
+
+    private boolean isExcused(ModelInstance instance) {
+        return instance.machine.status(clock.now).waiting() != null
+                && (clock.now < dependencyDownUntil + SECONDS.toNanos(30)
+                        || sent.stream().anyMatch(each -> each.kind == Kind.LOOKS_LIKE_AN_OUTAGE));
     }
 
     private boolean couldStart(ModelInstance instance, int id) {

@@ -22,7 +22,7 @@ class PrefetchRuleTest {
                 rule.received(bodyBytes);
                 rule.finished(0);
             }
-            rule.review(rule.size(), (long) rule.size() * bodyBytes, now);
+            rule.review(rule.size(), (long) rule.size() * bodyBytes, false, now);
         }
         return rule.size();
     }
@@ -59,7 +59,7 @@ class PrefetchRuleTest {
         for (int second = 0; second < 20; second++) {
             now += SECONDS.toNanos(1);
             IntStream.range(0, rule.size()).forEach(each -> rule.finished(SECONDS.toNanos(1)));
-            rule.review(rule.size(), 0, now);
+            rule.review(rule.size(), 0, false, now);
         }
         assertThat(rule.size()).isEqualTo(PrefetchRule.AMPLE);
     }

@@ -106,6 +106,8 @@ final class Scenarios {
             new Setup(true, "quorum", true, 1).scenario(),
             new Setup(true, "classic", true, 2).scenario(),
             new Setup(true, "quorum", false, 2).scenario(),
+            DependencyOutage.scenario(false),
+            DependencyOutage.scenario(true),
             Shop.SCENARIO);
 
     private Scenarios() {}

@@ -3,6 +3,7 @@ package io.reliableamqp.tests.operating;
 import static io.reliableamqp.tests.support.Conditions.eventually;
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.micrometer.core.instrument.MeterRegistry;
 import io.reliableamqp.ReliableListener;
 import io.reliableamqp.tests.support.App;
 import io.reliableamqp.tests.support.Conditions;
@@ -32,6 +33,28 @@ class ListenerHealthTest extends Scenario {
 
     private static String detail(App app, String name) {
         return String.valueOf(healthOf(app).getDetails().get(name));
+    }
+
+    @Test
+    void aListenerThatWaitsForItsDependencyIsUpAndSaysWhy() {
+        App app = closing(app().with("reliable-amqp.listener.pause-on=java.lang.IllegalStateException")
+                .start(worker));
+        LogLines log = closing(new LogLines());
+        var gauge = app.bean(MeterRegistry.class)
+                .get("reliable.amqp.listener.waiting")
+                .gauge();
+        wire.sendAll(queue, List.of("state secret"));
+
+        eventually(() -> assertThat(detail(app, "listeners"))
+                .contains("WAITING", "cause=java.lang.IllegalStateException at", "nextTry=2")
+                .doesNotContain("secret"));
+        assertThat(healthOf(app).getStatus()).isEqualTo(Status.UP);
+        assertThat(gauge.value()).isOne();
+
+        worker.repaired = true;
+        eventually(() -> assertThat(detail(app, "listeners")).contains("state=UP"));
+        assertThat(gauge.value()).isZero();
+        assertThat(log.with("Listener 'work' waits")).hasSize(1);
     }
 
     /** A socket's read ignores an interrupt. */

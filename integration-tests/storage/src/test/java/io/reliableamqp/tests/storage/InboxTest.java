@@ -7,8 +7,12 @@ import com.rabbitmq.client.Delivery;
 import io.reliableamqp.Acknowledgment;
 import io.reliableamqp.ReliableListener;
 import io.reliableamqp.ReliablePublisher;
+import io.reliableamqp.RetryLaterException;
 import io.reliableamqp.tests.support.App;
 import io.reliableamqp.tests.support.Wire;
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.time.Duration;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
@@ -56,6 +60,16 @@ class InboxTest {
                     .computeIfAbsent(text, key -> new AtomicInteger())
                     .incrementAndGet();
             script.steps.getOrDefault(text, (unused, number) -> {}).accept(shop, run);
+        }
+
+        @ReliableListener(
+                id = "waiting",
+                queue = "${q}.waiting.${instance}",
+                idempotent = true,
+                maxAttempts = 1,
+                pauseOn = UncheckedIOException.class)
+        void waiting(String text) {
+            on(text);
         }
 
         @ReliableListener(id = "replying", queue = "${q}.replying", idempotent = true)
@@ -110,6 +124,21 @@ class InboxTest {
 
         assertThat(script.runs.get("same")).hasValue(1);
         assertThat(site.entries("same")).isOne();
+    }
+
+    @Test
+    void whatIsWrittenWhileADependencyIsDownIsRolledBackAndNotTakenForDone() {
+        script.steps.put("waits", (shop, run) -> {
+            if (run == 4) {
+                throw RetryLaterException.pausingListener(Duration.ZERO);
+            } else if (run < 4) {
+                throw new UncheckedIOException(new IOException());
+            }
+        });
+        send(site.queue + ".waiting.a", "waits");
+
+        eventually(() -> assertThat(site.entries("waits")).isOne());
+        assertThat(script.runs.get("waits")).hasValue(5);
     }
 
     @Test

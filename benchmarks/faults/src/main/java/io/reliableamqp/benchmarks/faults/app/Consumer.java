@@ -3,6 +3,8 @@ package io.reliableamqp.benchmarks.faults.app;
 import io.reliableamqp.ReliableListener;
 import io.reliableamqp.benchmarks.faults.app.Ledger.Entry;
 import io.reliableamqp.benchmarks.faults.app.Ledger.Total;
+import java.io.UncheckedIOException;
+import java.net.ConnectException;
 import java.time.Duration;
 import org.springframework.amqp.core.Message;
 import org.springframework.amqp.rabbit.annotation.RabbitListener;
@@ -34,6 +36,10 @@ public final class Consumer {
         int killer = ledger.get(Total.KILLER_ID);
         if (id == killer) {
             Runtime.getRuntime().halt(1);
+        }
+        if (ledger.get(Total.DEPENDENCY_IS_DOWN) > 0) {
+            ledger.increment(Total.REFUSED_CALLS);
+            throw new UncheckedIOException(new ConnectException("planned"));
         }
         if (id == ledger.get(Total.SLOW_ID)) {
             ledger.set(Total.SLOW_ID, 0);

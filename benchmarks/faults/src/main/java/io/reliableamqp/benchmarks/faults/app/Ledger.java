@@ -37,6 +37,8 @@ public final class Ledger {
         BODY_BYTES,
         HANDLER_MILLIS,
         PAUSED_INSTANCE,
+        DEPENDENCY_IS_DOWN,
+        REFUSED_CALLS,
         SLOW_ID,
         KILLER_ID
     }

@@ -1,0 +1,241 @@
+package io.reliableamqp.tests.messaging;
+
+import static io.reliableamqp.tests.support.Conditions.eventually;
+import static java.nio.charset.StandardCharsets.UTF_8;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+
+import io.reliableamqp.Acknowledgment;
+import io.reliableamqp.ReliableHandler;
+import io.reliableamqp.ReliableListener;
+import io.reliableamqp.RetryLaterException;
+import io.reliableamqp.tests.support.App;
+import io.reliableamqp.tests.support.Conditions;
+import io.reliableamqp.tests.support.Wire;
+import java.io.UncheckedIOException;
+import java.net.ConnectException;
+import java.time.Duration;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Set;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.atomic.AtomicInteger;
+import java.util.function.Function;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.Tag;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
+import org.springframework.amqp.core.Message;
+import org.springframework.amqp.rabbit.batch.SimpleBatchingStrategy;
+
+/** {@code pauseOn}, {@code rateLimit} and a handler's request to pause. Without them, the one retry here would park all. */
+class WaitingTest extends OnSharedBroker {
+
+    static class Dependency {
+        final AtomicInteger calls = new AtomicInteger();
+        final List<String> handled = seen();
+        volatile boolean down = true;
+
+        void call(List<String> ids) {
+            calls.incrementAndGet();
+            if (down || ids.contains("poison")) {
+                throw new UncheckedIOException(new ConnectException("refused"));
+            }
+            handled.addAll(ids);
+        }
+    }
+
+    record Single(Dependency dependency) {
+        @ReliableListener(id = "single", queue = "${q}", concurrency = 8, pauseOn = ConnectException.class)
+        void on(String id) {
+            dependency.call(List.of(id));
+        }
+    }
+
+    record Others(Dependency dependency) {
+        @ReliableListener(id = "ordered", queue = "${q}.ordered", orderBy = "payload.length()", concurrency = 4)
+        @ReliableListener(id = "once", queue = "${q}.once", maxAttempts = 1)
+        void on(String id) {
+            dependency.call(List.of(id));
+        }
+
+        @ReliableListener(id = "batch", queue = "${q}.batch", batchSize = 20)
+        void on(List<String> ids) {
+            dependency.call(ids);
+        }
+
+        @ReliableListener(id = "stage", queue = "${q}.stage", concurrency = 4)
+        CompletableFuture<Void> start(String id) {
+            return CompletableFuture.runAsync(() -> dependency.call(List.of(id)));
+        }
+
+        @ReliableListener(id = "manual", queue = "${q}.manual")
+        void on(String id, Acknowledgment acknowledgment) {
+            dependency.call(List.of(id));
+            acknowledgment.ack();
+        }
+    }
+
+    @ReliableListener(id = "several", queue = "${q}.several")
+    record Several(Dependency dependency) {
+        @ReliableHandler(isDefault = true)
+        void on(String id) {
+            dependency.call(List.of(id));
+        }
+    }
+
+    private final Dependency dependency = new Dependency();
+
+    @Test
+    void anOutageOfManyRetryDelaysParksNothingInAnyKindOfListener() {
+        List<String> queues = Stream.of("", ".ordered", ".once", ".batch", ".stage", ".manual", ".several")
+                .map(kind -> queue + kind)
+                .toList();
+        queues.forEach(each -> wire.sendAll(wire.queue(each, "x-delivery-limit", 20), Wire.ids(300)));
+        closing(app("reliable-amqp.listener.pause-on=java.net.ConnectException")
+                .start(new Single(dependency), new Others(dependency), new Several(dependency)));
+        Conditions.work(1500);
+        int calls = dependency.calls.get();
+        Conditions.work(2000);
+        assertThat(dependency.calls.get() - calls).isLessThanOrEqualTo(4 * queues.size());
+
+        dependency.down = false;
+        eventually(() -> assertThat(dependency.handled).hasSize(300 * queues.size()));
+        assertThat(new HashSet<>(dependency.handled)).hasSize(300);
+        queues.forEach(each -> assertThat(wire.depth(each + ".dlq")).as(each).isZero());
+    }
+
+    @Test
+    void poisonThatFailsTheSameWayIsParkedWhileOthersSucceed() {
+        dependency.down = false;
+        start(new Single(dependency));
+        wire.sendAll(queue, List.of("poison"));
+        AtomicInteger sent = new AtomicInteger();
+        eventually(() -> {
+            wire.sendAll(queue, List.of("healthy" + sent.incrementAndGet()));
+            assertThat(wire.depth(dlq)).isOne();
+        });
+
+        var parked = wire.take(dlq);
+        assertThat(parked.getProperties().getMessageId()).isEqualTo("poison");
+        assertThat(Wire.header(parked, "reliable-reason")).isEqualTo("exhausted");
+        assertThat(Wire.header(parked, "reliable-attempts")).isEqualTo("2");
+        eventually(() -> assertThat(dependency.handled).hasSize(sent.get()));
+    }
+
+    /** Takes 25 calls in each second, and answers the rest with the time that is left of it. */
+    static class LimitedApi {
+        final AtomicInteger calls = new AtomicInteger();
+        final List<String> handled = seen();
+        private long secondEnds = System.nanoTime();
+        private int left;
+
+        @ReliableListener(id = "work", queue = "${q}", concurrency = 16, rateLimit = "100/s")
+        synchronized void on(String id) {
+            calls.incrementAndGet();
+            long now = System.nanoTime();
+            if (now >= secondEnds) {
+                secondEnds = now + 1_000_000_000;
+                left = 25;
+            }
+            if (left-- <= 0) {
+                throw RetryLaterException.pausingListener(Duration.ofNanos(secondEnds - now));
+            }
+            handled.add(id);
+        }
+    }
+
+    @Test
+    void anApiThatAnswersWithRetryAfterGetsFewCallsMoreThanThereAreMessages() {
+        LimitedApi api = new LimitedApi();
+        wire.sendAll(wire.queue(queue), Wire.ids(100));
+        start(api);
+
+        eventually(() -> assertThat(copy(api.handled)).containsExactlyInAnyOrderElementsOf(Wire.ids(100)));
+        assertThat(api.calls).hasValueLessThanOrEqualTo(150);
+        assertThat(wire.depth(dlq)).isZero();
+    }
+
+    static class Reluctant {
+        final List<String> handled = seen();
+        final Set<String> asked = ConcurrentHashMap.newKeySet();
+        volatile Function<String, RetryLaterException> firstTime;
+
+        @ReliableListener(id = "work", queue = "${q}", orderBy = "payload.charAt(0)", concurrency = 4)
+        void on(String id) {
+            RetryLaterException wait = asked.add(id) ? firstTime.apply(id) : null;
+            if (wait != null) {
+                throw wait;
+            }
+            handled.add(id);
+        }
+    }
+
+    @Test
+    @Tag("slow")
+    void morePausesThanTheDeliveryLimitAllowsReturnsKeepEveryMessageAndItsOrder() {
+        Reluctant listener = new Reluctant();
+        listener.firstTime = id -> RetryLaterException.pausingListener(Duration.ZERO);
+        List<String> ids = Wire.ids(60).stream().map(id -> "a" + id).toList();
+        wire.sendAll(wire.queue(queue, "x-delivery-limit", 20), ids);
+        start(listener);
+
+        eventually(() -> assertThat(copy(listener.handled)).isEqualTo(ids));
+    }
+
+    @Test
+    void underOrderByAPostponedMessageHoldsUpItsKeyAlone() {
+        Reluctant listener = new Reluctant();
+        listener.firstTime = id -> id.equals("a1") ? RetryLaterException.after(Duration.ofSeconds(1)) : null;
+        closing(app("reliable-amqp.listener.max-attempts=1").start(listener));
+        long sent = System.nanoTime();
+        wire.sendAll(queue, List.of("a1", "a2", "b1"));
+
+        eventually(() -> assertThat(copy(listener.handled)).containsExactly("b1", "a1", "a2"));
+        assertThat(Duration.ofNanos(System.nanoTime() - sent)).isGreaterThan(Duration.ofSeconds(1));
+    }
+
+    static class Counting {
+        final List<Long> starts = seen();
+
+        @ReliableListener(id = "work", queue = "${q}", concurrency = 32, rateLimit = "${rate}")
+        void on(String id) {
+            starts.add(System.nanoTime());
+        }
+    }
+
+    @Test
+    void aRateLimitedListenerLeavesTheBacklogToOtherInstances() {
+        Counting slow = new Counting();
+        Counting fast = new Counting();
+        wire.sendAll(wire.queue(queue), Wire.ids(100));
+        closing(app("rate=1 per Hour").start(slow));
+        eventually(() -> assertThat(slow.starts).hasSize(1));
+        closing(app("rate=").start(fast));
+
+        eventually(() -> assertThat(fast.starts).hasSize(98));
+        assertThat(slow.starts).hasSize(1);
+    }
+
+    @Test
+    void eachItemOfASendersBatchCountsAgainstTheRateLimit() {
+        Counting listener = new Counting();
+        App app = closing(app("rate=1200/min").start(listener));
+        SimpleBatchingStrategy batching = new SimpleBatchingStrategy(21, 10_000, 0);
+        Wire.ids(20).forEach(id -> batching.addToBatch("", queue, new Message(id.getBytes(UTF_8))));
+        long sent = System.nanoTime();
+        batching.releaseBatches().forEach(batch -> app.template().send(queue, batch.message()));
+
+        eventually(() -> assertThat(listener.starts).hasSize(20));
+        assertThat(Duration.ofNanos(listener.starts.get(19) - sent)).isGreaterThan(Duration.ofMillis(900));
+    }
+
+    @ParameterizedTest
+    @ValueSource(strings = {"10", "10/ms", "0.5/s"})
+    void whatIsNoRateStopsStartUp(String rate) {
+        assertThatThrownBy(() -> app("rate=" + rate).start(new Counting()))
+                .hasStackTraceContaining("'" + rate + "' for rate-limit of listener 'work'");
+    }
+}

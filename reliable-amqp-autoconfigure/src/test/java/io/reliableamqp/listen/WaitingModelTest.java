@@ -1,0 +1,149 @@
+package io.reliableamqp.listen;
+
+import static io.reliableamqp.listen.ModelClock.millis;
+import static io.reliableamqp.listen.ModelRun.settings;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.reliableamqp.handler.RateLimit;
+import io.reliableamqp.listen.ModelRun.Kind;
+import io.reliableamqp.listen.ModelRun.QueueKind;
+import java.time.Duration;
+import java.util.Random;
+import java.util.stream.IntStream;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.ValueSource;
+
+/** Pauses and rate limits against the model broker, at default delays. */
+class WaitingModelTest {
+
+    private static ModelRun run(int concurrency, int batchSize, boolean ordered, RateLimit limit) {
+        ModelRun run = new ModelRun(
+                1, settings(concurrency, 0, batchSize, ordered, limit), QueueKind.EXISTING_WITH_LIMIT, ordered, true);
+        run.handlerNanos = millis(1);
+        return run;
+    }
+
+    private static ListenerStatus status(ModelRun run) {
+        return run.instances.get(0).machine.status(run.clock.now);
+    }
+
+    @ParameterizedTest
+    @CsvSource({
+        "1, 1, 0, false, 1", "1, 8, 0, true, 1", "100000, 1, 0, false, 1", "100000, 32, 0, false, 1",
+        "5000, 4, 50, false, 1", "5000, 8, 0, true, 1", "3000, 1, 0, true, 8", "3000, 4, 0, false, 8"
+    })
+    void hoursWithoutTheDependencyParkNothing(
+            int messages, int concurrency, int batchSize, boolean ordered, int hours) {
+        ModelRun run = run(concurrency, batchSize, ordered, null);
+        run.sendHealthy(2000, 50);
+        run.launch();
+        run.finish();
+        run.outage(Duration.ofHours(hours));
+        run.sendHealthy(messages, 50);
+        run.runFor(Duration.ofMinutes(1));
+        int calls = run.calls.size();
+
+        run.runFor(Duration.ofHours(hours).minusMinutes(1));
+        assertThat(run.calls.size() - calls).isBetween(3 * 59 * hours, 5 * 60 * hours);
+        assertThat(status(run).state()).isEqualTo(ListenerStatus.State.WAITING);
+        assertThat(status(run).waiting().untilNextTry()).isLessThan(Duration.ofSeconds(15));
+        assertThat(status(run).held()).isLessThanOrEqualTo(ordered ? Integer.MAX_VALUE : 3 * run.settings.slots());
+
+        run.runFor(Duration.ofSeconds(16));
+        assertThat(run.handled).hasSizeGreaterThan(2000);
+        assertThat(status(run).state()).isEqualTo(ListenerStatus.State.UP);
+        run.finish();
+        assertThat(run.parked).isEmpty();
+        assertThat(run.logLines).isEqualTo(2);
+    }
+
+    @ParameterizedTest
+    @CsvSource({
+        "1, false, 1, 1",
+        "1, false, 1, 1000",
+        "8, false, 1, 3000",
+        "1, true, 1, 100",
+        "4, false, 5, 100",
+        "4, true, 5, 100"
+    })
+    void poisonThatFailsTheSameWayIsParkedWhileOthersGoOn(
+            int concurrency, boolean ordered, int poison, int handlerMillis) {
+        ModelRun run = run(concurrency, 0, ordered, null);
+        run.handlerNanos = millis(handlerMillis);
+        IntStream.range(0, poison).forEach(i -> run.send("bad" + i, Kind.LOOKS_LIKE_AN_OUTAGE));
+        run.launch();
+        for (int sent = 1; sent <= 200; sent++) {
+            run.sendHealthy(1, 1);
+            run.runFor(Duration.ofSeconds(5));
+            assertThat(run.handled.size()).isGreaterThanOrEqualTo(sent - 3);
+        }
+        assertThat(run.parked).hasSize(poison);
+        assertThat(status(run).state()).isEqualTo(ListenerStatus.State.UP);
+        run.finish();
+    }
+
+    @ParameterizedTest
+    @ValueSource(booleans = {false, true})
+    void poisonThatHasPausedAnIdleListenerHoldsUpANewMessageForOneGap(boolean ordered) {
+        ModelRun run = run(1, 0, ordered, null);
+        run.send("bad", Kind.LOOKS_LIKE_AN_OUTAGE);
+        run.launch();
+        run.runFor(Duration.ofMinutes(10));
+        run.sendHealthy(100, 5);
+        run.runFor(Duration.ofSeconds(30));
+        assertThat(run.handled).hasSize(100);
+    }
+
+    @ParameterizedTest
+    @CsvSource({"false, false", "false, true", "true, false", "true, true"})
+    void aThousandPausesParkAndLoseNothing(boolean ordered, boolean asked) {
+        ModelRun run = run(4, 0, ordered, null);
+        run.handlerNanos = millis(100);
+        run.retryAfter = asked ? Duration.ofSeconds(3) : null;
+        run.sendHealthy(30_000, 20);
+        run.launch();
+        for (int pause = 0; pause < 1000; pause++) {
+            run.outage(Duration.ofSeconds(3));
+            run.runFor(Duration.ofSeconds(2));
+            assertThat(status(run).state()).as("pause %d", pause).isEqualTo(ListenerStatus.State.WAITING);
+            for (int handled = run.handled.size(); run.handled.size() < handled + 10; ) {
+                run.runFor(Duration.ofMillis(50));
+            }
+        }
+        run.finish();
+        assertThat(run.parked).isEmpty();
+    }
+
+    @Test
+    void noPeriodHasMoreStartsThanTheLimitAndFewAreLeftUnused() {
+        for (int seed = 0; seed < 40; seed++) {
+            Random random = new Random(seed);
+            RateLimit limit = new RateLimit(1 + random.nextInt(300), Duration.ofSeconds(seed % 2 == 0 ? 1 : 60));
+            ModelRun run = run(32, 0, random.nextBoolean(), limit);
+            run.handlerNanos = random.nextLong(1, 10 * limit.period().toNanos() / limit.starts());
+            run.sendHealthy(10 * limit.starts(), 300);
+            run.launch();
+
+            assertThat(run.finish())
+                    .as("seed %d", seed)
+                    .isLessThan(limit.period().multipliedBy(12).plusNanos(4 * run.handlerNanos));
+            for (int call = limit.starts(); call < run.calls.size(); call++) {
+                assertThat(run.calls.get(call) - run.calls.get(call - limit.starts()))
+                        .as("seed %d", seed)
+                        .isGreaterThanOrEqualTo(limit.period().toNanos());
+            }
+        }
+    }
+
+    @Test
+    void aRateLimitedListenerLeavesWorkToAnotherInstance() {
+        ModelRun run = run(32, 0, false, new RateLimit(1, Duration.ofMinutes(1)));
+        run.sendHealthy(20, 20);
+        run.launch();
+        run.runFor(Duration.ofSeconds(30));
+        run.launch();
+        assertThat(run.finish()).isLessThan(Duration.ofMinutes(11));
+    }
+}
