@@ -41,6 +41,7 @@ record SchedulingProperties(
                 2,
                 0,
                 ScheduledSends.LADDER,
+                null,
                 Duration.ofMinutes(20),
                 false,
                 "",

@@ -30,7 +30,7 @@ public final class ScheduledSends implements Schedule {
             Duration.ofHours(4),
             Duration.ofDays(1));
 
-    public static final RetryPolicy LADDER = new RetryPolicy(DELAYS, DELAYS.size() + 1, List.of());
+    public static final RetryPolicy LADDER = new RetryPolicy(DELAYS, DELAYS.size() + 1, List.of(), List.of());
 
     private static final Pattern MILLIS = Pattern.compile("\\d+");
 
