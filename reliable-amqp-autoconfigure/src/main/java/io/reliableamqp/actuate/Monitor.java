@@ -5,6 +5,7 @@ import io.reliableamqp.broker.Queues;
 import io.reliableamqp.handler.ListenerSettings;
 import io.reliableamqp.listen.Listener;
 import io.reliableamqp.publish.BrokerClient;
+import io.reliableamqp.schedule.ScheduledSends;
 import io.reliableamqp.support.Scheduler;
 import io.reliableamqp.support.Text;
 import io.reliableamqp.support.Wait;
@@ -13,6 +14,7 @@ import java.util.ArrayList;
 import java.util.Collection;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Supplier;
@@ -73,10 +75,27 @@ public final class Monitor implements SmartLifecycle, AutoCloseable {
         ListenerSettings settings = listener.settings();
         Queues queues = settings.queues();
         List<Stage> stages = new ArrayList<>(List.of(new Stage("work", queues.work(), null)));
-        settings.queuedDelays().forEach(delay -> stages.add(new Stage("retry", queues.retry(delay), Text.of(delay))));
+        String delayed = releasesScheduledSends(listener) ? "scheduled" : "retry";
+        settings.queuedDelays().forEach(delay -> stages.add(new Stage(delayed, queues.retry(delay), Text.of(delay))));
         stages.add(new Stage("suspect", queues.suspects(), null));
         stages.add(new Stage("parked", queues.deadLetters(), null));
         return stages;
+    }
+
+    static boolean releasesScheduledSends(Listener listener) {
+        return ScheduledSends.LADDER.equals(listener.settings().retries());
+    }
+
+    /** The scheduled sends that are not yet due. Null if a depth is unknown. */
+    @Nullable
+    Long scheduled(Listener listener) {
+        List<@Nullable Integer> depths = new ArrayList<>();
+        stages(listener).stream()
+                .filter(stage -> stage.delay() != null)
+                .forEach(stage -> depths.add(depth(listener, stage).latest()));
+        return depths.contains(null)
+                ? null
+                : depths.stream().mapToLong(Objects::requireNonNull).sum();
     }
 
     PolledValue<Integer> depth(Listener listener, Stage stage) {

@@ -55,6 +55,9 @@ public final class ReliableAmqpHealth implements HealthIndicator {
                 details.put(
                         "nextTry", Instant.now().plus(waiting.untilNextTry()).toString());
             }
+            if (Monitor.releasesScheduledSends(listener)) {
+                details.put("scheduled", requireNonNullElse(monitor.scheduled(listener), "unknown"));
+            }
             listeners.put(listener.settings().id(), details);
         }
         return (problems.isEmpty() ? Health.up() : Health.down())

@@ -77,6 +77,7 @@ record Views(Monitor monitor, EndpointProperties settings) {
                 .with("prefetch", status.prefetch())
                 .with("inFlight", status.held())
                 .with("oldestSeconds", status.oldest().toSeconds())
+                .with("scheduled", Monitor.releasesScheduledSends(listener) ? monitor.scheduled(listener) : null)
                 .with("queues", stages);
     }
 

@@ -173,6 +173,7 @@ function flowOf(listener) {
   return listener.queues.flatMap(({stage: kind, queue, delay, depth}) => ({
     work: [stage('Waiting', depth, queue), stage('In flight', listener.inFlight, `prefetch ${listener.prefetch}${running}`)],
     retry: [stage(`Retry after ${delay}`, depth, queue, '.warn')],
+    scheduled: delay === '1s' ? [stage('Scheduled', listener.scheduled, 'not yet due')] : [],
     suspect: depth > 0 ? [stage('Redelivered', depth, queue, '.warn')] : [],
     parked: [stage('Parked', depth, queue, '.bad')],
   })[kind]);

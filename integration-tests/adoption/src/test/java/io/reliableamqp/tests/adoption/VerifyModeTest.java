@@ -8,6 +8,7 @@ import io.reliableamqp.autoconfigure.SharedResources;
 import io.reliableamqp.tests.support.App;
 import io.reliableamqp.tests.support.Wire;
 import java.util.List;
+import java.util.regex.Pattern;
 import org.junit.jupiter.api.Test;
 
 class VerifyModeTest extends Fixture {
@@ -24,6 +25,32 @@ class VerifyModeTest extends Fixture {
                 "spring.rabbitmq.username=" + user,
                 "spring.rabbitmq.password=" + user,
                 "reliable-amqp.topology.mode=verify");
+    }
+
+    @Test
+    void itListsTheTenQueuesOfScheduling() {
+        closing(app(
+                        "reliable-amqp.topology.mode=verify",
+                        "reliable-amqp.scheduling.enabled=true",
+                        "spring.application.name=" + queue)
+                .start());
+
+        eventually(() -> assertThat(Pattern.compile("queue '" + queue + "\\.scheduled(\\S*)' with")
+                        .matcher(String.join("\n", log.with("must create")))
+                        .results()
+                        .map(found -> found.group(1)))
+                .containsOnly(
+                        "",
+                        ".retry.1s",
+                        ".retry.5s",
+                        ".retry.30s",
+                        ".retry.5m",
+                        ".retry.30m",
+                        ".retry.4h",
+                        ".retry.24h",
+                        ".suspect",
+                        ".dlq"));
+        assertThat(exists(queue + ".scheduled")).isFalse();
     }
 
     @Test

@@ -4,10 +4,15 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import com.rabbitmq.client.Delivery;
 import io.reliableamqp.ReliableListener;
+import io.reliableamqp.SendOptions;
+import io.reliableamqp.tests.support.App;
 import io.reliableamqp.tests.support.Wire;
+import java.time.Instant;
+import java.util.HashMap;
 import java.util.Map;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
+import org.springframework.amqp.rabbit.support.DefaultMessagePropertiesConverter;
 
 /** Users' brokers hold these names and arguments. A change here needs a migration. */
 class StoredFormatsTest extends OnSharedBroker {
@@ -52,6 +57,50 @@ class StoredFormatsTest extends OnSharedBroker {
                 name,
                 Stream.concat(Stream.of("x-delivery-limit", 2147483647), Stream.of(arguments))
                         .toArray());
+    }
+
+    @Test
+    void aScheduledSendIsWrittenAndReadAsDocumented() {
+        String scheduled = queue + ".scheduled";
+        wire.bind(wire.queue(queue), exchange, "key");
+        App app = closing(app("reliable-amqp.scheduling.enabled=true", "spring.application.name=" + queue)
+                .start());
+        Map<String, Object> stored = Map.of(
+                "reliable-queue",
+                scheduled,
+                "reliable-attempts",
+                0,
+                "reliable-exchange",
+                exchange,
+                "reliable-routing-key",
+                "key",
+                "reliable-due",
+                32_503_680_000_000L,
+                "reliable-scheduled",
+                Map.of("routing", "REQUIRED", "expiration", "90000", "priority", 3));
+
+        app.template()
+                .convertAndSend(
+                        exchange,
+                        "key",
+                        "",
+                        SendOptions.at(Instant.parse("3000-01-01T00:00:00Z")).and(message -> {
+                            message.getMessageProperties().setExpiration("90000");
+                            message.getMessageProperties().setPriority(3);
+                            return message;
+                        }));
+        Map<String, Object> overdue = new HashMap<>(stored);
+        overdue.put("reliable-due", 1L);
+        wire.send("", scheduled, Wire.withId("m").headers(overdue), "");
+
+        Map<String, Object> written = new DefaultMessagePropertiesConverter()
+                .toMessageProperties(wire.take(scheduled + ".retry.24h").getProperties(), null, "UTF-8")
+                .getHeaders();
+        written.keySet().removeIf(name -> name.startsWith("x-"));
+        assertThat(written).isEqualTo(stored);
+        assertThat(wire.take(queue).getProperties())
+                .extracting("messageId", "expiration", "priority")
+                .containsExactly("m", "90000", 3);
     }
 
     @Test

@@ -9,6 +9,7 @@ import io.micrometer.tracing.Span;
 import io.micrometer.tracing.Tracer;
 import io.reliableamqp.DeadLetters;
 import io.reliableamqp.ReliableListener;
+import io.reliableamqp.SendOptions;
 import io.reliableamqp.UnroutableException;
 import io.reliableamqp.test.Fault;
 import io.reliableamqp.test.TcpProxy;
@@ -16,6 +17,7 @@ import io.reliableamqp.tests.support.App;
 import io.reliableamqp.tests.support.Conditions;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.time.Duration;
 import java.util.List;
 import java.util.Map;
 import java.util.Queue;
@@ -23,6 +25,7 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.regex.MatchResult;
 import java.util.regex.Pattern;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.parallel.Isolated;
 import org.slf4j.MDC;
@@ -112,6 +115,37 @@ class TelemetryTest extends Scenario {
             assertThat(value(http.get("/prometheus").text(), "unconfirmed")).isPositive();
             assertThat(sent).isNotDone();
         }
+    }
+
+    @Test
+    void aScheduledSendShowsWhileItWaitsAndKeepsItsTraceThroughTheOutbox() {
+        Traced traced = new Traced();
+        traced.repaired = true;
+        App app = closing(app(Part.DATABASE, Part.TRACING)
+                .with(WEB)
+                .with("reliable-amqp.outbox.enabled=true", "management.endpoint.health.show-details=always")
+                .with("reliable-amqp.scheduling.enabled=true", "reliable-amqp.scheduling.queue=" + queue + ".later")
+                .start(traced));
+        Http http = Http.of(app);
+        Tracer tracer = app.bean(Tracer.class);
+        Span request = tracer.nextSpan().start();
+
+        try (Tracer.SpanInScope scope = tracer.withSpan(request)) {
+            app.bean(TransactionTemplate.class)
+                    .executeWithoutResult(status -> Stream.of("PT2S", "PT1H", "P7D")
+                            .forEach(delay -> app.template()
+                                    .convertAndSend("", queue, delay, SendOptions.after(Duration.parse(delay)))));
+        }
+
+        eventually(() ->
+                assertThat(traced.traces).containsExactly(request.context().traceId()));
+        eventually(() -> {
+            assertThat(http.get("/health").text()).contains("\"scheduled\":2");
+            assertThat(http.get("/reliableamqp").text()).contains("\"scheduled\":2");
+            String series = "depth{listener=\"%1$s-later\",queue=\"%1$s.later.retry.24h\",stage=\"scheduled";
+            assertThat(value(http.get("/prometheus").text(), series.formatted(queue)))
+                    .isEqualTo(1);
+        });
     }
 
     static class Traced {

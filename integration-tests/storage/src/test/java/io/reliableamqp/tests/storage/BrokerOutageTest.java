@@ -2,11 +2,14 @@ package io.reliableamqp.tests.storage;
 
 import static io.reliableamqp.tests.storage.Site.texts;
 import static io.reliableamqp.tests.support.Conditions.eventually;
+import static io.reliableamqp.tests.support.Conditions.steadily;
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.reliableamqp.SendOptions;
 import io.reliableamqp.test.Fault;
 import io.reliableamqp.test.TcpProxy;
 import io.reliableamqp.tests.support.Wire;
+import java.time.Duration;
 import java.util.List;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
@@ -41,6 +44,41 @@ class BrokerOutageTest {
             List<String> arrived = texts(site.arrivals());
             assertThat(arrived.stream().distinct()).hasSize(10_000);
             Site.assertFirstArrivedInOrder(arrived);
+        }
+    }
+
+    @Test
+    void aScheduledSendCommitsDuringAnOutageRollsBackAndCountsItsTimeFromTheSend() throws Exception {
+        try (Site site = new Site(Stack.POSTGRESQL_JDBC)) {
+            TcpProxy broker = site.closing(site.node.proxy());
+            String scheduled = site.queue + ".scheduled";
+            site.wire.bind(site.queue, site.queue, "#");
+            Shop shop = site.shop(
+                    "spring.rabbitmq.port=" + broker.port(),
+                    "reliable-amqp.scheduling.enabled=true",
+                    "reliable-amqp.scheduling.queue=" + scheduled);
+            SendOptions later = SendOptions.after(Duration.ofMinutes(5));
+            shop.transactions.executeWithoutResult(status -> {
+                shop.rabbit.convertAndSend("", site.queue, "rolled back", later);
+                status.setRollbackOnly();
+            });
+
+            try (Fault down = broker.refuse()) {
+                broker.cut();
+                shop.commit(() -> {
+                    shop.rabbit.convertAndSend(site.queue, "key", "soon", SendOptions.after(Duration.ofMillis(500)));
+                    shop.rabbit.convertAndSend(site.queue, "key", "later", later);
+                });
+                steadily(
+                        Duration.ofSeconds(1),
+                        () -> assertThat(site.count("reliable_outbox")).isEqualTo(2));
+            }
+
+            assertThat(Wire.text(site.wire.take(site.queue))).isEqualTo("soon");
+            // Less than its five minutes are left.
+            eventually(
+                    () -> assertThat(site.wire.depth(scheduled + ".retry.30s")).isOne());
+            assertThat(site.wire.depth(scheduled + ".retry.5m")).isZero();
         }
     }
 
