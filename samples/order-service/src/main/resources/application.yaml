@@ -1,5 +1,8 @@
 spring.application.name: order-service
 
+reliable-amqp.scheduling.enabled: true
+shop.pay-within: 30m
+
 # The sample has no login, so it serves this machine only. Put Spring Security in front before you open it up.
 server.address: 127.0.0.1
 

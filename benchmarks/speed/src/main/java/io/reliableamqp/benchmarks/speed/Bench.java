@@ -32,7 +32,13 @@ public final class Bench {
     }
 
     static List<Row> rows() {
-        return Stream.of(SendRows.all(), ListenRows.all(), FlowRows.all(), StorageRows.all(), LimitRows.all())
+        return Stream.of(
+                        SendRows.all(),
+                        ListenRows.all(),
+                        FlowRows.all(),
+                        StorageRows.all(),
+                        ScheduleRows.all(),
+                        LimitRows.all())
                 .flatMap(List::stream)
                 .toList();
     }

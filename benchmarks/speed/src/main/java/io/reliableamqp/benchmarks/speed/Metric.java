@@ -9,6 +9,7 @@ enum Metric {
     P99("p99 latency", " ms"),
     START("start", " ms"),
     THREADS("threads", ""),
+    HEAP("heap", " MB"),
     IDLE_CPU("idle CPU", " ms/s"),
     CLIENT_CPU("client CPU", " µs"),
     BROKER_CPU("broker CPU", " µs");

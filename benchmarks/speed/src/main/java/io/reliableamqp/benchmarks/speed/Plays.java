@@ -2,6 +2,7 @@ package io.reliableamqp.benchmarks.speed;
 
 import java.time.Duration;
 import java.util.Map;
+import java.util.function.ToLongFunction;
 
 /** The shapes that a round can have. */
 final class Plays {
@@ -20,6 +21,10 @@ final class Plays {
 
     /** Confirmed sends into a queue that nobody reads. */
     static Contender.Play sending(Producer.Factory producer) {
+        return sending(producer, Round::depth);
+    }
+
+    static Contender.Play sending(Producer.Factory producer, ToLongFunction<Round> stored) {
         return round -> {
             try (Traffic traffic = new Traffic(round, producer.start(round), FLAT_OUT)) {
                 leadIn(round, traffic);
@@ -27,7 +32,7 @@ final class Plays {
                 pause(round.scaled(round.load.time));
                 long sent = traffic.finish();
                 Map<Metric, Double> measured = round.stopwatch.stop(sent);
-                Lab.await("Stored", round::depth, sent);
+                Lab.await("Stored", () -> stored.applyAsLong(round), sent);
                 return measured;
             }
         };

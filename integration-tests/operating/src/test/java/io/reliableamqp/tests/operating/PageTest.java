@@ -75,8 +75,9 @@ class PageTest extends Scenario {
 
     @Test
     void theSamplesParkedOrdersAreReadReplayedAndDiscarded() throws Exception {
-        App app = closing(
-                app().with(WEB).with("spring.config.name=application").start(OrderService.class, EmptyWarehouse.class));
+        App app = closing(app().with(WEB)
+                .with("spring.config.name=application", "reliable-amqp.scheduling.enabled=false")
+                .start(OrderService.class, EmptyWarehouse.class));
         EmptyWarehouse warehouse = app.bean(EmptyWarehouse.class);
         browser.open(Http.of(app).base() + "/reliableamqp/page");
         browser.press("main", "Show dead letters");

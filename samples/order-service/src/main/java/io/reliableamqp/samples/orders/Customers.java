@@ -5,6 +5,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import io.reliableamqp.UnconfirmedException;
 import io.reliableamqp.samples.orders.service.Order;
 import io.reliableamqp.samples.orders.service.OrderDesk;
+import io.reliableamqp.samples.orders.service.Reservations;
 import java.time.Duration;
 import java.time.Instant;
 import java.util.concurrent.CompletableFuture;
@@ -13,8 +14,11 @@ import org.springframework.amqp.core.MessageBuilder;
 import org.springframework.amqp.rabbit.core.RabbitTemplate;
 import org.springframework.core.task.SimpleAsyncTaskExecutor;
 
-/** Places the orders from many threads. Of each 1,000, 20 fail once, 2 are sold out and 1 is unreadable. */
-record Customers(OrderDesk desk, RabbitTemplate rabbit, Ledger ledger) {
+/**
+ * Places the orders from many threads. Of each 1,000, 20 fail once, 2 are sold out and 1 is unreadable. Another 20 are
+ * only reserved, and half of those are never paid.
+ */
+record Customers(OrderDesk desk, Reservations reservations, RabbitTemplate rabbit, Ledger ledger) {
 
     private static final int THREADS = 16;
     private static final Duration PATIENCE = Duration.ofMinutes(2);
@@ -35,6 +39,9 @@ record Customers(OrderDesk desk, RabbitTemplate rabbit, Ledger ledger) {
         Instant limit = Instant.now().plus(PATIENCE);
         while (true) {
             try {
+                if (number % 50 == 25) {
+                    reserve(new Order("reservation-" + number, "mug", 1), number % 100 == 25);
+                }
                 place(id, number);
                 ledger.accepted(id);
                 return;
@@ -44,6 +51,15 @@ record Customers(OrderDesk desk, RabbitTemplate rabbit, Ledger ledger) {
                 }
                 Demo.pause(Duration.ofMillis(500));
             }
+        }
+    }
+
+    private void reserve(Order order, boolean pays) {
+        reservations.reserve(order);
+        if (pays) {
+            reservations.pay(order);
+        } else {
+            ledger.leftUnpaid(order.id());
         }
     }
 

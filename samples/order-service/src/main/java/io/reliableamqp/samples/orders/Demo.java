@@ -7,6 +7,7 @@ import com.rabbitmq.client.Connection;
 import com.rabbitmq.client.GetResponse;
 import io.reliableamqp.samples.orders.service.OrderDesk;
 import io.reliableamqp.samples.orders.service.OrderService;
+import io.reliableamqp.samples.orders.service.Reservations;
 import io.reliableamqp.samples.orders.service.Warehouse;
 import io.reliableamqp.test.RabbitNode;
 import java.io.IOException;
@@ -61,7 +62,10 @@ public final class Demo {
                     + "/actuator/reliableamqp/page";
             System.out.printf("Started the order service. Watch it at %s%nPlacing %,d orders%n", page, ORDERS);
             CompletableFuture<Void> placed = new Customers(
-                            service.getBean(OrderDesk.class), service.getBean(RabbitTemplate.class), ledger)
+                            service.getBean(OrderDesk.class),
+                            service.getBean(Reservations.class),
+                            service.getBean(RabbitTemplate.class),
+                            ledger)
                     .order(ORDERS);
             watchUntil(() -> ledger.accepted() >= ORDERS / 2 || placed.isDone());
             System.out.printf("kill -9 of the broker, at %,d orders%n", ledger.accepted());
@@ -93,6 +97,7 @@ public final class Demo {
                 context.registerBean("faulty", Warehouse.class, () -> warehouse, bean -> bean.setPrimary(true)));
         Stream<String> quiet = Stream.of(
                 "server.port=0",
+                "shop.pay-within=10s",
                 "spring.main.banner-mode=off",
                 "logging.threshold.console=off",
                 "logging.file.name=" + LOG);

@@ -31,6 +31,11 @@ final class FaultyWarehouse extends Warehouse {
         }
     }
 
+    @Override
+    public void putBack(Order order) {
+        ledger.expired(order.id());
+    }
+
     void restock() {
         restocked = true;
     }

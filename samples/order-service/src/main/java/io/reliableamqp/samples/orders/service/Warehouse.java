@@ -13,4 +13,8 @@ public class Warehouse {
     public void ship(Order order) {
         log.info("Shipped an order of {} items", order.quantity());
     }
+
+    public void putBack(Order order) {
+        log.info("Put back the {} items of an unpaid order", order.quantity());
+    }
 }
