@@ -60,17 +60,11 @@ public final class BodyText {
         return text.indexOf('\uFFFD') >= 0 || text.indexOf(0) >= 0 || text.startsWith("\uFEFF");
     }
 
-    /** The body itself if it is plain ASCII, which needs no decoding to be valid. */
     static byte[] utf8Of(Message message) {
         Charset named = charset(message.getMessageProperties());
         byte[] body = message.getBody();
-        int signs = 0;
-        for (byte each : body) {
-            signs |= each | (each - 1);
-        }
-        return signs >= 0 && (named == null || named.equals(UTF_8))
-                ? body
-                : of(message).getBytes(UTF_8);
+        boolean asItIs = (named == null || named.equals(UTF_8)) && !isDoubtful(new String(body, UTF_8));
+        return asItIs ? body : of(message).getBytes(UTF_8);
     }
 
     static String of(byte[] body, Charset charset) {

@@ -12,7 +12,7 @@ import java.util.Locale;
 import java.util.Map;
 import java.util.Optional;
 import java.util.Set;
-import java.util.function.BiFunction;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.core.Message;
@@ -51,6 +51,7 @@ public final class JsonConverter {
 
     private final Supplier<JsonMapper> mapper;
     private final Supplier<JsonMapper> exactMapper;
+    private final Map<Type, ObjectReader> exactReaders = new ConcurrentHashMap<>();
     private final ExactJson exact = new ExactJson();
 
     public JsonConverter(Supplier<JsonMapper> mapper) {
@@ -129,11 +130,9 @@ public final class JsonConverter {
     Object readLeniently(Message message, Type type) {
         Charset charset = BodyText.lenientCharset(message.getMessageProperties());
         byte[] body = message.getBody();
-        Object payload = read(
-                mapper.get(),
-                charset.equals(UTF_8) ? body : new String(body, charset).getBytes(UTF_8),
-                type,
-                ObjectReader::readValue);
+        byte[] utf8 = charset.equals(UTF_8) ? body : new String(body, charset).getBytes(UTF_8);
+        Object payload =
+                explaining(utf8, type, () -> readerOf(mapper.get(), type).readValue(utf8));
         if (payload == null) {
             throw new MessageConversionException("The body is JSON's null");
         }
@@ -144,14 +143,21 @@ public final class JsonConverter {
     @Nullable
     Object readExactly(Message message, Type type) {
         // Jackson would accept overlong UTF-8, and guess another charset from zero bytes.
-        return read(
-                exactMapper.get(), BodyText.utf8Of(message), type, (reader, utf8) -> exact.read(reader, utf8, type));
+        byte[] utf8 = BodyText.utf8Of(message);
+        return explaining(
+                utf8,
+                type,
+                () -> exact.read(
+                        exactReaders.computeIfAbsent(type, each -> readerOf(exactMapper.get(), each)), utf8, type));
     }
 
-    private static @Nullable Object read(
-            JsonMapper json, byte[] utf8, Type type, BiFunction<ObjectReader, byte[], @Nullable Object> reading) {
+    private static ObjectReader readerOf(JsonMapper json, Type type) {
+        return json.readerFor(json.constructType(type));
+    }
+
+    private static @Nullable Object explaining(byte[] utf8, Type type, Supplier<@Nullable Object> reading) {
         try {
-            return reading.apply(json.readerFor(json.constructType(type)), utf8);
+            return reading.get();
         } catch (JacksonException e) {
             throw explain(e, utf8, type);
         }
