@@ -11,45 +11,23 @@ import io.reliableamqp.autoconfigure.SharedResources;
 import io.reliableamqp.support.SetupException;
 import io.reliableamqp.test.RabbitNode;
 import io.reliableamqp.tests.support.App;
+import io.reliableamqp.tests.support.OnBroker;
 import io.reliableamqp.tests.support.Wire;
-import java.util.ArrayDeque;
-import java.util.Deque;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.stream.Stream;
-import org.junit.jupiter.api.AfterEach;
-import org.junit.jupiter.api.BeforeEach;
 
 /** A test with a queue and an exchange name of its own on the shared node. Listeners use {@code ${q}} and {@code ${x}}. */
-abstract class Fixture {
+abstract class Fixture extends OnBroker {
 
     static final RabbitNode NODE = RabbitNode.shared();
 
     final String queue = unique("q") + "q";
     final String dlq = queue + ".dlq";
     final String exchange = unique("x") + "x";
-    private final Deque<AutoCloseable> opened = new ArrayDeque<>();
     final Log log = closing(new Log());
-    Wire wire;
-
-    @BeforeEach
-    void connect() throws Exception {
-        wire = closing(new Wire(NODE));
-    }
-
-    @AfterEach
-    void closeAll() throws Exception {
-        for (AutoCloseable each : opened) {
-            each.close();
-        }
-    }
-
-    final <T extends AutoCloseable> T closing(T resource) {
-        opened.push(resource);
-        return resource;
-    }
 
     App.Builder app(String... settings) {
         return App.on(NODE).with("q=" + queue, "x=" + exchange).with(settings);

@@ -137,7 +137,7 @@ class StartupTest extends Fixture {
 
     record Farewell(String text) {}
 
-    static class Announcing {
+    abstract static class Sending {
         @Autowired
         RabbitTemplate template;
 
@@ -146,7 +146,9 @@ class StartupTest extends Fixture {
 
         @Value("${q}")
         String queue;
+    }
 
+    static class Announcing extends Sending {
         @PostConstruct
         void hello() {
             template.convertAndSend(queue, "hello");
@@ -186,16 +188,7 @@ class StartupTest extends Fixture {
         assertThat(log.with("WARN", "[own]", "ApplicationRunner")).isNotEmpty();
     }
 
-    static class Leaving {
-        @Autowired
-        RabbitTemplate template;
-
-        @Autowired
-        ReliablePublisher publisher;
-
-        @Value("${q}")
-        String queue;
-
+    static class Leaving extends Sending {
         @Bean
         Queue own() {
             return new Queue(queue);

@@ -6,41 +6,18 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import io.reliableamqp.test.RabbitNode;
 import io.reliableamqp.tests.support.App;
-import io.reliableamqp.tests.support.Wire;
+import io.reliableamqp.tests.support.OnBroker;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
-import org.junit.jupiter.api.AfterEach;
-import org.junit.jupiter.api.BeforeEach;
 
 /** A test with a queue and an exchange name of its own on the shared node. Listeners use {@code ${q}} and {@code ${x}}. */
-abstract class OnSharedBroker {
+abstract class OnSharedBroker extends OnBroker {
 
     final RabbitNode node = RabbitNode.shared();
     final String queue = unique("q");
     final String dlq = queue + ".dlq";
     final String exchange = unique("x");
-    Wire wire;
-
-    private final List<AutoCloseable> opened = new ArrayList<>();
-
-    @BeforeEach
-    void connect() throws Exception {
-        wire = closing(new Wire(node));
-    }
-
-    @AfterEach
-    void closeAll() throws Exception {
-        Collections.reverse(opened);
-        for (AutoCloseable each : opened) {
-            each.close();
-        }
-    }
-
-    <T extends AutoCloseable> T closing(T resource) {
-        opened.add(resource);
-        return resource;
-    }
 
     App.Builder app(String... settings) {
         return App.on(node)

@@ -216,14 +216,20 @@ class SendTest extends OnSharedBroker {
         sent.join();
     }
 
-    @Test
-    void aSendCutOffBeforeItsConfirmIsSentAgainWithItsId() {
+    /** It has sent one message to the queue, and waits long for a confirm. */
+    private App connectedThrough(TcpProxy proxy) {
         wire.queue(queue);
-        TcpProxy proxy = closing(node.proxy());
         App app = closing(app("reliable-amqp.publisher.timeout=60s")
                 .with(proxy.properties())
                 .start());
         app.template().convertAndSend(queue, "warm");
+        return app;
+    }
+
+    @Test
+    void aSendCutOffBeforeItsConfirmIsSentAgainWithItsId() {
+        TcpProxy proxy = closing(node.proxy());
+        App app = connectedThrough(proxy);
         wire.take(queue);
 
         CompletableFuture<Void> sent;
@@ -240,12 +246,8 @@ class SendTest extends OnSharedBroker {
 
     @Test
     void pastTheBoundOfUnconfirmedBytesCallersWait() throws Exception {
-        wire.queue(queue);
         TcpProxy proxy = closing(node.proxy());
-        App app = closing(app("reliable-amqp.publisher.timeout=60s")
-                .with(proxy.properties())
-                .start());
-        app.template().convertAndSend(queue, "warm");
+        App app = connectedThrough(proxy);
         List<CompletableFuture<Void>> sent = seen();
         Thread sender = new Thread(() ->
                 IntStream.range(0, 40).forEach(i -> sent.add(app.publisher().publish("", queue, new byte[1 << 20]))));

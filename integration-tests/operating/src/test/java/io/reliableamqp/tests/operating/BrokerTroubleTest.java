@@ -32,7 +32,7 @@ class BrokerTroubleTest extends Scenario {
     private Http http;
 
     @Override
-    RabbitNode node() {
+    protected RabbitNode node() {
         return NODE;
     }
 

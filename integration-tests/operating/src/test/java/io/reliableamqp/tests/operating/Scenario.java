@@ -5,21 +5,17 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import io.reliableamqp.ReliableListener;
 import io.reliableamqp.test.AmqpEndpoint;
-import io.reliableamqp.test.RabbitNode;
 import io.reliableamqp.tests.support.App;
+import io.reliableamqp.tests.support.OnBroker;
 import io.reliableamqp.tests.support.Wire;
-import java.util.ArrayDeque;
-import java.util.Deque;
 import java.util.List;
 import java.util.Queue;
 import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.stream.Stream;
-import org.junit.jupiter.api.AfterEach;
-import org.junit.jupiter.api.BeforeEach;
 import org.springframework.amqp.core.Message;
 
 /** A test with a queue of its own, and an application that has only the optional parts that the test asks for. */
-abstract class Scenario {
+abstract class Scenario extends OnBroker {
 
     enum Part {
         SECURITY(
@@ -84,30 +80,6 @@ abstract class Scenario {
     final String queue = Wire.unique("q");
     final String dlq = queue + ".dlq";
     final Worker worker = new Worker();
-    Wire wire;
-
-    private final Deque<AutoCloseable> opened = new ArrayDeque<>();
-
-    RabbitNode node() {
-        return RabbitNode.shared();
-    }
-
-    @BeforeEach
-    void connect() throws Exception {
-        wire = closing(new Wire(node()));
-    }
-
-    @AfterEach
-    void closeAll() throws Exception {
-        for (AutoCloseable each : opened) {
-            each.close();
-        }
-    }
-
-    <T extends AutoCloseable> T closing(T resource) {
-        opened.push(resource);
-        return resource;
-    }
 
     App.Builder app(Part... parts) {
         return app(node(), parts);

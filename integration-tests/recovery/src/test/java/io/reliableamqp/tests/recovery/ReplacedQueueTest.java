@@ -5,29 +5,20 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import io.reliableamqp.test.RabbitNode;
 import io.reliableamqp.tests.support.App;
+import io.reliableamqp.tests.support.OnBroker;
 import io.reliableamqp.tests.support.Wire;
 import java.util.List;
-import org.junit.jupiter.api.AutoClose;
-import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.springframework.amqp.rabbit.listener.RabbitListenerEndpointRegistry;
 
 /** A work queue is deleted, and is back before the broker's channel has heard of it, as when a busy producer declares it. */
-class ReplacedQueueTest {
+class ReplacedQueueTest extends OnBroker {
 
     private final RabbitNode node = RabbitNode.shared();
     private final Recorder listener = new Recorder();
     private final String queue = listener.queue;
-
-    @AutoClose
-    private Wire wire;
-
-    @BeforeEach
-    void connect() throws Exception {
-        wire = new Wire(node);
-    }
 
     @ParameterizedTest
     @CsvSource({"quorum, declare", "quorum, verify", "classic, declare"})

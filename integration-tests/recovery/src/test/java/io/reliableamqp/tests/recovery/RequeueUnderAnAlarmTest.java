@@ -37,7 +37,7 @@ class RequeueUnderAnAlarmTest extends WorkQueue {
     }
 
     @Override
-    RabbitNode node() {
+    protected RabbitNode node() {
         return node;
     }
 

@@ -1,46 +1,19 @@
 package io.reliableamqp.tests.recovery;
 
 import com.rabbitmq.client.AMQP.BasicProperties;
-import io.reliableamqp.test.RabbitNode;
 import io.reliableamqp.tests.support.App;
+import io.reliableamqp.tests.support.OnBroker;
 import io.reliableamqp.tests.support.Wire;
-import java.util.ArrayDeque;
-import java.util.Deque;
 import java.util.Map;
 import java.util.function.IntFunction;
 import java.util.stream.Stream;
-import org.junit.jupiter.api.AfterEach;
-import org.junit.jupiter.api.BeforeEach;
 import org.springframework.amqp.rabbit.listener.RabbitListenerEndpointRegistry;
 import org.springframework.context.Lifecycle;
 
 /** A test with a queue {@code ${queue}} of its own, and applications that close with it. */
-abstract class WorkQueue {
+abstract class WorkQueue extends OnBroker {
     final String queue = Wire.unique("work");
     final String dlq = queue + ".dlq";
-    private final Deque<AutoCloseable> opened = new ArrayDeque<>();
-    Wire wire;
-
-    RabbitNode node() {
-        return RabbitNode.shared();
-    }
-
-    @BeforeEach
-    void connect() throws Exception {
-        wire = closing(new Wire(node()));
-    }
-
-    @AfterEach
-    void closeAll() throws Exception {
-        for (AutoCloseable each : opened) {
-            each.close();
-        }
-    }
-
-    <T extends AutoCloseable> T closing(T resource) {
-        opened.push(resource);
-        return resource;
-    }
 
     /** Each setting is one of the listener {@code work}. */
     App.Builder app(String... settings) {
