@@ -79,6 +79,12 @@ public @interface ReliableListener {
     /** SpEL over {@code payload} and {@code headers} for the idempotency key. Default: the message id. */
     String idempotentBy() default "";
 
+    /** The name under which the inbox remembers this listener's keys. Default: the id. Give the old id when renaming. */
+    String inboxName() default "";
+
+    /** Answers a request whose handler fails with that failure, in place of retrying it. */
+    boolean returnExceptions() default false;
+
     /** The name of the connection factory bean. Default: the primary one. */
     String connectionFactory() default "";
 

@@ -6,6 +6,7 @@ import static java.util.concurrent.TimeUnit.NANOSECONDS;
 
 import com.rabbitmq.client.AMQP.BasicProperties;
 import io.micrometer.core.instrument.Gauge;
+import io.micrometer.core.instrument.Meter;
 import io.micrometer.core.instrument.MeterRegistry;
 import io.micrometer.core.instrument.Tags;
 import io.micrometer.core.instrument.Timer;
@@ -14,10 +15,13 @@ import io.reliableamqp.RefusedException;
 import io.reliableamqp.UnroutableException;
 import io.reliableamqp.broker.Outage;
 import io.reliableamqp.listen.Listener;
+import io.reliableamqp.listen.ListenerChanges;
 import io.reliableamqp.listen.Outcome;
 import io.reliableamqp.listen.OutcomeObserver;
 import io.reliableamqp.publish.BrokerClient;
+import java.util.ArrayList;
 import java.util.EnumMap;
+import java.util.List;
 import java.util.Locale;
 import java.util.Map;
 import java.util.Set;
@@ -30,14 +34,16 @@ import org.jspecify.annotations.Nullable;
  * The meters under {@code reliable.amqp}. Tags come from the configuration and never from a message, and each timer is
  * looked up once. A gauge reads memory only, and is NaN while its value is unknown.
  */
-public final class Meters implements OutcomeObserver {
+public final class Meters implements OutcomeObserver, ListenerChanges {
 
     private static final String PREFIX = "reliable.amqp.";
 
     private final MeterRegistry registry;
     private final Monitor monitor;
-    private final Map<String, Map<Outcome, Timer>> handlings = new ConcurrentHashMap<>();
+    private final Map<String, ListenerMeters> byListener = new ConcurrentHashMap<>();
     private final Set<BrokerClient> measured = ConcurrentHashMap.newKeySet();
+
+    private record ListenerMeters(Map<Outcome, Timer> handlings, List<Meter> all) {}
 
     public Meters(MeterRegistry registry, Monitor monitor) {
         this.registry = registry;
@@ -71,47 +77,44 @@ public final class Meters implements OutcomeObserver {
 
     @Override
     public void observe(String listenerId, BasicProperties properties, byte[] body, Outcome outcome, long nanos) {
-        requireNonNull(handlings(listenerId).get(outcome)).record(nanos, NANOSECONDS);
+        ListenerMeters meters = byListener.get(listenerId);
+        if (meters != null) {
+            requireNonNull(meters.handlings.get(outcome)).record(nanos, NANOSECONDS);
+        }
     }
 
-    private Map<Outcome, Timer> handlings(String listenerId) {
-        Map<Outcome, Timer> timers = handlings.get(listenerId);
-        if (timers == null) {
-            timers = new EnumMap<>(Outcome.class);
-            for (Outcome each : Outcome.values()) {
-                timers.put(
-                        each,
-                        timer(
-                                "handlings",
-                                Tags.of("listener", listenerId),
-                                each.name().toLowerCase(Locale.ROOT)));
-            }
-            handlings.put(listenerId, timers);
+    @Override
+    public void added(Listener listener) {
+        Tags tags = Tags.of("listener", listener.settings().id());
+        // A counter that appears with its first event shows no increase.
+        Map<Outcome, Timer> handlings = new EnumMap<>(Outcome.class);
+        for (Outcome each : Outcome.values()) {
+            handlings.put(each, timer("handlings", tags, each.name().toLowerCase(Locale.ROOT)));
         }
-        return timers;
+        List<Meter> all = new ArrayList<>(handlings.values());
+        all.add(gauge("listener.up", tags, () -> listener.status().problem() == null ? 1 : 0));
+        all.add(gauge("listener.paused", tags, () -> listener.isStarted() ? 0 : 1));
+        all.add(gauge("listener.waiting", tags, () -> listener.status().waiting() == null ? 0 : 1));
+        all.add(gauge("listener.held", tags, () -> listener.status().held()));
+        all.add(gauge(
+                "listener.oldest.seconds",
+                tags,
+                () -> listener.status().oldest().toMillis() / 1000.0));
+        for (Monitor.Stage stage : Monitor.stages(listener)) {
+            all.add(gauge(
+                    "depth",
+                    tags.and("stage", stage.kind(), "queue", stage.queue()),
+                    monitor.depth(listener, stage)::latest));
+        }
+        byListener.put(listener.settings().id(), new ListenerMeters(handlings, all));
     }
 
-    /** Call once the listeners exist. */
-    public void register() {
-        for (Listener listener : monitor.listeners()) {
-            Tags tags = Tags.of("listener", listener.settings().id());
-            // A counter that appears with its first event shows no increase.
-            handlings(listener.settings().id());
-            gauge("listener.up", tags, () -> listener.status().problem() == null ? 1 : 0);
-            gauge("listener.paused", tags, () -> listener.isStarted() ? 0 : 1);
-            gauge("listener.waiting", tags, () -> listener.status().waiting() == null ? 0 : 1);
-            gauge("listener.held", tags, () -> listener.status().held());
-            gauge(
-                    "listener.oldest.seconds",
-                    tags,
-                    () -> listener.status().oldest().toMillis() / 1000.0);
-            for (Monitor.Stage stage : Monitor.stages(listener)) {
-                gauge(
-                        "depth",
-                        tags.and("stage", stage.kind(), "queue", stage.queue()),
-                        monitor.depth(listener, stage)::latest);
-            }
-        }
+    @Override
+    public void removed(Listener listener) {
+        requireNonNull(byListener.remove(listener.settings().id())).all.forEach(registry::remove);
+    }
+
+    public void measureOutbox() {
         if (monitor.outbox() != null) {
             backlog("outbox.rows", Outbox.Backlog::rows);
             backlog("outbox.oldest.seconds", backlog -> backlog.oldestAge().toMillis() / 1000.0);
@@ -129,8 +132,8 @@ public final class Meters implements OutcomeObserver {
         return registry.timer(PREFIX + name, tags.and("outcome", outcome));
     }
 
-    private void gauge(String name, Tags tags, Supplier<@Nullable Number> value) {
-        Gauge.builder(PREFIX + name, () -> requireNonNullElse(value.get(), Double.NaN))
+    private Gauge gauge(String name, Tags tags, Supplier<@Nullable Number> value) {
+        return Gauge.builder(PREFIX + name, () -> requireNonNullElse(value.get(), Double.NaN))
                 .tags(tags)
                 .register(registry);
     }

@@ -4,6 +4,7 @@ import io.reliableamqp.Outbox;
 import io.reliableamqp.broker.Queues;
 import io.reliableamqp.handler.ListenerSettings;
 import io.reliableamqp.listen.Listener;
+import io.reliableamqp.listen.ListenerChanges;
 import io.reliableamqp.publish.BrokerClient;
 import io.reliableamqp.schedule.ScheduledSends;
 import io.reliableamqp.support.Scheduler;
@@ -23,7 +24,7 @@ import org.jspecify.annotations.Nullable;
 import org.springframework.context.SmartLifecycle;
 
 /** The state of listeners, brokers and the outbox, for health, meters and the endpoint. Unwatched, it does nothing. */
-public final class Monitor implements SmartLifecycle, AutoCloseable {
+public final class Monitor implements SmartLifecycle, AutoCloseable, ListenerChanges {
 
     private static final Duration REFRESH_TIMEOUT = Duration.ofSeconds(1);
 
@@ -105,6 +106,16 @@ public final class Monitor implements SmartLifecycle, AutoCloseable {
                         .declarer()
                         .inspect(stage.queue())
                         .thenApply(queue -> queue == null ? null : queue.getMessageCount())));
+    }
+
+    @Override
+    public void removed(Listener listener) {
+        for (Stage stage : stages(listener)) {
+            PolledValue<Integer> depth = readings.remove(new Subject(listener.broker(), stage.queue()));
+            if (depth != null) {
+                depth.forget();
+            }
+        }
     }
 
     /** Its value means nothing: taking it makes the publisher find out whether it could send. */

@@ -50,6 +50,11 @@ final class PolledValue<T> {
         }
     }
 
+    /** Stops asking, until somebody reads it again. */
+    synchronized void forget() {
+        read = System.nanoTime() - FORGOTTEN;
+    }
+
     /** Asks now, unless the last question is still open. */
     synchronized CompletableFuture<?> refresh() {
         if (asking.isDone()) {

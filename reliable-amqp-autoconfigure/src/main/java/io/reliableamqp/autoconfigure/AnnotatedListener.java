@@ -2,13 +2,11 @@ package io.reliableamqp.autoconfigure;
 
 import io.reliableamqp.ReliableHandler;
 import io.reliableamqp.ReliableListener;
-import io.reliableamqp.handler.HandlerMethod;
-import io.reliableamqp.handler.NameResolver;
 import io.reliableamqp.support.SetupException;
 import java.lang.reflect.AnnotatedElement;
 import java.lang.reflect.Method;
 import java.util.ArrayList;
-import java.util.Comparator;
+import java.util.Arrays;
 import java.util.List;
 import java.util.Set;
 import org.jspecify.annotations.Nullable;
@@ -32,27 +30,34 @@ record AnnotatedListener(
 
     /** Found from the beans' types, so that none has to exist yet, and lazy ones are not missed. */
     static List<AnnotatedListener> findAll(ConfigurableListableBeanFactory beans) {
+        return Arrays.stream(beans.getBeanNamesForType(Object.class, true, false))
+                .flatMap(name -> on(beans, name).stream())
+                .toList();
+    }
+
+    static List<AnnotatedListener> on(ConfigurableListableBeanFactory beans, String name) {
+        Class<?> type = typeOf(beans, name);
+        return type == null ? List.of() : on(name, type);
+    }
+
+    static List<AnnotatedListener> on(String name, Class<?> beanType) {
+        Class<?> type = ClassUtils.getUserClass(beanType);
+        if (ScopedProxyUtils.isScopedTarget(name)
+                || type.getName().startsWith("org.springframework.")
+                || !AnnotationUtils.isCandidateClass(type, ReliableListener.class)) {
+            return List.of();
+        }
         List<AnnotatedListener> found = new ArrayList<>();
-        for (String name : beans.getBeanNamesForType(Object.class, true, false)) {
-            Class<?> type = ScopedProxyUtils.isScopedTarget(name) ? null : typeOf(beans, name);
-            if (type == null
-                    || type.getName().startsWith("org.springframework.")
-                    || !AnnotationUtils.isCandidateClass(type, ReliableListener.class)) {
-                continue;
+        Set<ReliableListener> onClass = annotationsOn(type);
+        onClass.forEach(annotation -> found.add(new AnnotatedListener(name, type, null, annotation)));
+        for (Method method : MethodIntrospector.selectMethods(type, (MethodFilter) AnnotatedListener::isAnnotated)) {
+            if (onClass.isEmpty() && AnnotatedElementUtils.hasAnnotation(method, ReliableHandler.class)) {
+                throw new SetupException(
+                        "@ReliableHandler on " + type.getSimpleName() + "." + method.getName() + " would never run.",
+                        "Put @ReliableListener on its class. An object for ReliableListeners.register must be no bean.");
             }
-            Set<ReliableListener> onClass = annotationsOn(type);
-            onClass.forEach(annotation -> found.add(new AnnotatedListener(name, type, null, annotation)));
-            for (Method method :
-                    MethodIntrospector.selectMethods(type, (MethodFilter) AnnotatedListener::isAnnotated)) {
-                if (onClass.isEmpty() && AnnotatedElementUtils.hasAnnotation(method, ReliableHandler.class)) {
-                    throw new SetupException(
-                            "@ReliableHandler on " + type.getSimpleName() + "." + method.getName()
-                                    + " would never run.",
-                            "Put @ReliableListener on its class.");
-                }
-                annotationsOn(method)
-                        .forEach(annotation -> found.add(new AnnotatedListener(name, type, method, annotation)));
-            }
+            annotationsOn(method)
+                    .forEach(annotation -> found.add(new AnnotatedListener(name, type, method, annotation)));
         }
         return found;
     }
@@ -66,29 +71,11 @@ record AnnotatedListener(
         return AnnotatedElementUtils.findMergedRepeatableAnnotations(element, ReliableListener.class);
     }
 
-    /** In the same order at every start. Empty unless the annotation is on the class. */
-    List<HandlerMethod> handlers(NameResolver names) {
-        if (method != null) {
-            return List.of();
-        }
-        MethodIntrospector.MetadataLookup<ReliableHandler> lookup =
-                each -> AnnotatedElementUtils.findMergedAnnotation(each, ReliableHandler.class);
-        return MethodIntrospector.selectMethods(type, lookup).entrySet().stream()
-                .map(each -> new HandlerMethod(
-                        each.getKey(),
-                        names.all("routingKeys", each.getValue().routingKeys()),
-                        names.all("type", each.getValue().type()),
-                        each.getValue().isDefault()))
-                .sorted(Comparator.comparing(each -> each.method().toString()))
-                .toList();
-    }
-
     private static @Nullable Class<?> typeOf(ConfigurableListableBeanFactory beans, String name) {
         Object existing = beans.isCurrentlyInCreation(name) ? null : beans.getSingleton(name);
-        Class<?> type = existing == null || existing instanceof FactoryBean
+        return existing == null || existing instanceof FactoryBean
                 ? beans.getType(name, false)
                 : AopProxyUtils.ultimateTargetClass(existing);
-        return type == null ? null : ClassUtils.getUserClass(type);
     }
 
     String place() {

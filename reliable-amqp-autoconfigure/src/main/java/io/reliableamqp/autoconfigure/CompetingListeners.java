@@ -19,9 +19,9 @@ final class CompetingListeners {
         }
 
         boolean runsSameCodeAs(Consumer other) {
-            AnnotatedListener own = listener.source();
-            AnnotatedListener others = other.listener.source();
-            return own.beanName().equals(others.beanName()) && Objects.equals(own.method(), others.method());
+            ListenerSource own = listener.source();
+            ListenerSource others = other.listener.source();
+            return own.place().equals(others.place()) && Objects.equals(own.method(), others.method());
         }
 
         boolean expectsSameAs(Consumer other) {
@@ -35,7 +35,10 @@ final class CompetingListeners {
                                 .toString()
                                 .equals(others.payloadType().toString());
             }
-            return sameBindings && listener.handlers().equals(other.listener.handlers());
+            return sameBindings
+                    && listener.source()
+                            .handlers()
+                            .equals(other.listener.source().handlers());
         }
 
         private Set<String> keys() {
@@ -46,7 +49,7 @@ final class CompetingListeners {
     private final List<Consumer> all = new ArrayList<>();
 
     /** Throws if the listener would get messages that are meant for an earlier one. */
-    void add(ListenerDefinition listener, BrokerClient broker, MessageHandler handler) {
+    void refuseIfCompeting(ListenerDefinition listener, BrokerClient broker, MessageHandler handler) {
         Consumer added = new Consumer(listener, broker, handler);
         for (Consumer earlier : all) {
             if (earlier.broker.equals(broker)
@@ -60,6 +63,13 @@ final class CompetingListeners {
                         "Put @ReliableListener on the class and @ReliableHandler on each method, or give each its own queue.");
             }
         }
-        all.add(added);
+    }
+
+    void add(ListenerDefinition listener, BrokerClient broker, MessageHandler handler) {
+        all.add(new Consumer(listener, broker, handler));
+    }
+
+    void remove(ListenerDefinition listener) {
+        all.removeIf(each -> each.listener.equals(listener));
     }
 }

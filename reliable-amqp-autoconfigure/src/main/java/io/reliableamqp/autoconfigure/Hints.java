@@ -1,6 +1,7 @@
 package io.reliableamqp.autoconfigure;
 
 import com.rabbitmq.client.Channel;
+import io.reliableamqp.handler.LambdaHandler;
 import io.reliableamqp.send.ProtectedTemplate;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
@@ -53,6 +54,7 @@ final class Hints implements RuntimeHintsRegistrar {
                 .registerType(MessagingMessageListenerAdapter.class, MemberCategory.ACCESS_DECLARED_FIELDS)
                 .registerType(ContainerCustomizer.class, MemberCategory.INVOKE_PUBLIC_METHODS)
                 .registerType(com.rabbitmq.client.ConnectionFactory.class, MemberCategory.ACCESS_DECLARED_FIELDS)
+                .registerType(LambdaHandler.class, MemberCategory.INVOKE_PUBLIC_METHODS)
                 // Virtual threads are made by reflection.
                 .registerType(Thread.class, MemberCategory.INVOKE_PUBLIC_METHODS)
                 .registerType(TypeReference.of("java.lang.Thread$Builder"), MemberCategory.INVOKE_PUBLIC_METHODS)

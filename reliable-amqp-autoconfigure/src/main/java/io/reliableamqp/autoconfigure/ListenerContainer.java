@@ -15,6 +15,7 @@ final class ListenerContainer implements MessageListenerContainer {
 
     private final Listener listener;
     private volatile boolean autoStartup;
+    private volatile @Nullable RabbitListenerEndpointRegistry registeredWith;
 
     ListenerContainer(Listener listener) {
         this.listener = listener;
@@ -28,6 +29,14 @@ final class ListenerContainer implements MessageListenerContainer {
         Class<?> type = RabbitListenerContainerFactory.class;
         registry.registerListenerContainer(endpoint, (RabbitListenerContainerFactory<?>) Proxy.newProxyInstance(
                 type.getClassLoader(), new Class<?>[] {type}, (proxy, method, arguments) -> this));
+        registeredWith = registry;
+    }
+
+    void unregister() {
+        RabbitListenerEndpointRegistry registry = registeredWith;
+        if (registry != null) {
+            registry.unregisterListenerContainer(listener.settings().id());
+        }
     }
 
     @Override

@@ -4,7 +4,7 @@ import java.util.List;
 import org.jspecify.annotations.Nullable;
 import org.springframework.beans.factory.config.ConfigurableListableBeanFactory;
 
-/** The application's listeners, found once. Only a bean that sends while it is being created needs an earlier look. */
+/** The application's annotated listeners, found once. Only a bean that sends while it is being created needs an earlier look. */
 final class ListenerDiscovery {
     private final ConfigurableListableBeanFactory beans;
     private final ReliableAmqpProperties properties;
@@ -24,6 +24,11 @@ final class ListenerDiscovery {
 
     List<ListenerDefinition> all() {
         List<ListenerDefinition> known = found;
-        return known != null ? known : ListenerDefinition.findAll(beans, properties);
+        return known != null
+                ? known
+                : AnnotatedListener.findAll(beans).stream()
+                        .flatMap(each -> new AnnotationReader(each, beans, properties)
+                                .definitions(() -> beans.getBean(each.beanName())).stream())
+                        .toList();
     }
 }

@@ -46,7 +46,11 @@ final class NamesInSettings {
             List<String> known = Stream.concat(listenerIds.stream(), compiled.stream())
                     .filter(NamesInSettings::isResolved)
                     .toList();
-            without(absent, known).forEach(id -> unknown(LISTENERS, "listener", id, known, complete));
+            // Nor can it be known what a bean that has ReliableListeners will register.
+            boolean registers = beans.getDependentBeans(ListenersFromCode.BEAN_NAME).length > 0;
+            without(absent, known)
+                    .forEach(id ->
+                            unknown(LISTENERS, "listener", id, registers ? List.of() : known, complete && !registers));
         }
         List<String> templates = List.of(beans.getBeanNamesForType(RabbitTemplate.class));
         properties.publisher().excludeTemplates().stream()

@@ -50,7 +50,9 @@ public final class OperationsAutoConfiguration {
 
     @Bean
     static Monitor reliableAmqpMonitor(Listeners listeners, SharedResources resources, ObjectProvider<Outbox> outbox) {
-        return new Monitor(listeners::all, resources.brokers()::byName, outbox.getIfUnique());
+        Monitor monitor = new Monitor(listeners::all, resources.brokers()::byName, outbox.getIfUnique());
+        listeners.watch(monitor);
+        return monitor;
     }
 
     @Configuration(proxyBeanMethods = false)
@@ -77,10 +79,12 @@ public final class OperationsAutoConfiguration {
 
         /** Runs after the listeners' own initialization, which is registered earlier. */
         @Bean
-        SmartInitializingSingleton reliableAmqpMeterRegistration(Meters meters, SharedResources resources) {
+        SmartInitializingSingleton reliableAmqpMeterRegistration(
+                Meters meters, SharedResources resources, Listeners listeners) {
             return () -> {
                 resources.brokers().onEveryBroker(meters::measure);
-                meters.register();
+                listeners.watch(meters);
+                meters.measureOutbox();
             };
         }
     }

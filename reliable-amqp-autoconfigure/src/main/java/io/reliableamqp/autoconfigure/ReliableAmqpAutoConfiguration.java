@@ -1,5 +1,6 @@
 package io.reliableamqp.autoconfigure;
 
+import io.reliableamqp.ReliableListeners;
 import io.reliableamqp.ReliablePublisher;
 import io.reliableamqp.send.ProtectedTemplate;
 import io.reliableamqp.support.DaemonThread;
@@ -72,6 +73,13 @@ public final class ReliableAmqpAutoConfiguration {
                 SharedResources resources,
                 RabbitBeanPostProcessor postProcessor) {
             return new Listeners(properties, beans, resources, postProcessor);
+        }
+
+        @Bean(ListenersFromCode.BEAN_NAME)
+        @ConditionalOnMissingBean
+        ReliableListeners reliableListeners(
+                Listeners listeners, ConfigurableListableBeanFactory beans, ReliableAmqpProperties properties) {
+            return new ListenersFromCode(listeners, beans, properties);
         }
 
         @Bean

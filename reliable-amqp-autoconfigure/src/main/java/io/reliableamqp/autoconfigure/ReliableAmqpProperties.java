@@ -37,6 +37,14 @@ record ReliableAmqpProperties(
 
     static final String PREFIX = "reliable-amqp";
 
+    ListenerOverrides overridesOf(String id) {
+        return listeners.entrySet().stream()
+                .filter(entry -> Spelling.uniform(entry.getKey()).equals(Spelling.uniform(id)))
+                .map(Map.Entry::getValue)
+                .findFirst()
+                .orElse(ListenerOverrides.NONE);
+    }
+
     enum Enforce {
         FAIL,
         WARN
@@ -122,6 +130,8 @@ record ReliableAmqpProperties(
             @Nullable Integer batchSize,
             @Nullable Boolean idempotent,
             @Nullable String idempotentBy,
+            @Nullable String inboxName,
+            @Nullable Boolean returnExceptions,
             @Nullable String connectionFactory,
             @Nullable String converter,
             @Nullable Duration ackTimeout,
@@ -129,6 +139,6 @@ record ReliableAmqpProperties(
 
         static final ListenerOverrides NONE = new ListenerOverrides(
                 null, null, null, null, null, null, null, null, null, null, null, null, null, null, null, null, null,
-                null, null, null);
+                null, null, null, null, null);
     }
 }

@@ -48,6 +48,8 @@ record SchedulingProperties(
                 0,
                 false,
                 "",
+                "",
+                false,
                 true);
     }
 }

@@ -155,7 +155,11 @@ public final class SharedResources implements SmartInitializingSingleton, SmartL
                 conversion(listener.converter()),
                 sender(listener.connectionFactory(), listener.converter()),
                 held,
-                listener.settings().idempotent() ? beans.getBean(Inbox.class) : null,
+                listener.settings().idempotent()
+                        ? beans.getBeanProvider(Inbox.class)
+                                .getIfAvailable(
+                                        () -> beans.getBean(Inboxes.class).of(listener))
+                        : null,
                 () -> DefaultBeans.unique(beans, Validator.class),
                 beans);
     }

@@ -1,6 +1,5 @@
 package io.reliableamqp.autoconfigure;
 
-import io.reliableamqp.handler.Inbox;
 import io.reliableamqp.jdbc.Database;
 import io.reliableamqp.jdbc.JdbcInbox;
 import io.reliableamqp.jdbc.JdbcOutbox;
@@ -9,11 +8,8 @@ import io.reliableamqp.jdbc.Origin;
 import io.reliableamqp.send.FactoryTargets;
 import io.reliableamqp.support.SetupException;
 import java.time.Duration;
-import java.util.Map;
 import java.util.Objects;
-import java.util.TreeMap;
 import javax.sql.DataSource;
-import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.rabbit.connection.ConnectionFactory;
 import org.springframework.aot.hint.MemberCategory;
 import org.springframework.aot.hint.annotation.RegisterReflection;
@@ -69,25 +65,23 @@ public final class StorageAutoConfiguration {
     @Bean
     @Lazy
     @DependsOnDatabaseInitialization
-    @Nullable
-    Inbox reliableAmqpInbox(ReliableAmqpProperties properties, ConfigurableListableBeanFactory beans) {
-        Map<String, Origin> origins = new TreeMap<>();
-        for (ListenerDefinition listener :
-                beans.getBean(SharedResources.class).discovery().all()) {
-            if (listener.settings().idempotent()) {
-                String queue = listener.settings().queues().work();
-                origins.put(listener.settings().id(), origin(beans, listener.connectionFactory(), "/" + queue));
-            }
-        }
-        if (origins.isEmpty()) {
-            return null;
-        }
+    Inboxes reliableAmqpInboxes(ReliableAmqpProperties properties, ConfigurableListableBeanFactory beans) {
+        return new Inboxes(
+                id -> inbox(id, properties, beans),
+                listener -> origin(
+                        beans,
+                        listener.connectionFactory(),
+                        "/" + listener.settings().queues().work()));
+    }
+
+    private static JdbcInbox inbox(
+            String listenerId, ReliableAmqpProperties properties, ConfigurableListableBeanFactory beans) {
         if (hasHibernateTenants(beans)) {
             throw JdbcInbox.tenantsRefused("Hibernate has a tenant identifier resolver");
         }
         return new JdbcInbox(
-                database("Listener '" + origins.keySet().iterator().next() + "' is idempotent", properties, beans),
-                id -> Objects.requireNonNull(origins.get(id), id),
+                database("Listener '" + listenerId + "' is idempotent", properties, beans),
+
                 // A test must not purge records that were in its database before it.
                 isTest(beans)
                         ? Duration.ofMillis(Long.MAX_VALUE)

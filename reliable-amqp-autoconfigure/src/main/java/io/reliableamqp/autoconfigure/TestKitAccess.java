@@ -189,8 +189,9 @@ public final class TestKitAccess implements OutcomeObserver {
         if (outcome == Outcome.POSTPONED) {
             postponing.add(listenerId);
         }
-        Listener listener = listener(listenerId);
-        if (!listener.settings().ordered() && outcome != Outcome.REQUEUED) {
+        // A handler may have closed its own registration.
+        Listener listener = beans.getBean(Listeners.class).find(listenerId);
+        if (listener != null && !listener.settings().ordered() && outcome != Outcome.REQUEUED) {
             History history = WaitingMessages.historyOf(listener, properties);
             int returned = history.attempts() > 0 && history.due() == 0 ? 1 : 0;
             awaitingRetry.updateAndGet(count -> Math.max(0, count - returned) + (outcome == Outcome.RETRIED ? 1 : 0));

@@ -143,6 +143,14 @@ public final class Declarer {
         return declaration instanceof Declaration.OfQueue queue && queue.isQuorum() && differences.hasNone(queue);
     }
 
+    /** Call on the control thread. */
+    void forget(Declaration declaration) {
+        seen.remove(declaration);
+        problems.remove(declaration);
+        differences.forget(declaration);
+        fatalRefusals.remove(declaration);
+    }
+
     boolean hasSeen(Declaration declaration) {
         return seen.contains(declaration);
     }

@@ -21,6 +21,10 @@ final class Differences {
         log.info("Using what exists as it is: {}", Text.oneLine(refusal));
     }
 
+    void forget(Declaration ours) {
+        refusals.remove(ours);
+    }
+
     void recordNone(Declaration ours) {
         refusals.put(ours, "");
     }

@@ -9,11 +9,11 @@ import java.util.ArrayList;
 import java.util.Collection;
 import java.util.Comparator;
 import java.util.HashMap;
+import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.CopyOnWriteArraySet;
 import java.util.stream.Collectors;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
@@ -32,7 +32,10 @@ public final class TopologyReconciler {
 
     private final Declarer declarer;
     private final Scheduler control;
-    private final Set<Declaration> wanted = new CopyOnWriteArraySet<>();
+    /** By how many each is wanted. Guarded by itself. */
+    private final Map<Declaration, Integer> claims = new LinkedHashMap<>();
+
+    private volatile List<Declaration> wanted = List.of();
     private final Map<List<Declaration>, List<Runnable>> repairs = new HashMap<>();
     private boolean retryScheduled;
 
@@ -42,7 +45,20 @@ public final class TopologyReconciler {
     }
 
     public void want(Collection<Declaration> declarations) {
-        wanted.addAll(declarations);
+        synchronized (claims) {
+            declarations.forEach(each -> claims.merge(each, 1, Integer::sum));
+            wanted = List.copyOf(claims.keySet());
+        }
+    }
+
+    /** Undoes one {@link #want}. What nobody wants any more stays on the broker, and is not declared again. */
+    public void release(Collection<Declaration> declarations) {
+        synchronized (claims) {
+            declarations.forEach(each -> claims.computeIfPresent(each, (key, count) -> count > 1 ? count - 1 : null));
+            wanted = List.copyOf(claims.keySet());
+        }
+        control.execute(() ->
+                declarations.stream().filter(each -> !wanted.contains(each)).forEach(declarer::forget));
     }
 
     /** Declares all that was never declared, and goes on trying. The future completes after one attempt. */

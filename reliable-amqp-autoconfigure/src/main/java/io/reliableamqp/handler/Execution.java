@@ -103,7 +103,7 @@ final class Execution {
 
     private CompletableFuture<?> oncePerKey(Inbox inbox) throws Exception {
         call.explainTimeoutBy(this::explained);
-        duplicate = !inbox.runOnce(settings.id(), requireNonNull(batch.get(0).idempotencyKey), () -> {
+        duplicate = !inbox.runOnce(settings.inboxName(), requireNonNull(batch.get(0).idempotencyKey), () -> {
             watchCommit();
             Publisher.await(committingSends());
             // Once the inbox has its record, a retry for a failed send would be taken for a duplicate.

@@ -19,5 +19,5 @@ public interface Inbox {
      *
      * @return false, without running the work, if the key was recorded before
      */
-    boolean runOnce(String listenerId, Key key, Callable<Boolean> work) throws Exception;
+    boolean runOnce(String inboxName, Key key, Callable<Boolean> work) throws Exception;
 }

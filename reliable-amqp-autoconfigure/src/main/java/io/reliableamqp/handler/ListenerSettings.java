@@ -28,6 +28,8 @@ public record ListenerSettings(
         int batchSize,
         boolean idempotent,
         String idempotentBy,
+        String inboxName,
+        boolean returnExceptions,
         boolean autoStartup) {
 
     /** The largest that AMQP can express. */

@@ -48,7 +48,11 @@ public final class MethodHandler implements MessageHandler {
                 suspending && !Stages.canCallSuspendFunctions(),
                 "a suspend function, and the libraries with which Spring calls one are missing",
                 "Add kotlinx-coroutines-reactor and kotlin-reflect.");
-        this.parameters = new Parameters(settings, method, owner, context);
+        this.parameters = new Parameters(
+                settings,
+                method,
+                bean instanceof LambdaHandler<?> lambda ? lambda.type() : ResolvableType.forClass(owner),
+                context);
         // For a suspend function this is the type that Kotlin declares.
         ResolvableType result = ResolvableType.forMethodReturnType(method, owner);
         Class<?> stage = Stages.kindOf(result.toClass());

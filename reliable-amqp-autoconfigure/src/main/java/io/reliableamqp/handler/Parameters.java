@@ -60,20 +60,24 @@ final class Parameters {
     private @Nullable ResolvableType payloadType;
     private boolean acknowledges;
 
-    Parameters(ListenerSettings settings, Method method, Class<?> owner, HandlerContext context) {
+    Parameters(ListenerSettings settings, Method method, ResolvableType owner, HandlerContext context) {
         this.settings = settings;
         this.context = context;
         // The last parameter of a suspend function is its continuation.
         int count = method.getParameterCount() - (KotlinDetector.isSuspendingFunction(method) ? 1 : 0);
-        if (settings.batchSize() > 0 && (count != 1 || method.getParameterTypes()[0] != List.class)) {
+        if (settings.batchSize() > 0
+                && (count != 1
+                        || ResolvableType.forMethodParameter(new MethodParameter(method, 0), owner)
+                                        .toClass()
+                                != List.class)) {
             throw refusal(
                     "batchSize, so its method must take one List and nothing else, not even an Acknowledgment",
                     "Take a List of payloads, or of messages if you need their headers.");
         }
         for (int i = 0; i < count; i++) {
-            MethodParameter parameter = new SynthesizingMethodParameter(method, i).withContainingClass(owner);
+            MethodParameter parameter = new SynthesizingMethodParameter(method, i).withContainingClass(owner.toClass());
             parameter.initParameterNameDiscovery(new DefaultParameterNameDiscoverer());
-            ResolvableType type = ResolvableType.forMethodParameter(parameter);
+            ResolvableType type = ResolvableType.forMethodParameter(parameter, owner);
             resolvers.add(resolver(parameter, settings.batchSize() > 0 ? type.getGeneric() : type));
         }
     }

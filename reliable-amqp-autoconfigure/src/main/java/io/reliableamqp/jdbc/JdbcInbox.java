@@ -1,13 +1,13 @@
 package io.reliableamqp.jdbc;
 
 import io.reliableamqp.handler.Inbox;
+import io.reliableamqp.handler.Inbox.Key;
 import io.reliableamqp.support.Scheduler;
 import io.reliableamqp.support.SetupException;
 import io.reliableamqp.support.Text;
 import java.time.Duration;
 import java.util.List;
 import java.util.concurrent.Callable;
-import java.util.function.Function;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import org.slf4j.Logger;
@@ -21,7 +21,7 @@ import org.springframework.transaction.TransactionStatus;
 import org.springframework.transaction.UnexpectedRollbackException;
 
 /** Internal. The inbox as a table. Of two instances with one key, the second's insert waits for the first's transaction. */
-public final class JdbcInbox implements Inbox, AutoCloseable {
+public final class JdbcInbox implements AutoCloseable {
 
     private static final Logger log = LoggerFactory.getLogger(JdbcInbox.class);
     private static final String COLUMNS = "record_hash, listener_id, recorded_at";
@@ -33,14 +33,14 @@ public final class JdbcInbox implements Inbox, AutoCloseable {
 
     private final Database database;
     private final Table table;
-    private final Function<String, Origin> originOfListener;
+
     private final Duration retention;
     private final String insert;
     private final Scheduler purger = Scheduler.daemon("inbox");
 
-    public JdbcInbox(Database database, Function<String, Origin> originOfListener, Duration retention) {
+    public JdbcInbox(Database database, Duration retention) {
         this.database = database;
-        this.originOfListener = originOfListener;
+
         this.retention = retention;
         refuseIf(database.routesToTenants() || database.hidesTenants());
         this.table = Table.require(database, "inbox", COLUMNS);
@@ -62,8 +62,8 @@ public final class JdbcInbox implements Inbox, AutoCloseable {
         }
     }
 
-    @Override
-    public boolean runOnce(String listenerId, Key key, Callable<Boolean> work) throws Exception {
+    /** See {@link Inbox#runOnce}. */
+    public boolean runOnce(String inboxName, Origin origin, Key key, Callable<Boolean> work) throws Exception {
         // A router may have gained a tenant since start-up.
         refuseIf(database.routesToTenants());
         for (int tries = 1; ; tries++) {
@@ -71,7 +71,7 @@ public final class JdbcInbox implements Inbox, AutoCloseable {
             boolean recorded = false;
             boolean commit;
             try {
-                recorded = record(listenerId, key) && !hasFormerRecord(listenerId, key);
+                recorded = record(inboxName, origin, key) && !hasFormerRecord(inboxName, key);
                 commit = recorded && work.call();
                 if (commit && (status.isRollbackOnly() || database.hasAborted())) {
                     throw new UnexpectedRollbackException(
@@ -96,10 +96,9 @@ public final class JdbcInbox implements Inbox, AutoCloseable {
     }
 
     /** Returns false if this service has recorded the key before. */
-    private boolean record(String listenerId, Key key) {
-        Origin origin = originOfListener.apply(listenerId);
-        String writer = Text.cut(listenerId, MAX_ID_BYTES) + "@" + origin.tag();
-        byte[] hash = StoredForm.recordHash(listenerId, key.text());
+    private boolean record(String inboxName, Origin origin, Key key) {
+        String writer = Text.cut(inboxName, MAX_ID_BYTES) + "@" + origin.tag();
+        byte[] hash = StoredForm.recordHash(inboxName, key.text());
         if (insert(hash, writer)) {
             return true;
         }
@@ -112,23 +111,22 @@ public final class JdbcInbox implements Inbox, AutoCloseable {
         if (earlier.matches() ? origin.owns(earlier.group(1)) : key.former() == null) {
             return false;
         }
-        // The record may be another service's or another key's, so ours gets a second one. That is found only through
-        // the
-        // first, which must therefore be kept as long.
+        // The record may be another service's or another key's, so ours gets a second one. That is found only
+        // through the first, which must therefore be kept as long.
         database.joined.update(
                 "update " + table.name() + " set recorded_at = ? where record_hash = ?",
                 System.currentTimeMillis(),
                 hash);
         return insert(
                 StoredForm.recordHash(
-                        listenerId + "@" + origin.virtualHostHash() + origin.applicationHash(), key.text()),
+                        inboxName + "@" + origin.virtualHostHash() + origin.applicationHash(), key.text()),
                 writer);
     }
 
     /** Only a record with no origin counts: in any other, 31 is that text, and not the hexadecimal form of 1. */
-    private boolean hasFormerRecord(String listenerId, Key key) {
+    private boolean hasFormerRecord(String inboxName, Key key) {
         return key.former() != null
-                && writersOf(StoredForm.recordHash(listenerId, key.former())).stream()
+                && writersOf(StoredForm.recordHash(inboxName, key.former())).stream()
                         .anyMatch(writer -> !WITH_ORIGIN.matcher(writer).matches());
     }
 

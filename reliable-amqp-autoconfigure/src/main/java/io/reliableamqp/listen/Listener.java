@@ -40,6 +40,7 @@ public final class Listener implements AutoCloseable {
 
     private volatile ListenerRuntime runtime;
     private volatile boolean started;
+    private volatile boolean retired;
     /** Only the timer's thread uses it. Negative unless the runtime has failed. */
     private long failedSince = -1;
 
@@ -63,7 +64,7 @@ public final class Listener implements AutoCloseable {
 
     /** The future completes after the first attempt to subscribe. It goes on trying for ever. */
     public CompletableFuture<Void> start() {
-        if (handler.isMock()) {
+        if (handler.isMock() || retired) {
             return DONE;
         }
         started = true;
@@ -83,9 +84,16 @@ public final class Listener implements AutoCloseable {
         return threads.isShutdown() ? DONE : finished;
     }
 
+    /** Stops it for good, whoever else may start it. */
+    public CompletableFuture<Void> retire() {
+        retired = true;
+        return stop();
+    }
+
     private CompletableFuture<Void> applyStarted(ListenerRuntime on) {
         return requireNonNullElse(
-                on.events.apply((machine, now) -> started ? on.start(machine, now) : on.stop(machine, now)), DONE);
+                on.events.apply((machine, now) -> started && !retired ? on.start(machine, now) : on.stop(machine, now)),
+                DONE);
     }
 
     /** The pending task also keeps the JVM running while the broker is down, when no connection has a thread. */
@@ -110,7 +118,7 @@ public final class Listener implements AutoCloseable {
             }
             current.checkChannel();
             current.tick();
-            if (!started && status().held() == 0) {
+            if ((!started || retired) && status().held() == 0) {
                 stopWatching();
             }
         } catch (Throwable e) {
@@ -123,7 +131,7 @@ public final class Listener implements AutoCloseable {
         if (task != null) {
             task.cancel(false);
         }
-        if (started) {
+        if (started && !retired) {
             keepWatching();
         }
     }

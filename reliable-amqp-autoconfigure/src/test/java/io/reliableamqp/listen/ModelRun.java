@@ -123,6 +123,8 @@ final class ModelRun {
                 batchSize,
                 false,
                 "",
+                "id",
+                false,
                 true);
     }
 

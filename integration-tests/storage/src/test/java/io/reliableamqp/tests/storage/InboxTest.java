@@ -5,7 +5,9 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import com.rabbitmq.client.Delivery;
 import io.reliableamqp.Acknowledgment;
+import io.reliableamqp.ListenerSpec;
 import io.reliableamqp.ReliableListener;
+import io.reliableamqp.ReliableListeners;
 import io.reliableamqp.ReliablePublisher;
 import io.reliableamqp.RetryLaterException;
 import io.reliableamqp.tests.support.App;
@@ -139,6 +141,21 @@ class InboxTest {
 
         eventually(() -> assertThat(site.entries("waits")).isOne());
         assertThat(script.runs.get("waits")).hasValue(5);
+    }
+
+    @Test
+    void aRenamedListenerOnARenamedQueueKeepsItsKeysUnderItsInboxName() {
+        send(queue, "before renaming");
+        awaitHandled(queue);
+        App app = instances.get(0);
+        String renamed = site.queue + ".renamed";
+        try (var registration = app.bean(ReliableListeners.class)
+                .register(ListenerSpec.queue(renamed).inboxName("twins"), String.class, app.bean(Shop.class)::save)) {
+            send(renamed, "before renaming");
+            awaitHandled(renamed);
+        }
+
+        assertThat(site.entries("before renaming")).isOne();
     }
 
     @Test
