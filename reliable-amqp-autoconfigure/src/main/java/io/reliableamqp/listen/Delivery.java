@@ -56,6 +56,9 @@ final class Delivery {
     /** Failed attempts. Whoever claims an attempt's verdict writes it. */
     int attempts;
 
+    /** As {@link History#due}, but also of a wait that no copy has recorded yet. It is written like the attempts. */
+    long due;
+
     // The state machine's lock guards the rest.
     volatile Receipt receipt;
     State state = State.QUEUED;
@@ -85,6 +88,7 @@ final class Delivery {
         this.body = body;
         this.received = history;
         this.attempts = history.attempts();
+        this.due = history.due();
     }
 
     /** Reads the body, which may be in a file. */

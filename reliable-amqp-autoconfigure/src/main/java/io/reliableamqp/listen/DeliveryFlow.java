@@ -18,6 +18,7 @@ import org.jspecify.annotations.Nullable;
 final class DeliveryFlow {
     private static final int MAX_REQUEUES = 6;
     private static final int REQUEUES_THROUGH_BROKER = 3;
+    private static final Duration WAIT_IN_PLACE = Duration.ofSeconds(1);
     private static final Backoff REQUEUE_PAUSE = new Backoff(Duration.ofMillis(20), Duration.ofSeconds(1));
 
     private final int configuredPrefetch;
@@ -272,6 +273,11 @@ final class DeliveryFlow {
         if (problem == null) {
             copies.remove(delivery);
             acknowledge(on, delivery, now);
+        } else if (delivery.copy != null
+                && delivery.copy.routingKey().equals(delivery.history().queue())) {
+            // Its own queue may be full, and only handling this message would make room. It waits here instead.
+            copies.remove(delivery);
+            runAgain(on, delivery, now + WAIT_IN_PLACE.toNanos());
         } else {
             copies.failed(delivery, problem, now);
         }

@@ -116,7 +116,7 @@ final class FailureHandler {
     /** How a delivery goes on waiting. Null if it is due. */
     @Nullable
     Disposition ifEarly(Delivery delivery) {
-        long due = delivery.historyAsReceived().due();
+        long due = delivery.due;
         long remaining = due == 0 || settings.ordered() ? 0 : due - clock.now();
         if (remaining <= 0) {
             return null;
@@ -133,6 +133,7 @@ final class FailureHandler {
 
     /** Even a wait without a retry queue begins with a copy, so that the due time outlives this process. */
     private Decision hop(Delivery delivery, long due, Map<String, String> trace) {
+        delivery.due = due;
         return copyTo(
                 requireNonNullElse(
                         retryQueueFor(due - clock.now()), settings.queues().work()),

@@ -14,6 +14,7 @@ import java.time.Duration;
 import java.time.Instant;
 import java.util.List;
 import java.util.Map;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
@@ -29,9 +30,11 @@ class RetryLaterTest extends OnSharedBroker {
         final Map<String, Instant> due = new ConcurrentHashMap<>();
         final Map<String, Duration> late = new ConcurrentHashMap<>();
         final List<Message> handled = seen();
+        volatile CompletableFuture<Void> gate = CompletableFuture.completedFuture(null);
 
         @ReliableListener(queue = "${q}")
         void on(String delay, Message message) {
+            gate.join();
             Duration asked = Duration.parse(delay);
             Instant time = due.putIfAbsent(delay, Instant.now().plus(asked));
             if (time == null) {
@@ -78,6 +81,26 @@ class RetryLaterTest extends OnSharedBroker {
         steadily(Duration.ofSeconds(3), () -> assertThat(waiting.late).isEmpty());
         second.close();
         eventually(() -> assertThat(wire.depth(queue)).isOne());
+    }
+
+    @Test
+    @Tag("slow")
+    void aWaitWithoutARetryQueueNeedsNoRoomInAFullWorkQueue() {
+        wire.queue(queue, "x-queue-type", "classic", "x-max-length", 2, "x-overflow", "reject-publish");
+        closing(app(
+                        "reliable-amqp.listener.max-attempts=1",
+                        "reliable-amqp.listener.prefetch=1",
+                        "reliable-amqp.publisher.timeout=500ms")
+                .start(waiting));
+        waiting.gate = new CompletableFuture<>();
+        wire.sendAll(queue, List.of("PT3S"));
+        eventually(() -> assertThat(wire.depth(queue)).isZero());
+        wire.sendAll(queue, List.of("PT0.1S", "PT0.2S"));
+
+        waiting.gate.complete(null);
+
+        eventually(() -> assertThat(waiting.late).hasSize(3));
+        assertThat(waiting.late.values()).noneMatch(Duration::isNegative);
     }
 
     static class Batches {
