@@ -125,6 +125,12 @@ final class ExactScalar extends DelegatingDeserializer {
             return code != null ? code : Misreadings.ofNumber(text, value);
         }
         String far = Misreadings.ofEpochNumber(text, value);
+        if (far == null
+                && oldDate
+                && (number || !format.hasPattern())
+                && !format.getShape().isNumeric()) {
+            far = Misreadings.ofMilliseconds(text);
+        }
         if (far != null || number || format.isLenient() || text.isEmpty()) {
             return far;
         }

@@ -67,6 +67,14 @@ public final class Misreadings {
                 : text + " is no date in milliseconds. Declare a long";
     }
 
+    /** For a {@code Date} or a {@code Calendar}. Seconds since 1970, and 20270304, would both give a day early in 1970. */
+    static @Nullable String ofMilliseconds(String text) {
+        return text.matches("[1-9]\\d{7,9}")
+                ? text
+                        + " would be read as milliseconds, early in 1970. For seconds declare an Instant, and for milliseconds add @JsonFormat(shape = NUMBER)"
+                : null;
+    }
+
     /** A {@code DateFormat} carries month 13 into the next year, and ignores what follows its pattern. */
     static @Nullable String ofDate(String text, DateFormat unshared) {
         unshared.setLenient(false);

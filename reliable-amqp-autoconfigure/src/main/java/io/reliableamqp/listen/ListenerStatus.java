@@ -20,7 +20,7 @@ public record ListenerStatus(
         PAUSED
     }
 
-    /** @param cause exception types and their places, without any text of theirs */
+    /** The cause has exception types and their places, and none of their text. */
     public record Wait(String cause, Duration untilNextTry) {}
 
     public State state() {

@@ -141,6 +141,9 @@ class ExactValuesTest extends Fixture {
         @JsonFormat(shape = JsonFormat.Shape.NUMBER)
         public Size ordinal;
 
+        @JsonFormat(shape = JsonFormat.Shape.NUMBER)
+        public Date millis;
+
         @JsonFormat(pattern = "dd.MM.yyyy HH:mm")
         public Date german;
 
@@ -331,6 +334,8 @@ class ExactValuesTest extends Fixture {
             "ordinal":2                               | 2
             "date":"2027-13-01"                       | 2027-13-01
             "date":1798884930000000                   | 1798884930000000
+            "date":1798884930                         | declare an Instant
+            "calendar":"1798884930"                   | early in 1970
             "calendar":"2027-02-30T10:00:00Z"         | 2027-02-30
             "stamp":"2027-01-02T25:00:00Z"            | T25:00
             "time":"10:61:00"                         | 10:61:00
@@ -361,6 +366,7 @@ class ExactValuesTest extends Fixture {
             "date":"2027-01-02T10:00:00+02:00"        | 2027-01-02T08:00:00.000Z
             "date":"Sat, 02 Jan 2027 10:00:00 GMT"    | 2027-01-02T10:00:00.000Z
             "date":1798884930000                      | 2027-01-02T10:15:30.000Z
+            "millis":1798884930                       | 1798884930
             "date":""                                 | "date":null
             "time":"9:05:00"                          | 09:05:00
             "german":"02.01.2027 10:00"               | 02.01.2027 10:00
