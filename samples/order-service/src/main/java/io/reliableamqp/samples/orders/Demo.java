@@ -26,10 +26,11 @@ import org.springframework.boot.SpringApplication;
 import org.springframework.context.ConfigurableApplicationContext;
 import org.springframework.context.support.GenericApplicationContext;
 
-/** Runs the order service on a broker of its own, kills the broker half way, and accounts for every order. */
+/** Runs the order service on a broker of its own, kills the broker half way, sends the warehouse away, and accounts for every order. */
 public final class Demo {
 
     private static final int ORDERS = 20_000;
+    private static final Duration AWAY = Duration.ofSeconds(7);
     private static final String LOG = "samples/order-service/target/demo.log";
     /** How long nothing may happen before what is missing counts as lost. */
     private static final Duration PATIENCE = Duration.ofSeconds(90);
@@ -72,10 +73,19 @@ public final class Demo {
             node.kill();
             node.restart();
             System.out.println("The broker is back");
+            watchUntil(() -> ledger.handled() >= ORDERS * 3 / 4);
+            System.out.printf(
+                    "The warehouse is away for %d s, which is longer than the retries last%n", AWAY.toSeconds());
+            warehouse.leaveFor(AWAY);
             watchUntil(placed::isDone);
             placed.join();
             Ledger.Balance balance = settle();
             System.out.println(balance.table());
+            long parkedForIt =
+                    parked().stream().filter(warehouse.turnedAway()::contains).count();
+            System.out.printf(
+                    "While it was away the warehouse got %d calls, and %d orders were parked for that.%n",
+                    warehouse.turnedAway().size(), parkedForIt);
             if (!balance.lost().isEmpty()) {
                 System.out.println("LOST: " + balance.lost().stream().limit(20).toList());
             } else if (stay) {
@@ -86,7 +96,7 @@ public final class Demo {
             } else {
                 System.out.println("Nothing was lost. To replay the parked orders in a browser: ./dev demo --stay");
             }
-            return balance.lost().isEmpty();
+            return balance.lost().isEmpty() && parkedForIt == 0;
         }
     }
 

@@ -12,13 +12,17 @@ class Fulfilment {
         this.warehouse = warehouse;
     }
 
-    /** Returning acknowledges the order. Throwing retries it twice, and then parks it in {@code orders.dlq}. */
+    /**
+     * Returning acknowledges the order. Throwing retries it twice, and then parks it in {@code orders.dlq}. While the
+     * warehouse is away, the listener waits instead.
+     */
     @ReliableListener(
             queue = "orders",
             exchange = "shop",
             routingKeys = "order.*",
             concurrency = 8,
-            retryDelays = {"1s", "3s"})
+            retryDelays = {"1s", "3s"},
+            pauseOn = Warehouse.AwayException.class)
     void on(Order order) {
         warehouse.ship(order);
     }

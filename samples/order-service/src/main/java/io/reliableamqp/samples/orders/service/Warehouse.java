@@ -17,4 +17,11 @@ public class Warehouse {
     public void putBack(Order order) {
         log.info("Put back the {} items of an unpaid order", order.quantity());
     }
+
+    /** It does not answer, whatever the order. */
+    public static final class AwayException extends RuntimeException {
+        public AwayException() {
+            super("The warehouse does not answer");
+        }
+    }
 }
