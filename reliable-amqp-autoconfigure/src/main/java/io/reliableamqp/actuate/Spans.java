@@ -1,5 +1,7 @@
 package io.reliableamqp.actuate;
 
+import java.util.stream.Collectors;
+import java.util.stream.Stream;
 import com.rabbitmq.client.AMQP.BasicProperties;
 import io.micrometer.tracing.Span;
 import io.micrometer.tracing.Tracer;
@@ -10,10 +12,11 @@ import java.util.HashMap;
 import java.util.Map;
 import java.util.Objects;
 import org.jspecify.annotations.Nullable;
-import org.springframework.context.annotation.Scope;
 
-/** Tracing through Micrometer's tracer. An observation would also feed its own meters, at a cost on every message. */
+/** Spans by OpenTelemetry's messaging conventions, through Micrometer's tracer. An observation would also feed its own meters, at a cost on every message. */
 public final class Spans implements Tracing {
+
+    private static final String DEFAULT_EXCHANGE = "amq.default";
 
     private final Tracer tracer;
     private final Propagator propagator;
@@ -24,39 +27,60 @@ public final class Spans implements Tracing {
     }
 
     @Override
-    public BasicProperties send(BasicProperties properties) {
+    public Trace send(String exchange, String routingKey, BasicProperties properties, boolean held) {
         Span current = tracer.currentSpan();
-        Span span = (current == null
-                        ? continuing(properties)
-                        : tracer.spanBuilder().setParent(current.context()))
-                .kind(Span.Kind.PRODUCER)
-                .name("send")
-                .start();
-        Map<String, Object> headers = new HashMap<>(headersOf(properties));
-        headers.putAll(new Running(span).headers());
-        span.end();
-        return properties.builder().headers(headers).build();
+        Span.Builder span =
+                current == null ? continuing(properties) : tracer.spanBuilder().setParent(current.context());
+        describe(span, routingKey, properties);
+        // A span's name must be one of few, and a key, or the name of a reply queue, may be unique.
+        return start(
+                span.kind(Span.Kind.PRODUCER),
+                held ? "create" : "send",
+                exchange.isEmpty() ? DEFAULT_EXCHANGE : exchange,
+                destination(exchange, routingKey));
     }
 
     @Override
-    public Trace attempt(String listenerId, @Nullable BasicProperties properties) {
-        Span span = continuing(properties)
-                .kind(Span.Kind.CONSUMER)
-                .name("process " + listenerId)
-                .tag("messaging.system", "rabbitmq")
-                .start();
-        if (properties != null && properties.getMessageId() != null) {
-            span.tag("messaging.message.id", properties.getMessageId());
+    public Trace attempt(String queue, String exchange, String routingKey, BasicProperties properties) {
+        Span.Builder span = continuing(properties).kind(Span.Kind.CONSUMER);
+        describe(span, routingKey, properties);
+        return start(span, "process", queue, destination(exchange, routingKey, queue.equals(routingKey) ? "" : queue));
+    }
+
+    @Override
+    public Trace batch(String queue, int size) {
+        Span.Builder span = tracer.spanBuilder().setNoParent().kind(Span.Kind.CONSUMER);
+        return start(span.tag("messaging.batch.message_count", size), "process", queue, queue);
+    }
+
+    private static String destination(String... parts) {
+        String name = Stream.of(parts).filter(part -> !part.isEmpty()).collect(Collectors.joining(":"));
+        return name.isEmpty() ? DEFAULT_EXCHANGE : name;
+    }
+
+    private static void describe(Span.Builder span, String routingKey, BasicProperties properties) {
+        tagIfKnown(span, "messaging.rabbitmq.destination.routing_key", routingKey);
+        tagIfKnown(span, "messaging.message.id", properties.getMessageId());
+        tagIfKnown(span, "messaging.message.conversation_id", properties.getCorrelationId());
+    }
+
+    private static void tagIfKnown(Span.Builder span, String name, @Nullable String value) {
+        if (value != null && !value.isEmpty()) {
+            span.tag(name, value);
         }
-        return new Running(span);
     }
 
-    private Span.Builder continuing(@Nullable BasicProperties properties) {
-        return propagator.extract(headersOf(properties), (headers, name) -> Objects.toString(headers.get(name), null));
+    private Trace start(Span.Builder span, String operation, String place, String destination) {
+        return new Running(span.name(operation + " " + place)
+                .tag("messaging.system", "rabbitmq")
+                .tag("messaging.operation.name", operation)
+                .tag("messaging.operation.type", operation)
+                .tag("messaging.destination.name", destination)
+                .start());
     }
 
-    private static Map<String, Object> headersOf(@Nullable BasicProperties properties) {
-        return properties == null ? Map.of() : Headers.of(properties);
+    private Span.Builder continuing(BasicProperties properties) {
+        return propagator.extract(Headers.of(properties), (headers, name) -> Objects.toString(headers.get(name), null));
     }
 
     private final class Running implements Trace {
@@ -85,7 +109,7 @@ public final class Spans implements Tracing {
                 // Its text may quote the payload.
                 Exception withoutText = new Exception(failure.getClass().getName());
                 withoutText.setStackTrace(failure.getStackTrace());
-                span.error(withoutText);
+                span.error(withoutText).tag("error.type", failure.getClass().getName());
             }
             span.end();
         }

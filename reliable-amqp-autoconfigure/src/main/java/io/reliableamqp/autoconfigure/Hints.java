@@ -1,5 +1,6 @@
 package io.reliableamqp.autoconfigure;
 
+import org.springframework.amqp.rabbit.config.BaseRabbitListenerContainerFactory;
 import com.rabbitmq.client.Channel;
 import io.reliableamqp.handler.LambdaHandler;
 import io.reliableamqp.send.ProtectedTemplate;
@@ -48,6 +49,7 @@ final class Hints implements RuntimeHintsRegistrar {
                         RabbitAccessor.class,
                         MemberCategory.ACCESS_DECLARED_FIELDS,
                         MemberCategory.INVOKE_PUBLIC_METHODS)
+                .registerType(BaseRabbitListenerContainerFactory.class, MemberCategory.ACCESS_DECLARED_FIELDS)
                 .registerType(AbstractRabbitListenerContainerFactory.class, MemberCategory.ACCESS_DECLARED_FIELDS)
                 .registerType(AbstractMessageListenerContainer.class, MemberCategory.ACCESS_DECLARED_FIELDS)
                 .registerType(AbstractAdaptableMessageListener.class, MemberCategory.ACCESS_DECLARED_FIELDS)

@@ -1,6 +1,7 @@
 package io.reliableamqp.autoconfigure;
 
 import io.reliableamqp.ReliableListeners;
+import org.springframework.context.ApplicationEventPublisher;
 import io.reliableamqp.ReliablePublisher;
 import io.reliableamqp.send.ProtectedTemplate;
 import io.reliableamqp.support.DaemonThread;
@@ -56,8 +57,9 @@ public final class ReliableAmqpAutoConfiguration {
                 ReliableAmqpProperties properties,
                 ConfigurableListableBeanFactory beans,
                 Environment environment,
+                ApplicationEventPublisher events,
                 RabbitBeanPostProcessor postProcessor) {
-            return new SharedResources(properties, beans, environment, postProcessor.held(), postProcessor.json());
+            return new SharedResources(properties, beans, environment, events, postProcessor.held(), postProcessor.json());
         }
 
         @Bean
@@ -80,6 +82,11 @@ public final class ReliableAmqpAutoConfiguration {
         ReliableListeners reliableListeners(
                 Listeners listeners, ConfigurableListableBeanFactory beans, ReliableAmqpProperties properties) {
             return new ListenersFromCode(listeners, beans, properties);
+        }
+
+        @Bean
+        SkippedHooks reliableAmqpSkippedHooks(ConfigurableListableBeanFactory beans, Listeners listeners) {
+            return new SkippedHooks(beans, listeners);
         }
 
         @Bean

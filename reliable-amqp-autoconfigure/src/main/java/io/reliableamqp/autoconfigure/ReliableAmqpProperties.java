@@ -45,6 +45,11 @@ record ReliableAmqpProperties(
                 .orElse(ListenerOverrides.NONE);
     }
 
+    enum LogErrors {
+        SUMMARY,
+        FULL
+    }
+
     enum Enforce {
         FAIL,
         WARN
@@ -86,6 +91,7 @@ record ReliableAmqpProperties(
      * @param pauseOn Exception types that mean that a dependency is down, so that the listener waits for it.
      * @param rateLimit The most handler starts of each listener on this instance, such as 10/s. No limit when not set.
      * @param ackTimeout How long after its handler began an unsettled message has failed.
+     * @param logErrors Whether a failure is logged as a summary, or in full with its throwable, whose text may quote the payload.
      * @param autoStartup Whether listeners start with the application.
      */
     record ListenerDefaults(
@@ -98,6 +104,7 @@ record ReliableAmqpProperties(
             @DefaultValue List<Class<? extends Throwable>> pauseOn,
             @Nullable String rateLimit,
             @DefaultValue("20m") Duration ackTimeout,
+            @DefaultValue("summary") LogErrors logErrors,
             @DefaultValue("true") boolean autoStartup) {
 
         ListenerDefaults {

@@ -1,5 +1,12 @@
 package io.reliableamqp.autoconfigure;
 
+import org.springframework.context.ApplicationEventPublisher;
+import io.reliableamqp.support.GuardedTracing;
+import io.reliableamqp.send.SendInterceptors;
+import io.reliableamqp.listen.ListenerHooks;
+import io.reliableamqp.deadletter.ParkedEvents;
+import io.reliableamqp.ListenerInterceptor;
+import io.reliableamqp.SendInterceptor;
 import io.reliableamqp.convert.Conversion;
 import io.reliableamqp.convert.JsonConverter;
 import io.reliableamqp.handler.HandlerContext;
@@ -57,6 +64,8 @@ public final class SharedResources implements SmartInitializingSingleton, SmartL
     private final ListenerThreads listenerThreads;
     private final CallbackPool callbacks;
     private final Supplier<Tracing> tracing;
+    private final Supplier<List<SendInterceptor>> sendInterceptors;
+    private final ParkedEvents parkedEvents;
     private final @Nullable ListenerSettings scheduler;
     private final WallClock clock = new WallClock();
     private volatile boolean running;
@@ -65,6 +74,7 @@ public final class SharedResources implements SmartInitializingSingleton, SmartL
             ReliableAmqpProperties properties,
             ConfigurableListableBeanFactory beans,
             Environment environment,
+            ApplicationEventPublisher events,
             HeldSends held,
             JsonConverter json) {
         this.properties = properties;
@@ -73,7 +83,8 @@ public final class SharedResources implements SmartInitializingSingleton, SmartL
         this.held = held;
         this.json = json;
         this.tracing =
-                SingletonSupplier.of(() -> beans.getBeanProvider(Tracing.class).getIfUnique(() -> Tracing.OFF));
+                SingletonSupplier.of(() -> GuardedTracing.around(beans.getBeanProvider(Tracing.class).getIfUnique(() -> Tracing.OFF)));
+        this.sendInterceptors = SingletonSupplier.of(() -> inOrder(SendInterceptor.class));
         this.discovery = new ListenerDiscovery(beans, properties);
         this.scheduler = properties.scheduling().listener(environment);
         this.brokers = new Brokers(properties, beans, discovery, scheduler);
@@ -82,7 +93,6 @@ public final class SharedResources implements SmartInitializingSingleton, SmartL
         SendRules rules = new SendRules(
                 properties.publisher().allowUnroutable(),
                 properties.publisher().mode() == ReliableAmqpProperties.Publishing.Mode.TRANSACTION,
-                sent -> tracing.get().send(sent),
                 brokers::isDelayedExchange,
                 scheduler == null
                         ? null
@@ -90,7 +100,8 @@ public final class SharedResources implements SmartInitializingSingleton, SmartL
                                 scheduler.queues(), SingletonSupplier.of(() -> brokers.named("")), clock, callbacks),
                 clock);
         this.listenerThreads = new ListenerThreads(Threading.VIRTUAL.isActive(environment), beans.getBeanClassLoader());
-        this.sendPath = new SendPath(rules, held, callbacks, brokers.unroutableQueue());
+        this.sendPath = new SendPath(rules, new SendInterceptors(sendInterceptors), tracing, held, callbacks, brokers.unroutableQueue());
+        this.parkedEvents = new ParkedEvents(events::publishEvent, callbacks, Runtime.getRuntime().maxMemory() / 8, logsThrowables());
 
         for (String factory : beans.getBeanNamesForType(ConnectionFactory.class, false, false)) {
             beans.registerDependentBean(factory, BEAN_NAME);
@@ -101,7 +112,16 @@ public final class SharedResources implements SmartInitializingSingleton, SmartL
     @Override
     public void afterSingletonsInstantiated() {
         Objects.requireNonNull(tracing.get());
+        Objects.requireNonNull(sendInterceptors.get());
         brokers.started();
+    }
+
+    private <T> List<T> inOrder(Class<T> type) {
+        return beans.getBeanProvider(type).orderedStream().toList();
+    }
+
+    private boolean logsThrowables() {
+        return properties.listener().logErrors() == ReliableAmqpProperties.LogErrors.FULL;
     }
 
     public Brokers brokers() {
@@ -173,7 +193,8 @@ public final class SharedResources implements SmartInitializingSingleton, SmartL
                 stopTimeout(),
                 tracing.get(),
                 clock,
-                beans.getBeanProvider(OutcomeObserver.class).orderedStream().toList());
+                new ListenerHooks(inOrder(ListenerInterceptor.class), parkedEvents, logsThrowables()),
+                inOrder(OutcomeObserver.class));
     }
 
     /** Null unless the application has set one. */
@@ -199,6 +220,9 @@ public final class SharedResources implements SmartInitializingSingleton, SmartL
 
     @Override
     public void stop() {
+        if (running) {
+            parkedEvents.awaitPublished();
+        }
         running = false;
         sendPath.commitReturns().awaitKept(stopTimeout());
         brokers.all().forEach(broker -> broker.quiesce(stopTimeout()));

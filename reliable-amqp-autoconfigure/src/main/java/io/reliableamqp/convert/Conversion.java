@@ -102,6 +102,7 @@ public final class Conversion {
      * header chooses a class.
      */
     public @Nullable Object read(Message received, ResolvableType type) {
+        FailureReply.check(received);
         Class<?> target = type.toClass();
         boolean raw = target == byte[].class || (target == ByteBuffer.class && !isJsonString(received));
         Message message = raw ? received : Compression.unpack(received);

@@ -71,6 +71,7 @@ final class Execution {
         try (sends) {
             result = inbox == null ? committingSends() : oncePerKey(inbox);
         } catch (Throwable e) {
+            call.threw(e, sends);
             result = CompletableFuture.failedFuture(e);
         }
         CompletableFuture<?> finished = result.whenComplete((value, failure) -> {
@@ -155,14 +156,16 @@ final class Execution {
     /** The future completes once the method's stage has, and its reply is confirmed. */
     private CompletableFuture<?> invoke() throws Exception {
         @Nullable Object[] arguments = batch.get(0).arguments;
-        if (settings.batchSize() > 0) {
-            arguments = new Object[] {
-                batch.stream().map(each -> each.arguments[0]).collect(Collectors.toCollection(ArrayList::new))
-            };
-        }
         for (int i = 0; i < arguments.length; i++) {
             if (arguments[i] == Parameters.ACKNOWLEDGMENT) {
                 arguments[i] = manual;
+            } else if (arguments[i] == Parameters.ATTEMPT) {
+                arguments[i] = call.deliveryAttempt();
+            } else if (settings.batchSize() > 0) {
+                int list = i;
+                arguments[i] = batch.stream()
+                        .map(each -> each.arguments[list])
+                        .collect(Collectors.toCollection(ArrayList::new));
             }
         }
         Object result;

@@ -1,5 +1,8 @@
 package io.reliableamqp.handler;
 
+import org.jspecify.annotations.Nullable;
+import io.reliableamqp.send.HandlerSends;
+import io.reliableamqp.DeliveryAttempt;
 import io.reliableamqp.deadletter.Failure;
 import io.reliableamqp.support.Tracing;
 import java.util.List;
@@ -89,6 +92,17 @@ final class ItemSequence {
                                 : given);
             }
             return verdict.complete(given);
+        }
+
+        /** The items behind this one have not run. */
+        @Override
+        public void threw(Throwable failure, @Nullable HandlerSends begun) {
+            attempt.threw(failure, null);
+        }
+
+        @Override
+        public DeliveryAttempt deliveryAttempt() {
+            return attempt.deliveryAttempt();
         }
 
         @Override

@@ -1,5 +1,8 @@
 package io.reliableamqp.handler;
 
+import org.jspecify.annotations.Nullable;
+import io.reliableamqp.send.HandlerSends;
+import io.reliableamqp.DeliveryAttempt;
 import io.reliableamqp.deadletter.Failure;
 import io.reliableamqp.support.Tracing;
 import java.util.List;
@@ -13,6 +16,15 @@ public interface MessageHandler {
     interface Call {
         /** Returns false if the attempt had a verdict already. */
         boolean give(Verdict verdict);
+
+        /**
+         * Says, on the handler's thread and before the verdict, that the failure was thrown there and is no stage's.
+         *
+         * @param begun the method's sends; null if catching the failure cannot make the message count as handled
+         */
+        default void threw(Throwable failure, @Nullable HandlerSends begun) {}
+
+        DeliveryAttempt deliveryAttempt();
 
         boolean hasTimedOut();
 
@@ -45,6 +57,11 @@ public interface MessageHandler {
 
     /** Whether it takes an {@code Acknowledgment}. */
     boolean acknowledges();
+
+    /** False for a listener of our own, which the application's interceptors must not see. */
+    default boolean isIntercepted() {
+        return true;
+    }
 
     /** A mock would acknowledge real messages and do nothing with them. */
     boolean isMock();

@@ -2,6 +2,8 @@ package io.reliableamqp.handler;
 
 import static java.util.Objects.requireNonNull;
 
+import java.util.stream.IntStream;
+import io.reliableamqp.DeliveryAttempt;
 import com.rabbitmq.client.Channel;
 import io.reliableamqp.Acknowledgment;
 import io.reliableamqp.support.SetupException;
@@ -49,6 +51,9 @@ final class Parameters {
     /** Stands for the {@link Acknowledgment} until the attempt exists. */
     static final Object ACKNOWLEDGMENT = new Object();
 
+    /** Likewise, for the {@link DeliveryAttempt}. */
+    static final Object ATTEMPT = new Object();
+
     private interface Resolver {
         @Nullable
         Object resolve(Invocation message) throws Exception;
@@ -65,20 +70,24 @@ final class Parameters {
         this.context = context;
         // The last parameter of a suspend function is its continuation.
         int count = method.getParameterCount() - (KotlinDetector.isSuspendingFunction(method) ? 1 : 0);
-        if (settings.batchSize() > 0
-                && (count != 1
-                        || ResolvableType.forMethodParameter(new MethodParameter(method, 0), owner)
-                                        .toClass()
-                                != List.class)) {
+        List<Class<?>> types = IntStream.range(0, count)
+                .<Class<?>>mapToObj(i -> ResolvableType.forMethodParameter(new MethodParameter(method, i), owner)
+                        .toClass())
+                .filter(type -> type != DeliveryAttempt.class)
+                .toList();
+        if (settings.batchSize() > 0 && !types.equals(List.of(List.class))) {
             throw refusal(
-                    "batchSize, so its method must take one List and nothing else, not even an Acknowledgment",
+                    "batchSize, so its method must take one List and nothing else but a DeliveryAttempt, not even an Acknowledgment",
                     "Take a List of payloads, or of messages if you need their headers.");
         }
         for (int i = 0; i < count; i++) {
             MethodParameter parameter = new SynthesizingMethodParameter(method, i).withContainingClass(owner.toClass());
             parameter.initParameterNameDiscovery(new DefaultParameterNameDiscoverer());
             ResolvableType type = ResolvableType.forMethodParameter(parameter, owner);
-            resolvers.add(resolver(parameter, settings.batchSize() > 0 ? type.getGeneric() : type));
+            resolvers.add(
+                    type.toClass() == DeliveryAttempt.class
+                            ? message -> ATTEMPT
+                            : resolver(parameter, settings.batchSize() > 0 ? type.getGeneric() : type));
         }
     }
 
@@ -232,7 +241,7 @@ final class Parameters {
                 what + " does not fit " + type + ": " + cause.getMessage() + remedy, failure);
     }
 
-    /** For a batch, the one argument is this message's item. */
+    /** For a batch, the argument in the list's place is this message's item. */
     @Nullable
     Object[] resolve(Invocation message) throws Exception {
         @Nullable Object[] arguments = new Object[resolvers.size()];

@@ -1,5 +1,12 @@
 package io.reliableamqp.handler;
 
+import static java.util.Objects.requireNonNull;
+
+import org.springframework.amqp.rabbit.support.DefaultMessagePropertiesConverter;
+import io.reliableamqp.publish.OutboundMessage;
+import io.reliableamqp.deadletter.Failure;
+import io.reliableamqp.convert.FailureReply;
+import io.reliableamqp.RequestFailedException;
 import com.rabbitmq.client.AMQP.BasicProperties;
 import io.reliableamqp.support.Tracing;
 import java.lang.reflect.Method;
@@ -23,7 +30,7 @@ import org.springframework.messaging.handler.annotation.SendTo;
 import org.springframework.util.StringUtils;
 
 /** Sends a method's result to the request's reply-to address, or else to its {@code @SendTo} destination. */
-final class Replies {
+public final class Replies {
 
     private static final Set<String> ABOUT_BODY = Set.of(
             AmqpHeaders.CONTENT_TYPE,
@@ -75,14 +82,38 @@ final class Replies {
         } else {
             reply = write(result);
         }
-        String correlation = asked.getCorrelationId() != null ? asked.getCorrelationId() : asked.getMessageId();
-        if (correlation != null) {
-            reply.getMessageProperties().setCorrelationId(correlation);
-        }
+        correlate(reply, asked);
         // A stage's reply is sent on a thread that has no trace.
         trace.headers().forEach(reply.getMessageProperties()::setHeader);
         // A requester that has gone away is no reason to handle its request again.
         return context.publisher().reply(address.getExchangeName(), address.getRoutingKey(), reply, requested);
+    }
+
+    private static void correlate(Message reply, BasicProperties asked) {
+        String correlation = asked.getCorrelationId() != null ? asked.getCorrelationId() : asked.getMessageId();
+        if (correlation != null) {
+            reply.getMessageProperties().setCorrelationId(correlation);
+        }
+    }
+
+    /** The answer to a request that is parked. An exception's text may quote anything, so it stays here. */
+    public static OutboundMessage toFailed(BasicProperties asked, Failure failure) {
+        Throwable thrown = failure.exception();
+        String what = thrown != null
+                ? thrown.getClass().getName()
+                : requireNonNull(failure.reason()).label();
+        Message reply = FailureReply.of(
+                thrown instanceof RequestFailedException forCaller
+                        ? forCaller
+                        : new RequestFailedException(what, "The request failed: " + what));
+        correlate(reply, asked);
+        Address address = new Address(asked.getReplyTo());
+        return new OutboundMessage(
+                address.getExchangeName(),
+                address.getRoutingKey(),
+                new DefaultMessagePropertiesConverter().fromMessageProperties(reply.getMessageProperties(), "UTF-8"),
+                reply.getBody(),
+                OutboundMessage.Routing.UNCHECKED);
     }
 
     /** Headers copied from the request describe the request's body, unless that is passed on as it came. */

@@ -53,7 +53,11 @@ public final class RetryPolicy {
         if (namedTypeOf(failure).filter(type -> !pauseOn.contains(type)).isPresent()) {
             return Reason.NOT_RETRYABLE;
         }
-        return attempts >= maxAttempts ? Reason.EXHAUSTED : null;
+        return isLast(attempts) ? Reason.EXHAUSTED : null;
+    }
+
+    public boolean isLast(int attempt) {
+        return attempt >= maxAttempts;
     }
 
     public boolean pauses() {

@@ -3,6 +3,10 @@ package io.reliableamqp.listen;
 import static java.util.Objects.requireNonNullElse;
 import static java.util.concurrent.TimeUnit.NANOSECONDS;
 
+import io.reliableamqp.handler.Interception;
+import io.reliableamqp.deadletter.History;
+import io.reliableamqp.ListenerInterceptor;
+import io.reliableamqp.DeliveryAttempt;
 import io.reliableamqp.deadletter.Failure;
 import io.reliableamqp.deadletter.Reason;
 import io.reliableamqp.handler.ListenerSettings;
@@ -35,7 +39,8 @@ final class AttemptRunner {
     private final ListenerEvents events;
     private final FailureHandler failures;
     private final OverdueRetries overdueRetries;
-    private final GuardedTracing tracing;
+    private final Tracing tracing;
+    private final List<ListenerInterceptor> interceptors;
     private final List<OutcomeObserver> observers;
     private final AtomicInteger workers = new AtomicInteger();
     private final AtomicInteger stoppingWorkers = new AtomicInteger();
@@ -52,7 +57,8 @@ final class AttemptRunner {
         this.events = events;
         this.failures = failures;
         this.overdueRetries = overdueRetries;
-        this.tracing = new GuardedTracing(settings.id(), context.tracing());
+        this.tracing = context.tracing();
+        this.interceptors = handler.isIntercepted() ? context.hooks().interceptors() : List.of();
         this.observers = context.observers();
     }
 
@@ -94,16 +100,18 @@ final class AttemptRunner {
     /** Returns whether its slot is free. */
     @SuppressWarnings("FutureReturnValueIgnored")
     private boolean run(Attempt attempt) {
+        attempt.withoutVerdict().forEach(delivery -> settleUnlessReady(attempt, delivery));
         List<Delivery> batch = attempt.withoutVerdict();
-        List<MessageHandler.Prepared> messages = read(attempt, batch);
         CompletableFuture<?> finished = null;
-        if (!messages.isEmpty() && attempt.timeout == null) {
-            attempt.trace = tracing.begin(batch.size() == 1 ? batch.get(0).properties : null);
-            try (Tracing.Scope scope = attempt.trace.enter()) {
-                finished = handler.handle(messages, new Call(attempt));
-            }
-        } else {
+        if (batch.isEmpty()) {
             notCalled();
+        } else {
+            attempt.trace = batch.size() == 1
+                    ? traceOf(batch.get(0))
+                    : tracing.batch(settings.queues().work(), batch.size());
+            try (Tracing.Scope scope = attempt.trace.enter()) {
+                finished = handle(attempt, batch);
+            }
         }
         attempt.leaveThread();
         Failure timeout = attempt.timeout;
@@ -123,33 +131,75 @@ final class AttemptRunner {
         }
     }
 
-    private List<MessageHandler.Prepared> read(Attempt attempt, List<Delivery> batch) {
+    private void settleUnlessReady(Attempt attempt, Delivery delivery) {
+        Disposition waiting = failures.ifEarly(delivery);
+        if (waiting != null) {
+            if (attempt.claim(delivery)) {
+                settleAll(List.of(delivery), waiting);
+            }
+            return;
+        }
+        if (delivery.attempts > 0 && delivery.historyAsReceived().due() == 0) {
+            overdueRetries.cameBack();
+        }
+        Failure unreadable = delivery.unreadable;
+        if (unreadable != null && attempt.claim(delivery)) {
+            fail(delivery, unreadable, traceOf(delivery), 0);
+        }
+    }
+
+    private Tracing.Trace traceOf(Delivery delivery) {
+        History history = delivery.historyAsReceived();
+        return tracing.attempt(history.queue(), history.exchange(), history.routingKey(), delivery.properties);
+    }
+
+    /** Interceptors surround the reading too, so that a converter sees what they have set up. */
+    private @Nullable CompletableFuture<?> handle(Attempt attempt, List<Delivery> batch) {
+        Call call = new Call(attempt, batch);
+        if (!interceptors.isEmpty()) {
+            return Interception.run(
+                    settings.id(),
+                    interceptors,
+                    batch.stream().map(Delivery::message).toList(),
+                    intercepted -> read(call, intercepted),
+                    call);
+        }
+        List<MessageHandler.Prepared> messages = read(call, call);
+        return messages.isEmpty() ? null : handler.handle(messages, call);
+    }
+
+    /**
+     * Settles what cannot be read. Empty if the handler is not to be called.
+     *
+     * @param innermost learns why a single message is unreadable
+     */
+    private List<MessageHandler.Prepared> read(Call call, MessageHandler.Call innermost) {
+        Attempt attempt = call.attempt;
+        List<Delivery> batch = call.batch;
         List<MessageHandler.Prepared> messages = new ArrayList<>(batch.size());
         for (Delivery delivery : batch) {
-            Disposition waiting = failures.ifEarly(delivery);
-            if (waiting != null) {
-                if (attempt.claim(delivery)) {
-                    settleAll(List.of(delivery), waiting);
-                }
-                continue;
-            }
-            if (delivery.attempts > 0 && delivery.historyAsReceived().due() == 0) {
-                overdueRetries.cameBack();
-            }
-            Failure unreadable = delivery.unreadable;
             ReceivedMessage message = delivery.message();
             try {
-                if (unreadable == null) {
-                    messages.add(handler.read(message));
-                }
+                messages.add(handler.read(message));
             } catch (Throwable e) {
                 // A heap that is full for a moment is not the message's fault.
-                unreadable = e instanceof OutOfMemoryError ? Failure.of(null, e) : MethodHandler.unreadable(e);
-            }
-            if (unreadable != null && attempt.claim(delivery)) {
-                fail(delivery, unreadable, tracing.begin(delivery.properties), 0);
+                Failure failure = e instanceof OutOfMemoryError ? Failure.of(null, e) : MethodHandler.unreadable(e);
+                if (batch.size() == 1) {
+                    innermost.threw(e, null);
+                }
+                if (attempt.claim(delivery)) {
+                    fail(delivery, failure, batch.size() == 1 ? attempt.trace : traceOf(delivery), 0);
+                }
             }
         }
+        if (messages.isEmpty() && batch.size() > 1) {
+            attempt.trace.end(null);
+        }
+        if (messages.isEmpty() || attempt.timeout != null) {
+            notCalled();
+            return List.of();
+        }
+        call.batch = attempt.withoutVerdict();
         return messages;
     }
 
@@ -171,7 +221,7 @@ final class AttemptRunner {
     }
 
     void parkAsRedelivered(Delivery delivery, String why) {
-        fail(delivery, new Failure(Reason.REDELIVERED, why, null), tracing.begin(delivery.properties), 0);
+        fail(delivery, new Failure(Reason.REDELIVERED, why, null), traceOf(delivery), 0);
     }
 
     /** Returns false if another verdict came first. */
@@ -234,9 +284,22 @@ final class AttemptRunner {
 
     private final class Call implements MessageHandler.Call {
         private final Attempt attempt;
+        /** Once they are read, without the unreadable. */
+        private List<Delivery> batch;
 
-        Call(Attempt attempt) {
+        Call(Attempt attempt, List<Delivery> batch) {
             this.attempt = attempt;
+            this.batch = batch;
+        }
+
+        @Override
+        public DeliveryAttempt deliveryAttempt() {
+            int number =
+                    1 + batch.stream().mapToInt(each -> each.attempts).max().orElse(0);
+            return new DeliveryAttempt(
+                    number,
+                    batch.size() == 1
+                            && (settings.retries().isLast(number) || failures.answersFailureOf(batch.get(0))));
         }
 
         @Override

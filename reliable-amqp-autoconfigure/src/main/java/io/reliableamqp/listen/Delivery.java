@@ -59,6 +59,9 @@ final class Delivery {
     /** As {@link History#due}, but also of a wait that no copy has recorded yet. It is written like the attempts. */
     long due;
 
+    /** Why its latest copy for the dead-letter queue was made. */
+    volatile @Nullable Failure parkedFor;
+
     // The state machine's lock guards the rest.
     volatile Receipt receipt;
     State state = State.QUEUED;

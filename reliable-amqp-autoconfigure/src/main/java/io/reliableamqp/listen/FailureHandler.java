@@ -3,6 +3,10 @@ package io.reliableamqp.listen;
 import static java.util.Objects.requireNonNull;
 import static java.util.Objects.requireNonNullElse;
 
+import io.reliableamqp.handler.Replies;
+import org.springframework.util.StringUtils;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.Executor;
 import io.reliableamqp.RetryLaterException;
 import io.reliableamqp.deadletter.Failure;
 import io.reliableamqp.deadletter.History;
@@ -42,19 +46,20 @@ final class FailureHandler {
     private final ListenerSettings settings;
     private final BrokerClient broker;
     private final WallClock clock;
+    private final ListenerHooks hooks;
     private final ListenerEvents events;
     private final OverdueRetries overdueRetries;
 
     FailureHandler(
             ListenerSettings settings,
-            BrokerClient broker,
-            WallClock clock,
+            ListenerContext context,
             ListenerEvents events,
             OverdueRetries overdueRetries) {
         this.events = events;
-        this.clock = clock;
+        this.clock = context.clock();
+        this.hooks = context.hooks();
         this.settings = settings;
-        this.broker = broker;
+        this.broker = context.broker();
         this.overdueRetries = overdueRetries;
     }
 
@@ -79,7 +84,9 @@ final class FailureHandler {
             Reason reason = failure.reason() != null
                     ? failure.reason()
                     : settings.retries().reasonToPark(failure.exception(), delivery.attempts);
-            log.trace("Listener '{}' failed on message {}", settings.id(), idOf(delivery), failure.exception());
+            if (reason == null && answersFailureOf(delivery)) {
+                reason = Reason.NOT_RETRYABLE;
+            }
             // A message that came without a trace keeps the one that its first attempt began.
             MessageCopy copy = copyOf(delivery, delivery.history()).with(trace.headers());
             return reason == null ? retry(delivery, copy, failure) : park(delivery, copy, failure.because(reason));
@@ -175,7 +182,7 @@ final class FailureHandler {
             disposition = new Disposition.ReplaceByCopy(whole);
             overdueRetries.expect(ListenerEvents.now() + delay.toNanos());
         }
-        log.warn(
+        log.atWarn().setCause(toLog(failure)).log(
                 "Listener '{}' failed on message {} (attempt {}), and tries again in {}: {}",
                 settings.id(),
                 idOf(delivery),
@@ -187,7 +194,8 @@ final class FailureHandler {
 
     private Decision park(Delivery delivery, MessageCopy copy, Failure failure) {
         String queue = settings.queues().deadLetters();
-        log.error(
+        delivery.parkedFor = failure;
+        log.atError().setCause(toLog(failure)).log(
                 "Listener '{}' parks message {} in '{}' as {}, with the error's text in its headers: {}",
                 settings.id(),
                 idOf(delivery),
@@ -195,6 +203,42 @@ final class FailureHandler {
                 requireNonNull(failure.reason()).label(),
                 failure.summary());
         return new Decision(new Disposition.ReplaceByCopy(copy.after(failure).fitted(queue)), Outcome.PARKED);
+    }
+
+    private @Nullable Throwable toLog(Failure failure) {
+        return hooks.logsThrowables() ? failure.exception() : null;
+    }
+
+    /** Such a request has one attempt: its caller will not wait for a retry. */
+    boolean answersFailureOf(Delivery delivery) {
+        return false && StringUtils.hasText(delivery.properties.getReplyTo());
+    }
+
+    /**
+     * A dead letter is confirmed. Tells the application, and a caller who waits for the reply.
+     *
+     * @param publishing may block
+     */
+    void parked(Delivery delivery, OutboundMessage copy, Executor publishing) {
+        Failure failure = requireNonNull(delivery.parkedFor);
+        if (answersFailureOf(delivery)) {
+            publishing.execute(() -> answer(delivery, failure));
+        }
+        hooks.parkedEvents().parked(settings.id(), settings.queues().work(), copy, failure.exception());
+    }
+
+    @SuppressWarnings("FutureReturnValueIgnored") // Its failure is logged.
+    private void answer(Delivery request, Failure failure) {
+        CompletableFuture.completedFuture(failure)
+                .thenCompose(why -> broker.publisher().publish(Replies.toFailed(request.properties, why)))
+                .exceptionally(lost -> {
+                    log.warn(
+                            "Listener '{}' could not tell the sender of message {} that it failed: {}",
+                            settings.id(),
+                            idOf(request),
+                            Text.oneLine(lost.getMessage()));
+                    return List.of();
+                });
     }
 
     /** One whose headers leave no room for ours cannot be handled from there, so its copy is a dead letter. */

@@ -22,4 +22,5 @@ public record ListenerContext(
         Duration stopTimeout,
         Tracing tracing,
         WallClock clock,
+        ListenerHooks hooks,
         List<OutcomeObserver> observers) {}

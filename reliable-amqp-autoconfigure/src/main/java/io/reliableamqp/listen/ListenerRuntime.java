@@ -3,6 +3,7 @@ package io.reliableamqp.listen;
 import static java.util.Objects.requireNonNull;
 import static java.util.concurrent.TimeUnit.NANOSECONDS;
 
+import java.util.concurrent.CompletionException;
 import com.rabbitmq.client.AMQP.BasicProperties;
 import io.reliableamqp.broker.Refusal;
 import io.reliableamqp.handler.ListenerSettings;
@@ -65,7 +66,7 @@ final class ListenerRuntime implements Effects {
         this.publishing = events.guarded(new SerialExecutor(threads));
         this.confirms = events.guarded(new SerialExecutor(threads));
         this.inbound = new Inbound(settings, handler, events, threads);
-        this.failures = new FailureHandler(settings, broker, context.clock(), events, overdueRetries);
+        this.failures = new FailureHandler(settings, context, events, overdueRetries);
         this.runner = new AttemptRunner(settings, handler, context, events, failures, overdueRetries);
         // Starting a stage takes no waiting, so a few threads serve any concurrency.
         int maxWorkers = handler.isAsynchronous()
@@ -203,7 +204,7 @@ final class ListenerRuntime implements Effects {
             CompletableFuture<?> confirm;
             try {
                 confirm = canPublish()
-                        ? broker.publisher().publish(failures.suspectCopyOf(delivery, trials, position))
+                        ? publish(delivery, failures.suspectCopyOf(delivery, trials, position))
                         : CompletableFuture.failedFuture(new IOException("Sending is interrupted"));
             } catch (UncheckedIOException settledMeanwhile) {
                 confirm = CompletableFuture.failedFuture(settledMeanwhile);
@@ -217,12 +218,24 @@ final class ListenerRuntime implements Effects {
 
     @Override
     public void publishCopy(Delivery delivery, OutboundMessage copy) {
-        events.afterEvent(() -> publishing.execute(() -> broker.publisher()
-                .publish(copy)
+        events.afterEvent(() -> publishing.execute(() -> publish(delivery, copy)
                 .whenCompleteAsync(
                         (returned, failure) -> events.send((machine, now) -> machine.copied(
-                                delivery, failure == null ? null : String.valueOf(failure.getMessage()), now)),
+                                delivery, failure == null ? null : messageOf(failure), now)),
                         confirms)));
+    }
+
+    /** The application is told of a dead letter before the state machine is, so that a stop waits for that. */
+    private CompletableFuture<?> publish(Delivery delivery, OutboundMessage copy) {
+        CompletableFuture<?> confirm = broker.publisher().publish(copy);
+        return copy.routingKey().equals(settings.queues().deadLetters())
+                ? confirm.thenRunAsync(() -> failures.parked(delivery, copy, publishing), confirms)
+                : confirm;
+    }
+
+    private static String messageOf(Throwable failure) {
+        Throwable cause = failure instanceof CompletionException ? failure.getCause() : null;
+        return String.valueOf((cause != null ? cause : failure).getMessage());
     }
 
     @Override

@@ -105,7 +105,7 @@ public final class OutboundMessage {
         return new Destination(exchange, routingKey);
     }
 
-    long size() {
+    public long size() {
         return (long) propertiesSize + body.length;
     }
 

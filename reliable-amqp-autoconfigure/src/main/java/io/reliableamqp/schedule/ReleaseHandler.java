@@ -73,6 +73,11 @@ public final class ReleaseHandler implements MessageHandler {
     }
 
     @Override
+    public boolean isIntercepted() {
+        return false;
+    }
+
+    @Override
     public boolean isMock() {
         return false;
     }

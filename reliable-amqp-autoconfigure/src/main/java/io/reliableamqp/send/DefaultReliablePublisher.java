@@ -64,7 +64,8 @@ public final class DefaultReliablePublisher implements ReliablePublisher {
         return path.sendWithoutWaiting(broker.get(), request(exchange, routingKey, message, kind));
     }
 
-    private static SendRequest request(String exchange, String routingKey, Message message, Kind kind) {
+    private SendRequest request(String exchange, String routingKey, Message message, Kind kind) {
+        path.interceptors().apply(exchange, routingKey, message);
         BasicProperties properties = PROPERTIES.fromMessageProperties(message.getMessageProperties(), "UTF-8");
         return new SendRequest(exchange, routingKey, properties, message.getBody(), kind);
     }

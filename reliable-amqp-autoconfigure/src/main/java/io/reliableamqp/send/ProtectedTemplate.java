@@ -57,6 +57,7 @@ public final class ProtectedTemplate implements MethodInterceptor {
     private final Function<ConnectionFactory, BrokerClient> brokers;
     private final SendPath path;
     private final boolean moved;
+    private final TemplateRequests requests;
 
     @SuppressWarnings("ThreadLocalUsage") // One per template, like the template's own.
     private final ThreadLocal<@Nullable Channel> lent = new ThreadLocal<>();
@@ -67,6 +68,7 @@ public final class ProtectedTemplate implements MethodInterceptor {
         this.brokers = brokers;
         this.path = path;
         this.moved = moved;
+        this.requests = new TemplateRequests(template);
     }
 
     /**
@@ -76,18 +78,22 @@ public final class ProtectedTemplate implements MethodInterceptor {
      */
     public static Object wrap(
             RabbitTemplate template, Function<ConnectionFactory, BrokerClient> brokers, SendPath path, boolean moved) {
+        path.interceptors().addTo(template);
+        return proxyOf(template, new ProtectedTemplate(template, brokers, path, moved));
+    }
+
+    private static Object proxyOf(RabbitTemplate template, MethodInterceptor advice) {
         ProxyFactory proxy = new ProxyFactory(template);
         proxy.setProxyTargetClass(true);
         // Skips Spring's warning about the final setConnectionFactory, which passOnFactory makes work.
         proxy.setOptimize(true);
-        proxy.addAdvice(new ProtectedTemplate(template, brokers, path, moved));
+        proxy.addAdvice(advice);
         return proxy.getProxy(template.getClass().getClassLoader());
     }
 
     /** Generates the proxy's class, which takes a tenth of a second the first time. */
-    @SuppressWarnings("NullAway") // This proxy is never called.
     public static void prepare() {
-        wrap(new RabbitTemplate(), null, null, false);
+        proxyOf(new RabbitTemplate(), MethodInvocation::proceed);
     }
 
     /** Why wrapping this template would change what it does, or null. */
@@ -117,6 +123,14 @@ public final class ProtectedTemplate implements MethodInterceptor {
             return invokeWithProxy((ProxyMethodInvocation) call);
         }
         if (!SENDS.contains(method)) {
+            if (TemplateRequests.isRequest(method)) {
+                return requests.invoke(call);
+            }
+            if (method.endsWith("BeforePublishPostProcessors") && !method.startsWith("get")) {
+                call.proceed();
+                path.interceptors().addTo(template);
+                return null;
+            }
             boolean mayReceive = method.startsWith("receive") || method.equals("execute");
             return mayReceive && moved && dedicated == null ? onConsumersConnection(call) : call.proceed();
         }

@@ -1,5 +1,7 @@
 package io.reliableamqp.send;
 
+import io.reliableamqp.support.Tracing;
+import java.util.function.Supplier;
 import com.rabbitmq.client.Channel;
 import io.reliableamqp.PublishException;
 import io.reliableamqp.RefusedException;
@@ -22,6 +24,8 @@ public final class SendPath {
     private static final CompletableFuture<?> HELD = CompletableFuture.completedFuture(null);
 
     private final SendRules rules;
+    private final SendInterceptors interceptors;
+    private final Supplier<Tracing> tracing;
     private final HeldSends held;
     private final Executor callbacks;
     private final UnobservedFailures unobserved;
@@ -31,8 +35,10 @@ public final class SendPath {
      * @param callbacks completes the futures that the application holds
      * @param unroutableQueue see {@link CommitReturns}
      */
-    public SendPath(SendRules rules, HeldSends held, Executor callbacks, Declaration unroutableQueue) {
+    public SendPath(SendRules rules, SendInterceptors interceptors, Supplier<Tracing> tracing, HeldSends held, Executor callbacks, Declaration unroutableQueue) {
         this.rules = rules;
+        this.interceptors = interceptors;
+        this.tracing = tracing;
         this.held = held;
         this.callbacks = callbacks;
         this.commitReturns = new CommitReturns(unroutableQueue, rules, callbacks);
@@ -41,6 +47,14 @@ public final class SendPath {
 
     /** Returns once it is held or confirmed, and otherwise throws a {@link PublishException}. */
     void send(BrokerClient broker, SendRequest request, boolean transactional, TemplateCallbacks template) {
+        traced(request).run(traced -> holdOrAwait(broker, traced, transactional, template));
+    }
+
+    private TracedSend traced(SendRequest request) {
+        return TracedSend.begin(tracing.get(), request, held);
+    }
+
+    private void holdOrAwait(BrokerClient broker, SendRequest request, boolean transactional, TemplateCallbacks template) {
         PreparedSend send;
         try {
             send = new PreparedSend(
@@ -63,7 +77,7 @@ public final class SendPath {
      */
     @SuppressWarnings("FutureReturnValueIgnored") // Both outcomes are passed on.
     CompletableFuture<Void> sendWithoutWaiting(BrokerClient broker, SendRequest request) {
-        CompletableFuture<?> outcome = holdOrSubmit(broker, request);
+        CompletableFuture<?> outcome = start(broker, request);
         if (outcome == HELD) {
             return CompletableFuture.completedFuture(null);
         }
@@ -89,7 +103,7 @@ public final class SendPath {
     /** As {@link #sendWithoutWaiting}, for a listener's reply, whose outcome the listener always takes. */
     @SuppressWarnings("FutureReturnValueIgnored") // Both outcomes are passed on.
     CompletableFuture<Void> reply(BrokerClient broker, SendRequest request) {
-        CompletableFuture<?> outcome = holdOrSubmit(broker, request);
+        CompletableFuture<?> outcome = start(broker, request);
         CompletableFuture<Void> sent = new CompletableFuture<>();
         outcome.whenCompleteAsync(
                 (returned, failure) -> {
@@ -97,6 +111,10 @@ public final class SendPath {
                 },
                 outcome.isDone() ? Runnable::run : callbacks);
         return sent;
+    }
+
+    private CompletableFuture<?> start(BrokerClient broker, SendRequest request) {
+        return traced(request).start(traced -> holdOrSubmit(broker, traced), callbacks);
     }
 
     private CompletableFuture<?> holdOrSubmit(BrokerClient broker, SendRequest request) {
@@ -120,6 +138,10 @@ public final class SendPath {
      * @param mandatory whether the template asks for returns even where no queue need take the message
      */
     void sendOn(Channel channel, BrokerClient broker, SendRequest request, boolean mandatory) {
+        traced(request).run(traced -> publishOn(channel, broker, traced, mandatory));
+    }
+
+    private void publishOn(Channel channel, BrokerClient broker, SendRequest request, boolean mandatory) {
         OutboundMessage message = rules.apply(broker, request, false);
         commitReturns.watch(channel, broker, message);
         try {
@@ -133,6 +155,10 @@ public final class SendPath {
         } catch (IOException e) {
             throw RabbitExceptionTranslator.convertRabbitAccessException(e);
         }
+    }
+
+    SendInterceptors interceptors() {
+        return interceptors;
     }
 
     public CommitReturns commitReturns() {

@@ -14,6 +14,10 @@ record SendRequest(String exchange, String routingKey, BasicProperties propertie
         REQUESTED_REPLY
     }
 
+    SendRequest with(BasicProperties others) {
+        return new SendRequest(exchange, routingKey, others, body, kind);
+    }
+
     boolean isHoldable() {
         return kind != Kind.IMMEDIATE;
     }

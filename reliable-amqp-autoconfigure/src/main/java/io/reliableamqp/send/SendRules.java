@@ -27,7 +27,6 @@ public final class SendRules {
 
     private final String[] allowUnroutable;
     private final boolean transactional;
-    private final UnaryOperator<BasicProperties> traced;
     private final BiPredicate<BrokerClient, String> isDelayedExchange;
     private final @Nullable Schedule schedule;
     private final WallClock clock;
@@ -35,14 +34,12 @@ public final class SendRules {
     /**
      * @param allowUnroutable patterns of exchanges that may have no subscriber, or be gone
      * @param transactional whether every send uses a transactional channel
-     * @param traced adds the calling thread's trace to a message
      * @param isDelayedExchange whether an exchange is known to be the delayed-message plugin's
      * @param schedule null if scheduling is off
      */
     public SendRules(
             List<String> allowUnroutable,
             boolean transactional,
-            UnaryOperator<BasicProperties> traced,
             BiPredicate<BrokerClient, String> isDelayedExchange,
             @Nullable Schedule schedule,
             WallClock clock) {
@@ -50,7 +47,6 @@ public final class SendRules {
         this.clock = clock;
         this.allowUnroutable = allowUnroutable.toArray(String[]::new);
         this.transactional = transactional;
-        this.traced = traced;
         this.isDelayedExchange = isDelayedExchange;
     }
 
@@ -89,8 +85,7 @@ public final class SendRules {
         return due <= clock.now() ? message : schedule.wrap(broker, message, due, leavesNow);
     }
 
-    private OutboundMessage messageOf(SendRequest request, BasicProperties untraced, boolean forPlugin) {
-        BasicProperties given = traced.apply(untraced);
+    private OutboundMessage messageOf(SendRequest request, BasicProperties given, boolean forPlugin) {
         BasicProperties properties = given.builder()
                 .headers(SendOptionHeaders.withoutOptions(given.getHeaders()))
                 .deliveryMode(OutboundMessage.PERSISTENT)
@@ -115,7 +110,7 @@ public final class SendRules {
     }
 
     /** A seed or a counter would be cheaper, but instances restored from one checkpoint would repeat its ids. */
-    private static String orNewId(@Nullable String id) {
+    static String orNewId(@Nullable String id) {
         return StringUtils.hasLength(id) ? id : UUID.randomUUID().toString();
     }
 

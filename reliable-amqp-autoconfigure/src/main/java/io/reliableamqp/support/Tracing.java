@@ -9,17 +9,26 @@ public interface Tracing {
 
     Tracing OFF = new Tracing() {};
 
-    /** Call on the sender's thread. Returns the properties with its trace in them. */
-    default BasicProperties send(BasicProperties properties) {
-        return properties;
-    }
-
-    /** Continues the trace in the headers, or begins one. */
-    default Trace attempt(String listenerId, @Nullable BasicProperties properties) {
+    /**
+     * Call on the sender's thread.
+     *
+     * @param held whether a transaction will keep the message, so that the span is only that of its creation
+     */
+    default Trace send(String exchange, String routingKey, BasicProperties properties, boolean held) {
         return Trace.NONE;
     }
 
-    /** The span of one attempt. */
+    /** Continues the trace in the headers, or begins one. The exchange and key are those that it was first sent to. */
+    default Trace attempt(String queue, String exchange, String routingKey, BasicProperties properties) {
+        return Trace.NONE;
+    }
+
+    /** A batch belongs to no one sender's trace. */
+    default Trace batch(String queue, int size) {
+        return Trace.NONE;
+    }
+
+    /** The span of one send or attempt. */
     interface Trace {
 
         Trace NONE = new Trace() {};

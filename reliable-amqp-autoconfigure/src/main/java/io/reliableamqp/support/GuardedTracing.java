@@ -1,7 +1,6 @@
-package io.reliableamqp.listen;
+package io.reliableamqp.support;
 
 import com.rabbitmq.client.AMQP.BasicProperties;
-import io.reliableamqp.support.Tracing;
 import java.util.Map;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
@@ -9,24 +8,37 @@ import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
 /** A tracer that throws costs a span, and no message. */
-final class GuardedTracing {
+public final class GuardedTracing implements Tracing {
     private static final Logger log = LoggerFactory.getLogger(GuardedTracing.class);
 
-    private final String listenerId;
     private final Tracing tracing;
     private volatile boolean warned;
 
-    GuardedTracing(String listenerId, Tracing tracing) {
-        this.listenerId = listenerId;
+    private GuardedTracing(Tracing tracing) {
         this.tracing = tracing;
     }
 
-    /** @param properties null for a batch, which belongs to no one sender's trace */
-    Tracing.Trace begin(@Nullable BasicProperties properties) {
-        Tracing.Trace trace = tracing.equals(Tracing.OFF)
-                ? Tracing.Trace.NONE
-                : orElse(() -> tracing.attempt(listenerId, properties), Tracing.Trace.NONE);
-        return trace.equals(Tracing.Trace.NONE) ? trace : new Guarded(trace);
+    public static Tracing around(Tracing tracing) {
+        return tracing.equals(OFF) ? OFF : new GuardedTracing(tracing);
+    }
+
+    @Override
+    public Trace send(String exchange, String routingKey, BasicProperties properties, boolean held) {
+        return begin(() -> tracing.send(exchange, routingKey, properties, held));
+    }
+
+    @Override
+    public Trace attempt(String queue, String exchange, String routingKey, BasicProperties properties) {
+        return begin(() -> tracing.attempt(queue, exchange, routingKey, properties));
+    }
+
+    @Override
+    public Trace batch(String queue, int size) {
+        return begin(() -> tracing.batch(queue, size));
+    }
+
+    private Trace begin(Supplier<Trace> span) {
+        return new Guarded(orElse(span, Trace.NONE));
     }
 
     private <T> T orElse(Supplier<T> call, T otherwise) {
@@ -35,10 +47,7 @@ final class GuardedTracing {
         } catch (RuntimeException | Error e) {
             if (!warned) {
                 warned = true;
-                log.warn(
-                        "The tracer failed, so listener '{}' goes on without some spans. This is logged once.",
-                        listenerId,
-                        e);
+                log.warn("The tracer failed, so messages go on without some spans. This is logged once.", e);
             }
             return otherwise;
         }
