@@ -8,7 +8,8 @@ import org.jspecify.annotations.Nullable;
  *
  * @param cause null if nothing was thrown, as for a rejected message
  */
-public record MessageParkedEvent(String listenerId, DeadLetter deadLetter, @Nullable Throwable cause) {
+public record MessageParkedEvent(
+        String listenerId, DeadLetter deadLetter, @Nullable Throwable cause) {
 
     /** Without the cause's text, which may quote the payload. */
     @Override

@@ -1,7 +1,5 @@
 package io.reliableamqp.actuate;
 
-import java.util.stream.Collectors;
-import java.util.stream.Stream;
 import com.rabbitmq.client.AMQP.BasicProperties;
 import io.micrometer.tracing.Span;
 import io.micrometer.tracing.Tracer;
@@ -11,6 +9,8 @@ import io.reliableamqp.support.Tracing;
 import java.util.HashMap;
 import java.util.Map;
 import java.util.Objects;
+import java.util.stream.Collectors;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /** Spans by OpenTelemetry's messaging conventions, through Micrometer's tracer. An observation would also feed its own meters, at a cost on every message. */

@@ -1,7 +1,6 @@
 package io.reliableamqp.autoconfigure;
 
 import io.reliableamqp.ReliableListeners;
-import org.springframework.context.ApplicationEventPublisher;
 import io.reliableamqp.ReliablePublisher;
 import io.reliableamqp.send.ProtectedTemplate;
 import io.reliableamqp.support.DaemonThread;
@@ -12,6 +11,7 @@ import org.springframework.beans.factory.config.ConfigurableListableBeanFactory;
 import org.springframework.boot.autoconfigure.AutoConfiguration;
 import org.springframework.boot.autoconfigure.condition.ConditionalOnMissingBean;
 import org.springframework.boot.context.properties.EnableConfigurationProperties;
+import org.springframework.context.ApplicationEventPublisher;
 import org.springframework.context.annotation.Bean;
 import org.springframework.context.annotation.Conditional;
 import org.springframework.context.annotation.Configuration;
@@ -59,7 +59,8 @@ public final class ReliableAmqpAutoConfiguration {
                 Environment environment,
                 ApplicationEventPublisher events,
                 RabbitBeanPostProcessor postProcessor) {
-            return new SharedResources(properties, beans, environment, events, postProcessor.held(), postProcessor.json());
+            return new SharedResources(
+                    properties, beans, environment, events, postProcessor.held(), postProcessor.json());
         }
 
         @Bean

@@ -1,19 +1,16 @@
 package io.reliableamqp.autoconfigure;
 
-import org.springframework.context.ApplicationEventPublisher;
-import io.reliableamqp.support.GuardedTracing;
-import io.reliableamqp.send.SendInterceptors;
-import io.reliableamqp.listen.ListenerHooks;
-import io.reliableamqp.deadletter.ParkedEvents;
 import io.reliableamqp.ListenerInterceptor;
 import io.reliableamqp.SendInterceptor;
 import io.reliableamqp.convert.Conversion;
 import io.reliableamqp.convert.JsonConverter;
+import io.reliableamqp.deadletter.ParkedEvents;
 import io.reliableamqp.handler.HandlerContext;
 import io.reliableamqp.handler.Inbox;
 import io.reliableamqp.handler.ListenerSettings;
 import io.reliableamqp.handler.MessageHandler;
 import io.reliableamqp.listen.ListenerContext;
+import io.reliableamqp.listen.ListenerHooks;
 import io.reliableamqp.listen.OutcomeObserver;
 import io.reliableamqp.publish.BrokerClient;
 import io.reliableamqp.schedule.ReleaseHandler;
@@ -21,8 +18,10 @@ import io.reliableamqp.schedule.ScheduledSends;
 import io.reliableamqp.send.CallbackPool;
 import io.reliableamqp.send.DefaultReliablePublisher;
 import io.reliableamqp.send.HeldSends;
+import io.reliableamqp.send.SendInterceptors;
 import io.reliableamqp.send.SendPath;
 import io.reliableamqp.send.SendRules;
+import io.reliableamqp.support.GuardedTracing;
 import io.reliableamqp.support.SetupException;
 import io.reliableamqp.support.Tracing;
 import io.reliableamqp.support.WallClock;
@@ -40,6 +39,7 @@ import org.springframework.beans.factory.SmartInitializingSingleton;
 import org.springframework.beans.factory.config.ConfigurableListableBeanFactory;
 import org.springframework.boot.context.properties.bind.Binder;
 import org.springframework.boot.thread.Threading;
+import org.springframework.context.ApplicationEventPublisher;
 import org.springframework.context.SmartLifecycle;
 import org.springframework.core.env.Environment;
 import org.springframework.util.function.SingletonSupplier;
@@ -82,8 +82,8 @@ public final class SharedResources implements SmartInitializingSingleton, SmartL
         this.environment = environment;
         this.held = held;
         this.json = json;
-        this.tracing =
-                SingletonSupplier.of(() -> GuardedTracing.around(beans.getBeanProvider(Tracing.class).getIfUnique(() -> Tracing.OFF)));
+        this.tracing = SingletonSupplier.of(
+                () -> GuardedTracing.around(beans.getBeanProvider(Tracing.class).getIfUnique(() -> Tracing.OFF)));
         this.sendInterceptors = SingletonSupplier.of(() -> inOrder(SendInterceptor.class));
         this.discovery = new ListenerDiscovery(beans, properties);
         this.scheduler = properties.scheduling().listener(environment);
@@ -100,8 +100,10 @@ public final class SharedResources implements SmartInitializingSingleton, SmartL
                                 scheduler.queues(), SingletonSupplier.of(() -> brokers.named("")), clock, callbacks),
                 clock);
         this.listenerThreads = new ListenerThreads(Threading.VIRTUAL.isActive(environment), beans.getBeanClassLoader());
-        this.sendPath = new SendPath(rules, new SendInterceptors(sendInterceptors), tracing, held, callbacks, brokers.unroutableQueue());
-        this.parkedEvents = new ParkedEvents(events::publishEvent, callbacks, Runtime.getRuntime().maxMemory() / 8, logsThrowables());
+        this.sendPath = new SendPath(
+                rules, new SendInterceptors(sendInterceptors), tracing, held, callbacks, brokers.unroutableQueue());
+        this.parkedEvents = new ParkedEvents(
+                events::publishEvent, callbacks, Runtime.getRuntime().maxMemory() / 8, logsThrowables());
 
         for (String factory : beans.getBeanNamesForType(ConnectionFactory.class, false, false)) {
             beans.registerDependentBean(factory, BEAN_NAME);

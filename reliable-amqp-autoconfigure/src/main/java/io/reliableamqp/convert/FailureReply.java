@@ -27,7 +27,8 @@ public final class FailureReply {
         properties.setContentType(CONTENT_TYPE);
         properties.setContentEncoding(CONTENT_ENCODING);
         properties.setHeader(HEADER, Text.cut(failure.getFailure(), MAX_BYTES));
-        return new Message(Text.cut(String.valueOf(failure.getMessage()), MAX_BYTES).getBytes(UTF_8), properties);
+        return new Message(
+                Text.cut(String.valueOf(failure.getMessage()), MAX_BYTES).getBytes(UTF_8), properties);
     }
 
     /** Throws the failure, if the message is one. */

@@ -1,9 +1,8 @@
 package io.reliableamqp.handler;
 
-import org.jspecify.annotations.Nullable;
-import io.reliableamqp.send.HandlerSends;
 import io.reliableamqp.DeliveryAttempt;
 import io.reliableamqp.deadletter.Failure;
+import io.reliableamqp.send.HandlerSends;
 import io.reliableamqp.support.Tracing;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
@@ -11,6 +10,7 @@ import java.util.concurrent.ExecutionException;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.BiFunction;
 import java.util.function.UnaryOperator;
+import org.jspecify.annotations.Nullable;
 
 /**
  * An attempt that takes several runs of the method, because its sender batched the items. The broker settles only whole

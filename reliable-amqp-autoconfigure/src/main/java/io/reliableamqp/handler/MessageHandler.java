@@ -1,13 +1,13 @@
 package io.reliableamqp.handler;
 
-import org.jspecify.annotations.Nullable;
-import io.reliableamqp.send.HandlerSends;
 import io.reliableamqp.DeliveryAttempt;
 import io.reliableamqp.deadletter.Failure;
+import io.reliableamqp.send.HandlerSends;
 import io.reliableamqp.support.Tracing;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.function.UnaryOperator;
+import org.jspecify.annotations.Nullable;
 
 /** The application's side of a listener. */
 public interface MessageHandler {

@@ -3,9 +3,9 @@ package io.reliableamqp.handler;
 import static java.util.Objects.requireNonNull;
 
 import java.util.stream.IntStream;
-import io.reliableamqp.DeliveryAttempt;
 import com.rabbitmq.client.Channel;
 import io.reliableamqp.Acknowledgment;
+import io.reliableamqp.DeliveryAttempt;
 import io.reliableamqp.support.SetupException;
 import java.lang.reflect.Method;
 import java.util.ArrayList;

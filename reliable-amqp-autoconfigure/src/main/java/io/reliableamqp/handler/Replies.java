@@ -2,12 +2,11 @@ package io.reliableamqp.handler;
 
 import static java.util.Objects.requireNonNull;
 
-import org.springframework.amqp.rabbit.support.DefaultMessagePropertiesConverter;
-import io.reliableamqp.publish.OutboundMessage;
-import io.reliableamqp.deadletter.Failure;
-import io.reliableamqp.convert.FailureReply;
-import io.reliableamqp.RequestFailedException;
 import com.rabbitmq.client.AMQP.BasicProperties;
+import io.reliableamqp.RequestFailedException;
+import io.reliableamqp.convert.FailureReply;
+import io.reliableamqp.deadletter.Failure;
+import io.reliableamqp.publish.OutboundMessage;
 import io.reliableamqp.support.Tracing;
 import java.lang.reflect.Method;
 import java.util.ArrayList;
@@ -20,6 +19,7 @@ import java.util.concurrent.CompletableFuture;
 import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.core.Address;
 import org.springframework.amqp.core.Message;
+import org.springframework.amqp.rabbit.support.DefaultMessagePropertiesConverter;
 import org.springframework.amqp.support.AmqpHeaders;
 import org.springframework.amqp.support.SimpleAmqpHeaderMapper;
 import org.springframework.core.MethodParameter;

@@ -3,12 +3,12 @@ package io.reliableamqp.listen;
 import static java.util.Objects.requireNonNullElse;
 import static java.util.concurrent.TimeUnit.NANOSECONDS;
 
-import io.reliableamqp.handler.Interception;
-import io.reliableamqp.deadletter.History;
-import io.reliableamqp.ListenerInterceptor;
 import io.reliableamqp.DeliveryAttempt;
+import io.reliableamqp.ListenerInterceptor;
 import io.reliableamqp.deadletter.Failure;
+import io.reliableamqp.deadletter.History;
 import io.reliableamqp.deadletter.Reason;
+import io.reliableamqp.handler.Interception;
 import io.reliableamqp.handler.ListenerSettings;
 import io.reliableamqp.handler.MessageHandler;
 import io.reliableamqp.handler.MethodHandler;

@@ -3,16 +3,13 @@ package io.reliableamqp.listen;
 import static java.util.Objects.requireNonNull;
 import static java.util.Objects.requireNonNullElse;
 
-import io.reliableamqp.handler.Replies;
-import org.springframework.util.StringUtils;
-import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.Executor;
 import io.reliableamqp.RetryLaterException;
 import io.reliableamqp.deadletter.Failure;
 import io.reliableamqp.deadletter.History;
 import io.reliableamqp.deadletter.MessageCopy;
 import io.reliableamqp.deadletter.Reason;
 import io.reliableamqp.handler.ListenerSettings;
+import io.reliableamqp.handler.Replies;
 import io.reliableamqp.handler.RetryPolicy;
 import io.reliableamqp.publish.BrokerClient;
 import io.reliableamqp.publish.OutboundMessage;
@@ -23,9 +20,12 @@ import java.time.Duration;
 import java.util.Collections;
 import java.util.List;
 import java.util.Map;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.Executor;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
+import org.springframework.util.StringUtils;
 
 /** Decides what a failure means for a delivery, logs it, and makes the copy that takes the delivery's place. */
 final class FailureHandler {
@@ -51,10 +51,7 @@ final class FailureHandler {
     private final OverdueRetries overdueRetries;
 
     FailureHandler(
-            ListenerSettings settings,
-            ListenerContext context,
-            ListenerEvents events,
-            OverdueRetries overdueRetries) {
+            ListenerSettings settings, ListenerContext context, ListenerEvents events, OverdueRetries overdueRetries) {
         this.events = events;
         this.clock = context.clock();
         this.hooks = context.hooks();
@@ -182,26 +179,30 @@ final class FailureHandler {
             disposition = new Disposition.ReplaceByCopy(whole);
             overdueRetries.expect(ListenerEvents.now() + delay.toNanos());
         }
-        log.atWarn().setCause(toLog(failure)).log(
-                "Listener '{}' failed on message {} (attempt {}), and tries again in {}: {}",
-                settings.id(),
-                idOf(delivery),
-                delivery.attempts,
-                Text.of(delay),
-                failure.summary());
+        log.atWarn()
+                .setCause(toLog(failure))
+                .log(
+                        "Listener '{}' failed on message {} (attempt {}), and tries again in {}: {}",
+                        settings.id(),
+                        idOf(delivery),
+                        delivery.attempts,
+                        Text.of(delay),
+                        failure.summary());
         return new Decision(disposition, Outcome.RETRIED);
     }
 
     private Decision park(Delivery delivery, MessageCopy copy, Failure failure) {
         String queue = settings.queues().deadLetters();
         delivery.parkedFor = failure;
-        log.atError().setCause(toLog(failure)).log(
-                "Listener '{}' parks message {} in '{}' as {}, with the error's text in its headers: {}",
-                settings.id(),
-                idOf(delivery),
-                queue,
-                requireNonNull(failure.reason()).label(),
-                failure.summary());
+        log.atError()
+                .setCause(toLog(failure))
+                .log(
+                        "Listener '{}' parks message {} in '{}' as {}, with the error's text in its headers: {}",
+                        settings.id(),
+                        idOf(delivery),
+                        queue,
+                        requireNonNull(failure.reason()).label(),
+                        failure.summary());
         return new Decision(new Disposition.ReplaceByCopy(copy.after(failure).fitted(queue)), Outcome.PARKED);
     }
 

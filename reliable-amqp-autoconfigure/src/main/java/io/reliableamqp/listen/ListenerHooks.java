@@ -9,4 +9,5 @@ import java.util.List;
  *
  * @param logsThrowables whether a failure's log line has the throwable, whose text may quote the payload
  */
-public record ListenerHooks(List<ListenerInterceptor> interceptors, ParkedEvents parkedEvents, boolean logsThrowables) {}
+public record ListenerHooks(
+        List<ListenerInterceptor> interceptors, ParkedEvents parkedEvents, boolean logsThrowables) {}

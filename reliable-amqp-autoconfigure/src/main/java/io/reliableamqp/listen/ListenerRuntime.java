@@ -3,7 +3,6 @@ package io.reliableamqp.listen;
 import static java.util.Objects.requireNonNull;
 import static java.util.concurrent.TimeUnit.NANOSECONDS;
 
-import java.util.concurrent.CompletionException;
 import com.rabbitmq.client.AMQP.BasicProperties;
 import io.reliableamqp.broker.Refusal;
 import io.reliableamqp.handler.ListenerSettings;
@@ -15,6 +14,7 @@ import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CompletionException;
 import java.util.concurrent.Executor;
 import java.util.concurrent.ScheduledExecutorService;
 import org.jspecify.annotations.Nullable;
@@ -220,8 +220,8 @@ final class ListenerRuntime implements Effects {
     public void publishCopy(Delivery delivery, OutboundMessage copy) {
         events.afterEvent(() -> publishing.execute(() -> publish(delivery, copy)
                 .whenCompleteAsync(
-                        (returned, failure) -> events.send((machine, now) -> machine.copied(
-                                delivery, failure == null ? null : messageOf(failure), now)),
+                        (returned, failure) -> events.send((machine, now) ->
+                                machine.copied(delivery, failure == null ? null : messageOf(failure), now)),
                         confirms)));
     }
 

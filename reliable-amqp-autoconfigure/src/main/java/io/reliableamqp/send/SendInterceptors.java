@@ -1,8 +1,8 @@
 package io.reliableamqp.send;
 
-import java.util.Collection;
 import io.reliableamqp.SendInterceptor;
 import java.util.BitSet;
+import java.util.Collection;
 import java.util.List;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;

@@ -1,7 +1,5 @@
 package io.reliableamqp.send;
 
-import io.reliableamqp.support.Tracing;
-import java.util.function.Supplier;
 import com.rabbitmq.client.Channel;
 import io.reliableamqp.PublishException;
 import io.reliableamqp.RefusedException;
@@ -9,10 +7,12 @@ import io.reliableamqp.broker.Declaration;
 import io.reliableamqp.publish.BrokerClient;
 import io.reliableamqp.publish.OutboundMessage;
 import io.reliableamqp.publish.Publisher;
+import io.reliableamqp.support.Tracing;
 import java.io.IOException;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
+import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.rabbit.support.RabbitExceptionTranslator;
 
@@ -35,7 +35,13 @@ public final class SendPath {
      * @param callbacks completes the futures that the application holds
      * @param unroutableQueue see {@link CommitReturns}
      */
-    public SendPath(SendRules rules, SendInterceptors interceptors, Supplier<Tracing> tracing, HeldSends held, Executor callbacks, Declaration unroutableQueue) {
+    public SendPath(
+            SendRules rules,
+            SendInterceptors interceptors,
+            Supplier<Tracing> tracing,
+            HeldSends held,
+            Executor callbacks,
+            Declaration unroutableQueue) {
         this.rules = rules;
         this.interceptors = interceptors;
         this.tracing = tracing;
@@ -54,7 +60,8 @@ public final class SendPath {
         return TracedSend.begin(tracing.get(), request, held);
     }
 
-    private void holdOrAwait(BrokerClient broker, SendRequest request, boolean transactional, TemplateCallbacks template) {
+    private void holdOrAwait(
+            BrokerClient broker, SendRequest request, boolean transactional, TemplateCallbacks template) {
         PreparedSend send;
         try {
             send = new PreparedSend(

@@ -1,14 +1,14 @@
 package io.reliableamqp.send;
 
-import java.util.function.Function;
-import java.util.function.Consumer;
-import java.util.concurrent.Executor;
-import java.util.concurrent.CompletableFuture;
 import com.rabbitmq.client.AMQP.BasicProperties;
 import io.reliableamqp.support.Headers;
 import io.reliableamqp.support.Tracing;
 import java.util.HashMap;
 import java.util.Map;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.Executor;
+import java.util.function.Consumer;
+import java.util.function.Function;
 
 /** A send's span, which its caller must end, and the request with that span in its headers. */
 record TracedSend(SendRequest request, Tracing.Trace trace) {

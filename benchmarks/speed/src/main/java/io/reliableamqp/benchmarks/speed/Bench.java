@@ -35,6 +35,7 @@ public final class Bench {
         return Stream.of(
                         SendRows.all(),
                         ListenRows.all(),
+                        HookRows.all(),
                         FlowRows.all(),
                         StorageRows.all(),
                         ScheduleRows.all(),

@@ -73,8 +73,8 @@ class HooksTest extends OnSharedBroker {
         @Bean
         @Order(1)
         SendInterceptor stamp() {
-            return (exchange, key, message) ->
-                    message.getMessageProperties().setHeader("tenant", TENANT.get().strip());
+            return (exchange, key, message) -> message.getMessageProperties()
+                    .setHeader("tenant", TENANT.get().strip());
         }
 
         @Bean
@@ -134,8 +134,11 @@ class HooksTest extends OnSharedBroker {
                 .isInstanceOf(NullPointerException.class);
         TENANT.set("a");
         app.template().convertAndSend(queue, "template");
-        app.publisher().publish("", queue, "later", SendOptions.after(Duration.ofMillis(200))).join();
-        Message reply = app.template().sendAndReceive(queue, new SimpleMessageConverter().toMessage("request", new MessageProperties()));
+        app.publisher()
+                .publish("", queue, "later", SendOptions.after(Duration.ofMillis(200)))
+                .join();
+        Message reply = app.template()
+                .sendAndReceive(queue, new SimpleMessageConverter().toMessage("request", new MessageProperties()));
         TENANT.set("b");
         app.publisher().publish("", queue, "bad").join();
         eventually(() -> assertThat(wire.depth(dlq)).isOne());
@@ -154,7 +157,9 @@ class HooksTest extends OnSharedBroker {
         assertThat(tenants.sent)
                 .containsExactlyInAnyOrder("template of a", "later of a", "request of a", "reply of a", "bad of b");
         assertThat(tenants.listeners).containsExactlyInAnyOrder("work for a", "work for b");
-        assertThat(wire.take(audit, 5)).extracting(each -> header(each, "tenant")).containsOnly("a", "b");
+        assertThat(wire.take(audit, 5))
+                .extracting(each -> header(each, "tenant"))
+                .containsOnly("a", "b");
     }
 
     /** A message's id says what the interceptor does, and its body what the method does. */
@@ -366,7 +371,8 @@ class HooksTest extends OnSharedBroker {
                 .containsExactlyInAnyOrderElementsOf(Wire.idsOf(parked));
         assertThat(support.events).allSatisfy(event -> {
             assertThat(event.listenerId()).isEqualTo("work");
-            assertThat(event.cause()).hasMessage("cannot do " + event.deadLetter().id());
+            assertThat(event.cause())
+                    .hasMessage("cannot do " + event.deadLetter().id());
             assertThat(event.deadLetter().reason()).isEqualTo("exhausted");
             assertThat(event.deadLetter().attempts()).isEqualTo(2);
             assertThat(event.deadLetter().routingKey()).isEqualTo(queue);

@@ -21,7 +21,10 @@ final class LogLines extends AppenderBase<ILoggingEvent> implements AutoCloseabl
 
     @Override
     protected void append(ILoggingEvent event) {
-        lines.add(event.getMDCPropertyMap().get("traceId") + " " + event.getFormattedMessage());
+        lines.add(event.getMDCPropertyMap().get("traceId") + " " + event.getFormattedMessage()
+                + (event.getThrowableProxy() == null
+                        ? ""
+                        : " " + event.getThrowableProxy().getMessage()));
     }
 
     List<String> with(String text) {

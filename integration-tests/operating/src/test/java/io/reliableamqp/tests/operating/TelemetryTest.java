@@ -5,6 +5,10 @@ import static io.reliableamqp.tests.support.Wire.withId;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import brave.handler.MutableSpan;
+import brave.handler.SpanHandler;
+import brave.propagation.TraceContext;
+import io.micrometer.tracing.BaggageInScope;
 import io.micrometer.tracing.Span;
 import io.micrometer.tracing.Tracer;
 import io.reliableamqp.DeadLetters;
@@ -26,9 +30,14 @@ import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.regex.MatchResult;
 import java.util.regex.Pattern;
 import java.util.stream.Stream;
+import org.aopalliance.intercept.MethodInterceptor;
+import org.aopalliance.intercept.MethodInvocation;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.parallel.Isolated;
 import org.slf4j.MDC;
+import org.springframework.amqp.rabbit.config.SimpleRabbitListenerContainerFactory;
+import org.springframework.amqp.rabbit.core.RabbitTemplate;
+import org.springframework.context.annotation.Bean;
 import org.springframework.transaction.support.TransactionTemplate;
 
 @Isolated("An application that starts resets the logging of the whole JVM")
@@ -208,5 +217,94 @@ class TelemetryTest extends Scenario {
         wire.send("", queue, withId("untraced").headers(Map.of("b3", 7)), "from a sender without tracing");
         awaitDepth(dlq, 1);
         assertThat(traced.traces).hasSize(2).containsOnly(traced.traces.peek()).doesNotContain(trace, "null");
+    }
+
+    static class Finished extends SpanHandler {
+        final Queue<MutableSpan> spans = new ConcurrentLinkedQueue<>();
+        final Queue<String> tenants = new ConcurrentLinkedQueue<>();
+
+        @Override
+        public boolean end(TraceContext context, MutableSpan span, Cause cause) {
+            return spans.add(span);
+        }
+
+        @ReliableListener(queue = "${q}", exchange = "${q}.x", routingKeys = "order.*")
+        void on(String body) {
+            tenants.add(String.valueOf(MDC.get("tenant")));
+        }
+
+        MutableSpan named(String name) {
+            eventually(() -> assertThat(spans).extracting(MutableSpan::name).contains(name));
+            return spans.stream()
+                    .filter(span -> name.equals(span.name()))
+                    .findFirst()
+                    .orElseThrow();
+        }
+    }
+
+    @Test
+    void spansFollowTheMessagingConventionsAndCarryBaggage() throws Exception {
+        Finished finished = new Finished();
+        TcpProxy proxy = closing(node().proxy());
+        App app = closing(app(proxy, Part.TRACING)
+                .with(
+                        "management.tracing.sampling.probability=1",
+                        "management.tracing.baggage.remote-fields=tenant",
+                        "management.tracing.baggage.correlation.fields=tenant")
+                .start(finished));
+        Tracer tracer = app.bean(Tracer.class);
+        String exchange = queue + ".x";
+
+        assertThatThrownBy(() -> app.template().convertAndSend("nowhere", "lost"))
+                .isInstanceOf(UnroutableException.class);
+        try (Fault stall = proxy.stall();
+                Tracer.SpanInScope scope = tracer.withSpan(tracer.nextSpan().start());
+                BaggageInScope baggage = tracer.createBaggageInScope("tenant", "a")) {
+            assertThat(app.publisher().publish(exchange, "order.placed", "x")).isNotDone();
+            assertThat(finished.spans).extracting(MutableSpan::name).doesNotContain("send " + exchange);
+        }
+
+        MutableSpan send = finished.named("send " + exchange);
+        MutableSpan process = finished.named("process " + queue);
+        assertThat(finished.named("send amq.default").tags())
+                .containsEntry("messaging.destination.name", "nowhere")
+                .containsEntry("error.type", UnroutableException.class.getName());
+        assertThat(send.tags())
+                .containsEntry("messaging.system", "rabbitmq")
+                .containsEntry("messaging.operation.type", "send")
+                .containsEntry("messaging.destination.name", exchange + ":order.placed")
+                .containsKey("messaging.message.id");
+        assertThat(process.tags())
+                .containsEntry("messaging.operation.name", "process")
+                .containsEntry("messaging.destination.name", exchange + ":order.placed:" + queue)
+                .containsEntry("messaging.rabbitmq.destination.routing_key", "order.placed")
+                .containsEntry("messaging.message.id", send.tag("messaging.message.id"));
+        assertThat(process.parentId()).isEqualTo(send.id());
+        assertThat(finished.tenants).containsExactly("a");
+    }
+
+    /** Reads the log from the moment at which it is set up. */
+    static class SpringHooks {
+        @Bean
+        LogLines log(RabbitTemplate template, SimpleRabbitListenerContainerFactory factory) {
+            template.addBeforePublishPostProcessors(message -> message);
+            factory.setAdviceChain((MethodInterceptor) MethodInvocation::proceed);
+            factory.setAfterReceivePostProcessors(message -> message);
+            return new LogLines();
+        }
+    }
+
+    @Test
+    void theLogNamesHooksThatAreSkippedAndHasTheThrowableIfAskedTo() {
+        App app = closing(app().with("reliable-amqp.listener.log-errors=full").start(worker, SpringHooks.class));
+        LogLines log = app.bean(LogLines.class);
+
+        wire.sendAll(queue, List.of("state in full"));
+        awaitDepth(dlq, 1);
+
+        assertThat(log.with("cannot do state in full")).hasSize(2);
+        assertThat(log.with("has adviceChain and afterReceivePostProcessors, which no"))
+                .hasSize(1);
+        assertThat(log.with("post-processors of template 'rabbitTemplate'")).hasSize(1);
     }
 }

@@ -68,7 +68,8 @@ class ListenerIsolationTest extends WorkQueue {
 
     static class Throwing implements Tracing {
         @Override
-        public Trace attempt(String queue, String exchange, String key, com.rabbitmq.client.AMQP.BasicProperties properties) {
+        public Trace attempt(
+                String queue, String exchange, String key, com.rabbitmq.client.AMQP.BasicProperties properties) {
             throw new IllegalStateException("planned");
         }
     }

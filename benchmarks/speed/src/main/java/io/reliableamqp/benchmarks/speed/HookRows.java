@@ -1,0 +1,75 @@
+package io.reliableamqp.benchmarks.speed;
+
+import static io.reliableamqp.benchmarks.speed.Contender.OURS;
+import static io.reliableamqp.benchmarks.speed.Target.atLeast;
+
+import io.reliableamqp.ListenerInterceptor;
+import io.reliableamqp.SendInterceptor;
+import java.util.List;
+import org.springframework.context.ApplicationContext;
+import org.springframework.context.annotation.Bean;
+
+/** The main rows again, with one of each interceptor. */
+final class HookRows {
+
+    private static final String WITHOUT = "reliable-amqp, no interceptor";
+
+    private HookRows() {}
+
+    static List<Row> all() {
+        return List.of(
+                row(
+                        "hooks-send-64",
+                        "64 threads call convertAndSend",
+                        SendRows.THREADS_64,
+                        Plays.sending(round -> Producers.templateOf(intercepted(round))),
+                        Plays.sending(Producers::template)),
+                row(
+                        "hooks-publish",
+                        "One thread publishes with 1,000 confirms outstanding",
+                        SendRows.PIPELINED,
+                        Plays.sending(round -> Producers.publisherOf(intercepted(round))),
+                        Plays.sending(Producers::publisher)),
+                row(
+                        "hooks-listen",
+                        "A listener that does nothing",
+                        new Load().messages(60_000),
+                        Plays.draining(round -> OurListeners.application(round)
+                                .beans(OurListeners.Bytes.class, Tenants.class)
+                                .start(round)),
+                        Plays.draining(OurListeners::listen)));
+    }
+
+    private static Row row(String name, String description, Load load, Contender.Play with, Contender.Play without) {
+        return new Row(name, description + ", with one of each interceptor", load)
+                .with(OURS, with)
+                .with(WITHOUT, without)
+                .expect(atLeast(0.95, WITHOUT));
+    }
+
+    private static ApplicationContext intercepted(Round round) {
+        return Application.withStarter(round).beans(Tenants.class).start(round);
+    }
+
+    /** The manual's example. */
+    static class Tenants {
+        private static final ThreadLocal<String> TENANT = ThreadLocal.withInitial(() -> "acme");
+
+        @Bean
+        SendInterceptor stamp() {
+            return (exchange, key, message) -> message.getMessageProperties().setHeader("tenant", TENANT.get());
+        }
+
+        @Bean
+        ListenerInterceptor restore() {
+            return call -> {
+                TENANT.set(call.messages().get(0).getMessageProperties().getHeader("tenant"));
+                try {
+                    call.proceed();
+                } finally {
+                    TENANT.remove();
+                }
+            };
+        }
+    }
+}
