@@ -82,7 +82,7 @@ public @interface ReliableListener {
     /** The name under which the inbox remembers this listener's keys. Default: the id. Give the old id when renaming. */
     String inboxName() default "";
 
-    /** Answers a request whose handler fails with that failure, in place of retrying it. */
+    /** Parks a message with a reply-to address at its first failure, and gives its caller a {@link RequestFailedException}. */
     boolean returnExceptions() default false;
 
     /** The name of the connection factory bean. Default: the primary one. */

@@ -4,6 +4,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 
 import io.reliableamqp.RequestFailedException;
 import io.reliableamqp.support.Text;
+import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.core.Message;
 import org.springframework.amqp.core.MessageProperties;
 
@@ -12,19 +13,18 @@ public final class FailureReply {
     private static final String HEADER = "reliable-failure";
     private static final int MAX_BYTES = 1024;
 
-    /**
-     * A caller without this library must get an exception too. Spring's default converter takes this type for text and its
-     * JSON converters take it for JSON, and each then throws because no charset has that name.
-     */
-    private static final String CONTENT_TYPE = "text/x-request-failed-not-json";
-
+    /** A caller without this library must get an exception too. Spring's converters throw, as no charset has this name. */
     private static final String CONTENT_ENCODING = "request-failed";
 
     private FailureReply() {}
 
-    public static Message of(RequestFailedException failure) {
+    /** A converter passes on as bytes what it does not take for its own, so the content type follows the request's. */
+    public static Message of(RequestFailedException failure, @Nullable String requestsContentType) {
         MessageProperties properties = new MessageProperties();
-        properties.setContentType(CONTENT_TYPE);
+        properties.setContentType(
+                requestsContentType != null && requestsContentType.contains("json")
+                        ? requestsContentType
+                        : MessageProperties.CONTENT_TYPE_TEXT_PLAIN);
         properties.setContentEncoding(CONTENT_ENCODING);
         properties.setHeader(HEADER, Text.cut(failure.getFailure(), MAX_BYTES));
         return new Message(
@@ -34,7 +34,7 @@ public final class FailureReply {
     /** Throws the failure, if the message is one. */
     public static void check(Message reply) {
         MessageProperties properties = reply.getMessageProperties();
-        if (CONTENT_TYPE.equals(properties.getContentType())) {
+        if (CONTENT_ENCODING.equals(properties.getContentEncoding())) {
             throw new RequestFailedException(
                     String.valueOf(properties.getHeaders().get(HEADER)), new String(reply.getBody(), UTF_8));
         }

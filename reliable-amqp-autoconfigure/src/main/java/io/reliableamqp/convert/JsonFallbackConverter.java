@@ -1,5 +1,6 @@
 package io.reliableamqp.convert;
 
+import io.reliableamqp.RequestFailedException;
 import java.io.NotSerializableException;
 import java.io.Serializable;
 import java.lang.reflect.Type;
@@ -80,6 +81,12 @@ public final class JsonFallbackConverter extends SimpleMessageConverter implemen
     }
 
     private Object read(Message message, @Nullable Type type) {
+        try {
+            FailureReply.check(message);
+        } catch (RequestFailedException e) {
+            // AsyncRabbitTemplate gives its future no other type.
+            throw new MessageConversionException("The reply says that the request failed", e);
+        }
         if (!readsJson
                 || type == null
                 || !JsonConverter.isJson(message.getMessageProperties())

@@ -2,7 +2,6 @@ package io.reliableamqp.handler;
 
 import static java.util.Objects.requireNonNull;
 
-import java.util.stream.IntStream;
 import com.rabbitmq.client.Channel;
 import io.reliableamqp.Acknowledgment;
 import io.reliableamqp.DeliveryAttempt;
@@ -16,6 +15,7 @@ import java.util.Map;
 import java.util.Objects;
 import java.util.Optional;
 import java.util.function.Consumer;
+import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.core.Message;
 import org.springframework.amqp.core.MessageProperties;

@@ -105,7 +105,8 @@ public final class Replies {
         Message reply = FailureReply.of(
                 thrown instanceof RequestFailedException forCaller
                         ? forCaller
-                        : new RequestFailedException(what, "The request failed: " + what));
+                        : new RequestFailedException(what, "The request failed: " + what),
+                asked.getContentType());
         correlate(reply, asked);
         Address address = new Address(asked.getReplyTo());
         return new OutboundMessage(

@@ -212,7 +212,7 @@ final class FailureHandler {
 
     /** Such a request has one attempt: its caller will not wait for a retry. */
     boolean answersFailureOf(Delivery delivery) {
-        return false && StringUtils.hasText(delivery.properties.getReplyTo());
+        return settings.returnExceptions() && StringUtils.hasText(delivery.properties.getReplyTo());
     }
 
     /**
