@@ -5,18 +5,23 @@ import static java.util.concurrent.TimeUnit.SECONDS;
 import io.reliableamqp.support.DaemonThread;
 import io.reliableamqp.support.Text;
 import java.util.Collections;
-import java.util.HashSet;
+import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.Executor;
 import java.util.function.Consumer;
+import java.util.stream.Collectors;
+import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 import org.springframework.aop.framework.AopProxyUtils;
 import org.springframework.aop.scope.ScopedProxyUtils;
+import org.springframework.beans.factory.NoSuchBeanDefinitionException;
 import org.springframework.beans.factory.config.ConfigurableListableBeanFactory;
 import org.springframework.beans.factory.config.DestructionAwareBeanPostProcessor;
 import org.springframework.util.ConcurrentReferenceHashMap;
@@ -34,8 +39,11 @@ final class LateBeans implements DestructionAwareBeanPostProcessor {
     private final ConfigurableListableBeanFactory beans;
     private final ReliableAmqpProperties properties;
 
-    /** By bean name. Empty for a bean from start-up, whose listeners stay. */
-    private final Map<String, List<ListenerDefinition>> definitions = new ConcurrentHashMap<>();
+    /** The bean is null for one from start-up. */
+    private record Adopted(@Nullable Object bean, List<ListenerDefinition> listeners) {}
+
+    /** By bean name. */
+    private final Map<String, Adopted> adopted = new ConcurrentHashMap<>();
 
     /** A prototype may be made for every request. */
     private final Set<Class<?>> withoutListeners = Collections.newSetFromMap(new ConcurrentReferenceHashMap<>());
@@ -54,15 +62,17 @@ final class LateBeans implements DestructionAwareBeanPostProcessor {
     }
 
     void watch(List<ListenerDefinition> fromStartUp) {
-        fromStartUp.forEach(each -> definitions.put(each.source().beanName(), List.of()));
+        fromStartUp.stream()
+                .collect(Collectors.groupingBy(each -> each.source().beanName()))
+                .forEach((name, own) -> adopted.put(name, new Adopted(null, own)));
         beans.addBeanPostProcessor(this);
-        lookAgain(beanNames());
+        lookAgain(registrations());
     }
 
     @Override
     public Object postProcessAfterInitialization(Object bean, String name) {
         Class<?> type = AopProxyUtils.ultimateTargetClass(bean);
-        if (withoutListeners.contains(type) || definitions.containsKey(name) || ScopedProxyUtils.isScopedTarget(name)) {
+        if (withoutListeners.contains(type) || adopted.containsKey(name) || ScopedProxyUtils.isScopedTarget(name)) {
             return bean;
         }
         List<ListenerDefinition> found = AnnotatedListener.on(name, type).stream()
@@ -70,7 +80,7 @@ final class LateBeans implements DestructionAwareBeanPostProcessor {
                 .toList();
         if (found.isEmpty()) {
             withoutListeners.add(type);
-        } else if (definitions.putIfAbsent(name, found) == null) {
+        } else if (adopted.putIfAbsent(name, new Adopted(bean, found)) == null) {
             try {
                 found.forEach(add);
             } catch (RuntimeException e) {
@@ -88,49 +98,71 @@ final class LateBeans implements DestructionAwareBeanPostProcessor {
 
     @Override
     public void postProcessBeforeDestruction(Object bean, String name) {
-        removeListenersOf(name);
-    }
-
-    private void removeListenersOf(String beanName) {
-        List<ListenerDefinition> own = definitions.getOrDefault(beanName, List.of());
-        if (!own.isEmpty()) {
-            definitions.remove(beanName);
-            own.forEach(remove);
+        Adopted own = adopted.get(name);
+        // A listener from start-up outlives the other instances of its prototype or scope.
+        if (own != null && own.bean != null) {
+            removeListenersOf(name);
         }
     }
 
-    private Set<String> beanNames() {
-        Set<String> names = new HashSet<>(List.of(beans.getBeanDefinitionNames()));
-        names.addAll(List.of(beans.getSingletonNames()));
-        return names;
+    private void removeListenersOf(String beanName) {
+        Adopted own = adopted.remove(beanName);
+        if (own != null) {
+            own.listeners.forEach(remove);
+        }
     }
 
-    private void lookAgain(Set<String> known) {
+    /** By name, the identity of each definition, or of the singleton that has none. Either can be replaced under its name. */
+    private Map<String, Integer> registrations() {
+        Map<String, Integer> all = new HashMap<>();
+        for (String name : beans.getBeanDefinitionNames()) {
+            try {
+                all.put(name, System.identityHashCode(beans.getBeanDefinition(name)));
+            } catch (NoSuchBeanDefinitionException e) {
+                log.trace("Bean '{}' has just been removed", name);
+            }
+        }
+        for (String name : beans.getSingletonNames()) {
+            all.computeIfAbsent(name, key -> System.identityHashCode(beans.getSingleton(key)));
+        }
+        return all;
+    }
+
+    private void lookAgain(Map<String, Integer> known) {
         NEXT_LOOK.execute(() -> {
-            Set<String> names = closed ? known : beanNames();
-            if (!names.equals(known)) {
+            Map<String, Integer> current = closed ? known : registrations();
+            if (!current.equals(known)) {
                 // Making a bean may block, and the JDK's timer is shared.
-                DaemonThread.run("late-beans", () -> follow(known, names));
+                DaemonThread.run("late-beans", () -> {
+                    Stream.concat(known.keySet().stream(), current.keySet().stream())
+                            .distinct()
+                            .filter(name -> !closed && !Objects.equals(known.get(name), current.get(name)))
+                            .forEach(this::follow);
+                    lookAgain(current);
+                });
             } else if (!closed) {
                 lookAgain(known);
             }
         });
     }
 
-    private void follow(Set<String> before, Set<String> now) {
-        before.stream().filter(name -> !now.contains(name)).forEach(this::removeListenersOf);
-        for (String name : now) {
-            try {
-                if (!closed
-                        && !before.contains(name)
-                        && !AnnotatedListener.on(beans, name).isEmpty()) {
-                    postProcessAfterInitialization(beans.getBean(name), name);
-                }
-            } catch (RuntimeException e) {
-                log.error("The listeners of bean '{}' cannot start", Text.oneLine(name), e);
+    @SuppressWarnings("ReferenceEquality") // An equal bean is another one all the same.
+    private void follow(String name) {
+        try {
+            Object bean = beans.containsBean(name)
+                            && !AnnotatedListener.on(beans, name).isEmpty()
+                    ? beans.getBean(name)
+                    : null;
+            Adopted earlier = adopted.get(name);
+            if (earlier != null && (bean == null || earlier.bean != bean)) {
+                removeListenersOf(name);
             }
+            if (bean != null) {
+                postProcessAfterInitialization(bean, name);
+            }
+        } catch (RuntimeException e) {
+            log.error("The listeners of bean '{}' cannot start", Text.oneLine(name), e);
         }
-        lookAgain(now);
     }
 
     void close() {

@@ -79,6 +79,10 @@ final class DeliveryFlow {
     /** The delivery whose turn it is, unless something must come first. */
     @Nullable
     Delivery startable(OpenChannel on, long now) {
+        if (on.subscription().holdsUnknownKey()) {
+            // No other message may go first.
+            dispatcher.endSettingAside();
+        }
         Delivery next = dispatcher.peek(now);
         if (next == null) {
             return null;
@@ -335,6 +339,20 @@ final class DeliveryFlow {
     /** Whether a trial that this process began is on record at the broker, and not on the current channel. */
     boolean hasTrialToCallOff() {
         return detached.includesTrial();
+    }
+
+    /** Null unless a deliberate wait keeps it from all other work. */
+    ListenerStatus.@Nullable Wait waiting(@Nullable OpenChannel on, long now) {
+        ListenerStatus.Wait paused = pause.status(now);
+        Duration delay = on != null
+                        && on.subscription().held().size() >= on.subscription().prefetch()
+                ? dispatcher.allDelayedFor(now)
+                : null;
+        return paused != null || delay == null
+                ? paused
+                : new ListenerStatus.Wait(
+                        "its prefetch is full of messages that failed or were postponed, and of their keys' next ones",
+                        delay);
     }
 
     boolean hasHadDeliveries() {

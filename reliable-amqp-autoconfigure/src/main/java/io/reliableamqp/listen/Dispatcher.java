@@ -5,6 +5,7 @@ import static java.util.concurrent.TimeUnit.SECONDS;
 
 import io.reliableamqp.handler.ListenerSettings;
 import io.reliableamqp.listen.Delivery.State;
+import java.time.Duration;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.Comparator;
@@ -83,6 +84,12 @@ final class Dispatcher {
     void setAside(Delivery delivery) {
         delivery.state = State.DELAYED;
         setAside.add(delivery);
+    }
+
+    void endSettingAside() {
+        while (!setAside.isEmpty()) {
+            again(setAside.remove());
+        }
     }
 
     int countSetAside() {
@@ -213,9 +220,7 @@ final class Dispatcher {
             pause.gotVerdict();
             if (handled) {
                 pause.succeeded(attempt.began, now);
-                while (!setAside.isEmpty()) {
-                    again(setAside.remove());
-                }
+                endSettingAside();
             }
             attempt.unsettled--;
             prefetchRule.finished(attempt.holdsSlot ? 0 : now - attempt.slotFreedAt);
@@ -340,6 +345,14 @@ final class Dispatcher {
 
     int openAttempts() {
         return attempts.size();
+    }
+
+    /** How long nothing can start because each key that it holds waits for its time. Null if that is not so. */
+    @Nullable
+    Duration allDelayedFor(long now) {
+        return delayed.isEmpty() || queue.ready() > 0 || !attempts.isEmpty()
+                ? null
+                : Duration.ofNanos(Math.max(0, delayed.element().notBefore - now));
     }
 
     /** Whether anything waits for a time that is known. */

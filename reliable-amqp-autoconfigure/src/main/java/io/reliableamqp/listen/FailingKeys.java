@@ -10,7 +10,10 @@ import java.util.Map;
  * delays too. If each waited again, one key would fill the prefetch for hours and stop all others.
  */
 final class FailingKeys {
-    /** If this many keys fail and none succeeds, a dependency may be down, so only a crowded prefetch is worth a hurry. */
+    /**
+     * If this many keys fail and none succeeds, a dependency may be down, and hurrying would park the whole backlog. So each
+     * run of the delays clears only what crowds one prefetch, in case healthy keys are behind it.
+     */
     private static final int KEYS_OF_AN_OUTAGE = 3;
 
     private final long retention;
@@ -19,7 +22,9 @@ final class FailingKeys {
     /** When each key last failed, oldest first. */
     private final Map<String, Long> failedAt = new LinkedHashMap<>();
 
-    private final Map<String, Long> parkedAt = new HashMap<>();
+    private record Parking(long time, boolean inOutage) {}
+
+    private final Map<String, Parking> parkings = new HashMap<>();
     private long lastSuccess = Long.MIN_VALUE;
 
     FailingKeys(ListenerSettings settings) {
@@ -39,21 +44,27 @@ final class FailingKeys {
         }
         failedAt.remove(delivery.key);
         failedAt.put(delivery.key, now);
-        Long parked = parkedAt.get(delivery.key);
-        return parked != null && (delivery.receivedAt <= parked || crowded);
+        Parking last = parkings.get(delivery.key);
+        if (last == null) {
+            return false;
+        }
+        boolean waitedBehindIt = delivery.receivedAt <= last.time;
+        return last.inOutage ? waitedBehindIt && crowded : waitedBehindIt || crowded;
     }
 
     void parked(Delivery delivery, long now) {
         if (delivery.key != null && delivery.notBefore > 0 && failedAt.containsKey(delivery.key)) {
             boolean outage = failedAt.size() >= KEYS_OF_AN_OUTAGE && lastSuccess < now - successHorizon;
-            parkedAt.put(delivery.key, outage ? Long.MIN_VALUE : now);
+            Parking last = parkings.get(delivery.key);
+            boolean sameRun = outage && last != null && delivery.receivedAt <= last.time;
+            parkings.put(delivery.key, new Parking(sameRun ? last.time : now, outage));
         }
     }
 
     void succeeded(Delivery delivery, long now) {
         lastSuccess = now;
         if (delivery.key != null && failedAt.remove(delivery.key) != null) {
-            parkedAt.remove(delivery.key);
+            parkings.remove(delivery.key);
         }
     }
 
@@ -63,7 +74,7 @@ final class FailingKeys {
             if (now - oldest.getValue() <= retention) {
                 return;
             }
-            parkedAt.remove(oldest.getKey());
+            parkings.remove(oldest.getKey());
             entries.remove();
         }
     }

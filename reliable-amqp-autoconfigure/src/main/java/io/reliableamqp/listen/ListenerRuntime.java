@@ -291,7 +291,7 @@ final class ListenerRuntime implements Effects {
     @Override
     public void pauses(String why) {
         events.afterEvent(
-                () -> log.warn("Listener '{}' waits, and then tries one message at a time: {}", settings.id(), why));
+                () -> log.warn("Listener '{}' waits, and tries a message now and then: {}", settings.id(), why));
     }
 
     @Override

@@ -547,7 +547,7 @@ final class ListenerStateMachine {
         return new ListenerStatus(
                 started,
                 started ? problem : null,
-                started ? pause.status(now) : null,
+                started ? flow.waiting(open, now) : null,
                 open == null ? 0 : open.subscription().prefetch(),
                 open == null ? 0 : open.subscription().held().size(),
                 Duration.ofNanos(dispatcher.ageOfOldestAttempt(now)));

@@ -7,7 +7,7 @@ import org.jspecify.annotations.Nullable;
  * A listener's state at one moment.
  *
  * @param problem why it cannot do its work; null if all is well or it is stopped
- * @param waiting null unless it waits for a dependency
+ * @param waiting null unless it waits for a dependency, or for all that it holds
  * @param held deliveries received and not yet settled
  * @param oldest the age of the oldest unsettled attempt
  */
@@ -20,7 +20,7 @@ public record ListenerStatus(
         PAUSED
     }
 
-    /** The cause has exception types and their places, and none of their text. */
+    /** The cause may have exception types and their places, and has none of their text. */
     public record Wait(String cause, Duration untilNextTry) {}
 
     public State state() {

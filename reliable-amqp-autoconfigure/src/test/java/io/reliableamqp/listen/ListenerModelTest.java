@@ -172,20 +172,34 @@ class ListenerModelTest {
     }
 
     @ParameterizedTest
-    @CsvSource({"0, 1100, 1", "0, 5000, 1", "1, 100, 1", "0, 1100, 3", "0, 5000, 3", "0, 5000, 40"})
-    void keysThatFillThePrefetchHoldUpOthersForOneRunOfTheDelays(int prefetch, int failing, int keys) {
+    @CsvSource({"0, 1100", "0, 5000", "1, 100"})
+    void aKeyThatFillsThePrefetchHoldsUpOthersForOneRunOfTheDelays(int prefetch, int failing) {
+        ModelRun run = behindFailingKeys(prefetch, failing, 1);
+        run.runFor(Duration.ofMinutes(1));
+        assertThat(run.instances.get(0).machine.status(run.clock.now).state()).isEqualTo(ListenerStatus.State.WAITING);
+        assertThat(run.finish()).isLessThan(Duration.ofMinutes(6));
+        assertThat(run.parked).hasSize(failing);
+    }
+
+    @ParameterizedTest
+    @CsvSource({"1100, 3, 1", "1700, 40, 1", "3600, 3, 3"})
+    void severalFailingKeysHoldUpOthersForOneRunOfTheDelaysForEachPrefetchOfThem(int failing, int keys, int runs) {
+        ModelRun run = behindFailingKeys(0, failing, keys);
+        run.runFor(Duration.ofSeconds(331L * runs + 60));
+        assertThat(run.handled).hasSize(200);
+        // A success shows that this is no outage, so the rest need not wait out their delays either.
+        run.sendHealthy(1, 1);
+        assertThat(run.finish()).isLessThan(Duration.ofMinutes(7));
+        assertThat(run.parked).hasSize(failing);
+    }
+
+    private static ModelRun behindFailingKeys(int prefetch, int failing, int keys) {
         ModelRun run = new ModelRun(1, settings(1, prefetch, 0, true), QueueKind.OURS, true, true);
         run.handlerNanos = millis(1);
         IntStream.range(0, failing).forEach(i -> run.send("bad" + i % keys, Kind.ALWAYS_FAILS));
         run.sendHealthy(200, 20);
         run.launch();
-        run.runFor(Duration.ofMinutes(7));
-        assertThat(run.handled).hasSize(200);
-        assertThat(run.parked).hasSizeGreaterThanOrEqualTo(keys == 1 ? failing : 0);
-        // A success shows that this is no outage, so the rest need not wait out their delays either.
-        run.sendHealthy(1, 1);
-        assertThat(run.finish()).isLessThan(Duration.ofMinutes(7));
-        assertThat(run.parked).hasSize(failing);
+        return run;
     }
 
     @ParameterizedTest
@@ -233,14 +247,15 @@ class ListenerModelTest {
         assertThat(run.crashes).isLessThanOrEqualTo(8);
     }
 
-    @Test
-    void whileEveryKeyFailsAndNoOtherIsHiddenEachMessageKeepsItsDelays() {
+    @ParameterizedTest
+    @CsvSource({"700, 20", "20000, 2020"})
+    void whileEveryKeyFailsARunOfTheDelaysParksAtMostOneCrowdedPrefetch(int backlog, int most) {
         ModelRun run = ordered(4, QueueKind.OURS);
         run.sendHealthy(20, 10);
-        IntStream.range(0, 700).forEach(i -> run.send("k" + i % 10, Kind.ALWAYS_FAILS));
+        IntStream.range(0, backlog).forEach(i -> run.send("k" + i % 10, Kind.ALWAYS_FAILS));
         run.launch();
         run.runFor(Duration.ofMinutes(12));
-        assertThat(run.parked).hasSize(20);
+        assertThat(run.parked).hasSizeBetween(20, most);
     }
 
     @ParameterizedTest

@@ -49,7 +49,8 @@ class WaitingModelTest {
         assertThat(run.calls.size() - calls).isBetween(3 * 59 * hours, 5 * 60 * hours);
         assertThat(status(run).state()).isEqualTo(ListenerStatus.State.WAITING);
         assertThat(status(run).waiting().untilNextTry()).isLessThan(Duration.ofSeconds(15));
-        assertThat(status(run).held()).isLessThanOrEqualTo(ordered ? Integer.MAX_VALUE : 3 * run.settings.slots());
+        assertThat(status(run).held())
+                .isLessThanOrEqualTo(ordered ? PrefetchRule.AMPLE * (1 + hours * 60 / 80) : 3 * run.settings.slots());
 
         run.runFor(Duration.ofSeconds(16));
         assertThat(run.handled).hasSizeGreaterThan(2000);

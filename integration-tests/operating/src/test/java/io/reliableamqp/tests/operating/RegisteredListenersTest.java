@@ -158,12 +158,19 @@ class RegisteredListenersTest extends Scenario {
         context.getBeanFactory().registerSingleton("singleton", worker);
         wire.sendAll(queue, List.of("1"));
         eventually(() -> assertThat(worker.ids()).containsExactly("1"));
+        Worker successor = new Worker();
+        context.getDefaultListableBeanFactory().destroySingleton("singleton");
+        context.getBeanFactory().registerSingleton("singleton", successor);
+        eventually(() -> {
+            wire.sendAll(queue, List.of("1"));
+            assertThat(successor.ids()).isNotEmpty();
+        });
         context.getDefaultListableBeanFactory().destroySingleton("singleton");
         eventually(() -> assertThat(app.bean(ReliableListeners.class).ids()).isEmpty());
 
         context.registerBean("never asked for", Worker.class, () -> worker);
         wire.sendAll(queue, List.of("2"));
-        eventually(() -> assertThat(worker.ids()).containsExactly("1", "2"));
+        eventually(() -> assertThat(worker.ids()).endsWith("2"));
     }
 
     @Test

@@ -174,7 +174,7 @@ class OrderAcrossRestartsTest extends WorkQueue {
 
     @Test
     @Tag("slow")
-    void severalFailingKeysThatFillThePrefetchHoldUpOthersForOneRunOfTheDelays() {
+    void healthyKeysBehindTwoPrefetchesOfSeveralFailingOnesAreReached() {
         KeyedRecorder listener = new KeyedRecorder(0);
         declareOrdered();
         send(0, 2200, id -> id < 2000 ? "bad" + id % 3 : "k" + id % 20, 10);
