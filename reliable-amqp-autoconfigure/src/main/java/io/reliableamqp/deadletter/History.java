@@ -15,14 +15,16 @@ import org.jspecify.annotations.Nullable;
  * @param attempts failed attempts so far
  * @param exchange where it was first sent
  * @param due before this millisecond since 1970 no handler gets it; zero unless it was made to wait
+ * @param itemsHandled of a sender's batch that was made to wait, how many items at its start need not run again
  */
-public record History(String queue, int attempts, String exchange, String routingKey, long due) {
+public record History(String queue, int attempts, String exchange, String routingKey, long due, int itemsHandled) {
 
     public static final String ATTEMPTS = "reliable-attempts";
     static final String EXCHANGE = "reliable-exchange";
     static final String ROUTING_KEY = "reliable-routing-key";
     static final String QUEUE = "reliable-queue";
     static final String DUE = "reliable-due";
+    static final String ITEMS_HANDLED = "reliable-items-handled";
     static final String REASON = "reliable-reason";
     static final String EXCEPTION = "reliable-exception";
     static final String ERROR = "reliable-error";
@@ -41,6 +43,7 @@ public record History(String queue, int attempts, String exchange, String routin
             ROUTING_KEY,
             QUEUE,
             DUE,
+            ITEMS_HANDLED,
             REASON,
             EXCEPTION,
             ERROR,
@@ -51,7 +54,7 @@ public record History(String queue, int attempts, String exchange, String routin
             UNKNOWN_KEY);
 
     public History(String queue, int attempts, String exchange, String routingKey) {
-        this(queue, attempts, exchange, routingKey, 0);
+        this(queue, attempts, exchange, routingKey, 0, 0);
     }
 
     /**
@@ -69,7 +72,8 @@ public record History(String queue, int attempts, String exchange, String routin
                 (int) Math.max(0, Math.min(attempts, Integer.MAX_VALUE - 1)),
                 name(headers.get(EXCHANGE), envelope.getExchange()),
                 name(headers.get(ROUTING_KEY), envelope.getRoutingKey()),
-                headers.get(DUE) instanceof Long due ? Math.max(0, due) : 0);
+                headers.get(DUE) instanceof Long due ? Math.max(0, due) : 0,
+                headers.get(ITEMS_HANDLED) instanceof Integer items ? Math.max(0, items) : 0);
     }
 
     private static String name(@Nullable Object value, String otherwise) {
@@ -80,6 +84,10 @@ public record History(String queue, int attempts, String exchange, String routin
     }
 
     public History withAttempts(int count) {
-        return new History(queue, count, exchange, routingKey, due);
+        return count == attempts ? this : new History(queue, count, exchange, routingKey, due, itemsHandled);
+    }
+
+    public History withItemsHandled(int count) {
+        return count == itemsHandled ? this : new History(queue, attempts, exchange, routingKey, due, count);
     }
 }

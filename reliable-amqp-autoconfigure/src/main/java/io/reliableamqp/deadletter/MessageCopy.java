@@ -36,10 +36,12 @@ public final class MessageCopy {
     private final byte[] body;
     private final Map<String, Object> headers;
     private final int maxPropertiesBytes;
+    private final int itemsHandled;
 
     /** @param maxPropertiesBytes the room for properties and headers in a frame of the connection that sends it */
     public MessageCopy(BasicProperties original, byte[] body, History history, int maxPropertiesBytes) {
         this.maxPropertiesBytes = maxPropertiesBytes;
+        this.itemsHandled = history.itemsHandled();
         this.original = original;
         this.body = body;
         this.headers = sendersHeaders(original);
@@ -68,6 +70,9 @@ public final class MessageCopy {
     public MessageCopy dueAt(long due) {
         if (due > 0) {
             headers.put(History.DUE, due);
+            if (itemsHandled > 0) {
+                headers.put(History.ITEMS_HANDLED, itemsHandled);
+            }
         }
         return this;
     }

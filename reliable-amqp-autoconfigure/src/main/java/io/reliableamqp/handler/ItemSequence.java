@@ -4,10 +4,10 @@ import io.reliableamqp.DeliveryAttempt;
 import io.reliableamqp.deadletter.Failure;
 import io.reliableamqp.send.HandlerSends;
 import io.reliableamqp.support.Tracing;
+import java.util.BitSet;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutionException;
-import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.BiFunction;
 import java.util.function.UnaryOperator;
 import org.jspecify.annotations.Nullable;
@@ -19,14 +19,22 @@ import org.jspecify.annotations.Nullable;
 final class ItemSequence {
     private final List<Invocation> items;
     private final MessageHandler.Call attempt;
-    private final AtomicInteger unhandled;
+
+    private final int first;
+
+    /** The items whose run has had the verdict that they are handled. Guarded by itself. */
+    private final BitSet handledItems = new BitSet();
+
     private volatile boolean onlyDuplicates = true;
     private volatile boolean ended;
 
-    ItemSequence(List<Invocation> items, MessageHandler.Call attempt) {
+    /** @param handledBefore those at the start that were handled before the message was made to wait */
+    ItemSequence(List<Invocation> items, int handledBefore, MessageHandler.Call attempt) {
         this.items = items;
         this.attempt = attempt;
-        this.unhandled = new AtomicInteger(items.size());
+        // Anyone can write the header that this comes from.
+        this.first = handledBefore < items.size() ? handledBefore : 0;
+        handledItems.set(0, first);
     }
 
     /**
@@ -38,10 +46,10 @@ final class ItemSequence {
             int itemsPerRun,
             boolean ordered,
             BiFunction<List<Invocation>, MessageHandler.Call, CompletableFuture<?>> method) {
-        for (int from = 0; from < items.size() && !ended && !attempt.hasTimedOut(); from += itemsPerRun) {
+        for (int from = first; from < items.size() && !ended && !attempt.hasTimedOut(); from += itemsPerRun) {
             Run run = new Run(from, Math.min(from + itemsPerRun, items.size()));
             try {
-                if (from > 0) {
+                if (from > first) {
                     attempt.awaitTurn();
                 }
                 CompletableFuture<?> finished = method.apply(items.subList(run.from, run.to), run);
@@ -57,8 +65,16 @@ final class ItemSequence {
                 // Unless the run or the timeout has given its own verdict, the items behind it must not be left without
                 // one.
                 ended = true;
-                attempt.give(new Verdict.Failed(Failure.of(null, e)));
+                attempt.give(new Verdict.Failed(Failure.of(null, e), markHandled(0, 0)));
             }
+        }
+    }
+
+    /** Returns how many items from the start are then handled. */
+    private int markHandled(int from, int to) {
+        synchronized (handledItems) {
+            handledItems.set(from, to);
+            return handledItems.nextClearBit(0);
         }
     }
 
@@ -81,14 +97,15 @@ final class ItemSequence {
                 if (!handled.duplicate()) {
                     onlyDuplicates = false;
                 }
-                if (unhandled.addAndGet(from - to) == 0) {
+                if (markHandled(from, to) == items.size()) {
                     attempt.give(onlyDuplicates ? Verdict.DUPLICATE : Verdict.HANDLED);
                 }
             } else {
                 ended = true;
                 attempt.give(
                         given instanceof Verdict.Failed failed
-                                ? new Verdict.Failed(SenderBatch.at(from, to, items.size(), failed.failure()))
+                                ? new Verdict.Failed(
+                                        SenderBatch.at(from, to, items.size(), failed.failure()), markHandled(0, 0))
                                 : given);
             }
             return verdict.complete(given);

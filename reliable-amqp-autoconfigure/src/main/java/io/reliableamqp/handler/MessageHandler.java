@@ -34,7 +34,10 @@ public interface MessageHandler {
         /** Makes the attempt's failure from the usual one when {@code ack-timeout} passes. */
         void explainTimeoutBy(UnaryOperator<Failure> explanation);
 
-        /** Waits until the rate limit allows one more run of the method within this attempt. */
+        /**
+         * Waits until the rate limit allows one more run of the method within this attempt. Rather than near
+         * {@code ack-timeout}, it throws a {@code RetryLaterException}.
+         */
         default void awaitTurn() throws InterruptedException {}
 
         Tracing.Trace trace();

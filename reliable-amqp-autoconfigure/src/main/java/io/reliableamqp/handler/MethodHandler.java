@@ -5,6 +5,7 @@ import static java.util.Objects.requireNonNull;
 import io.reliableamqp.deadletter.Failure;
 import io.reliableamqp.deadletter.Reason;
 import io.reliableamqp.handler.MessageHandler.Call;
+import io.reliableamqp.handler.MessageHandler.Prepared;
 import io.reliableamqp.support.Mocks;
 import io.reliableamqp.support.Sha256;
 import java.lang.reflect.Method;
@@ -204,7 +205,9 @@ public final class MethodHandler implements MessageHandler {
         if (items.size() <= itemsPerRun) {
             return run(items, call);
         }
-        new ItemSequence(items, call).run(itemsPerRun, settings.ordered(), this::run);
+        int handledBefore =
+                batch.size() == 1 ? items.get(0).received().history().itemsHandled() : 0;
+        new ItemSequence(items, handledBefore, call).run(itemsPerRun, settings.ordered(), this::run);
         return DONE;
     }
 

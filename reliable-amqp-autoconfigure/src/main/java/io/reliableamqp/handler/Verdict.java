@@ -13,5 +13,10 @@ public sealed interface Verdict {
 
     record Requeued() implements Verdict {}
 
-    record Failed(Failure failure) implements Verdict {}
+    /** Of a sender's batch, so many items at the start were handled before the failure. */
+    record Failed(Failure failure, int itemsHandled) implements Verdict {
+        public Failed(Failure failure) {
+            this(failure, 0);
+        }
+    }
 }

@@ -5,6 +5,7 @@ import static java.util.concurrent.TimeUnit.NANOSECONDS;
 
 import io.reliableamqp.DeliveryAttempt;
 import io.reliableamqp.ListenerInterceptor;
+import io.reliableamqp.RetryLaterException;
 import io.reliableamqp.deadletter.Failure;
 import io.reliableamqp.deadletter.History;
 import io.reliableamqp.deadletter.Reason;
@@ -232,8 +233,13 @@ final class AttemptRunner {
         }
         long nanos = observers.isEmpty() ? 0 : ListenerEvents.now() - attempt.began;
         if (verdict instanceof Verdict.Failed failed
-                && (batch.size() == 1 || RetryPolicy.waitIn(failed.failure()) != null)) {
+                && RetryPolicy.waitIn(failed.failure()) != null
+                && (batch.size() == 1 || failed.itemsHandled() == 0)) {
+            // A sender's batch that began again after each wait might never get to its end.
+            batch.get(0).itemsHandled = Math.max(batch.get(0).itemsHandled, failed.itemsHandled());
             batch.forEach(delivery -> fail(delivery, failed.failure(), attempt.trace, nanos));
+        } else if (verdict instanceof Verdict.Failed failed && batch.size() == 1) {
+            fail(batch.get(0), failed.failure(), attempt.trace, nanos);
         } else if (verdict instanceof Verdict.Failed failed) {
             attempt.trace.end(failed.failure().exception());
             // Only the guilty item should spend an attempt.
@@ -330,9 +336,16 @@ final class AttemptRunner {
 
         @Override
         public void awaitTurn() throws InterruptedException {
-            if (settings.rateLimit() != null) {
-                NANOSECONDS.sleep(requireNonNullElse(events.apply(ListenerStateMachine::takeTurnForItem), 0L));
+            if (settings.rateLimit() == null) {
+                return;
             }
+            long wait = requireNonNullElse(events.apply(ListenerStateMachine::takeTurnForItem), 0L);
+            if (ListenerEvents.now() + wait - attempt.began
+                    > settings.ackTimeout().toNanos() / 4) {
+                notCalled();
+                throw RetryLaterException.after(Duration.ofNanos(wait));
+            }
+            NANOSECONDS.sleep(wait);
         }
 
         @Override

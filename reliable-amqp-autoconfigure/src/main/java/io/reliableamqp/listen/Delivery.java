@@ -59,6 +59,9 @@ final class Delivery {
     /** As {@link History#due}, but also of a wait that no copy has recorded yet. It is written like the attempts. */
     long due;
 
+    /** As {@link History#itemsHandled}, and written like the attempts. */
+    int itemsHandled;
+
     /** Why its latest copy for the dead-letter queue was made. */
     volatile @Nullable Failure parkedFor;
 
@@ -92,6 +95,7 @@ final class Delivery {
         this.received = history;
         this.attempts = history.attempts();
         this.due = history.due();
+        this.itemsHandled = history.itemsHandled();
     }
 
     /** Reads the body, which may be in a file. */
@@ -102,7 +106,7 @@ final class Delivery {
     }
 
     History history() {
-        return attempts == received.attempts() ? received : received.withAttempts(attempts);
+        return received.withAttempts(attempts).withItemsHandled(itemsHandled);
     }
 
     /** Without the attempts that were made in place, so that a moved copy keeps the fingerprint. */

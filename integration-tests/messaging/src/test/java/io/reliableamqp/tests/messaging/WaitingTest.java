@@ -220,16 +220,32 @@ class WaitingTest extends OnSharedBroker {
     }
 
     @Test
-    void eachItemOfASendersBatchCountsAgainstTheRateLimit() {
+    void eachItemOfASendersBatchCountsAgainstTheRateLimitHoweverLongThatTakes() {
         Counting listener = new Counting();
-        App app = closing(app("rate=1200/min").start(listener));
-        SimpleBatchingStrategy batching = new SimpleBatchingStrategy(21, 10_000, 0);
-        Wire.ids(20).forEach(id -> batching.addToBatch("", queue, new Message(id.getBytes(UTF_8))));
+        App app = closing(
+                app("rate=1200/min", "reliable-amqp.listener.ack-timeout=800ms").start(listener));
         long sent = System.nanoTime();
-        batching.releaseBatches().forEach(batch -> app.template().send(queue, batch.message()));
+        sendAsOneBatch(app, 20);
 
         eventually(() -> assertThat(listener.starts).hasSize(20));
         assertThat(Duration.ofNanos(listener.starts.get(19) - sent)).isGreaterThan(Duration.ofMillis(900));
+        assertAllSettled(app);
+        assertThat(listener.starts).hasSize(20);
+        assertThat(wire.depth(dlq)).isZero();
+    }
+
+    @Test
+    void aSendersBatchThatIsLargerThanAQuotaGoesOnWhereItWasPaused() {
+        LimitedApi api = new LimitedApi();
+        sendAsOneBatch(start(api), 30);
+
+        eventually(() -> assertThat(copy(api.handled)).isEqualTo(Wire.ids(30)));
+    }
+
+    private void sendAsOneBatch(App app, int items) {
+        SimpleBatchingStrategy batching = new SimpleBatchingStrategy(items + 1, 10_000, 0);
+        Wire.ids(items).forEach(id -> batching.addToBatch("", queue, new Message(id.getBytes(UTF_8))));
+        batching.releaseBatches().forEach(batch -> app.template().send(queue, batch.message()));
     }
 
     @ParameterizedTest
