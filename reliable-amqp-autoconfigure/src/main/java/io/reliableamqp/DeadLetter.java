@@ -13,6 +13,7 @@ import org.springframework.amqp.core.Message;
  * @param exception the class name
  * @param exchange where it was first sent
  * @param message its body, and the properties and headers that its sender gave it
+ * @param fingerprint tells it from other messages with the same id, and from itself when it is parked again
  */
 public record DeadLetter(
         String id,
@@ -24,7 +25,8 @@ public record DeadLetter(
         @Nullable Instant failedAt,
         String exchange,
         String routingKey,
-        Message message) {
+        Message message,
+        long fingerprint) {
 
     /** Without the payload, or texts that may quote it. */
     @Override

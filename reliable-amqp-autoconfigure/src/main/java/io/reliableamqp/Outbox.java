@@ -36,6 +36,9 @@ public interface Outbox extends Lifecycle {
     /** Failed rows first, in the order of their next attempts. */
     List<StuckRow> stuck(int limit);
 
+    /** How many rows are stuck. */
+    long countStuck();
+
     /** Ends the back-off of these stuck rows, and returns how many there were. */
     int retry(Collection<Long> rowIds);
 

@@ -26,6 +26,8 @@ import org.springframework.context.SmartLifecycle;
 /** The state of listeners, brokers and the outbox, for health, meters and the endpoint. Unwatched, it does nothing. */
 public final class Monitor implements SmartLifecycle, AutoCloseable, ListenerChanges {
 
+    static final String PARKED = "parked";
+
     private static final Duration REFRESH_TIMEOUT = Duration.ofSeconds(1);
 
     /** One of a listener's queues. */
@@ -40,6 +42,7 @@ public final class Monitor implements SmartLifecycle, AutoCloseable, ListenerCha
     private final Scheduler database = Scheduler.daemon("monitor-jdbc");
     private final Map<Subject, PolledValue<Integer>> readings = new ConcurrentHashMap<>();
     private final PolledValue<Outbox.Backlog> backlog;
+    private final PolledValue<Long> stuckRows;
     private volatile boolean running;
 
     /** @param brokers by the name of the connection factory */
@@ -52,6 +55,8 @@ public final class Monitor implements SmartLifecycle, AutoCloseable, ListenerCha
         this.outbox = outbox;
         this.backlog =
                 reading(() -> CompletableFuture.supplyAsync(() -> outbox == null ? null : outbox.backlog(), database));
+        this.stuckRows = reading(
+                () -> CompletableFuture.supplyAsync(() -> outbox == null ? null : outbox.countStuck(), database));
     }
 
     private <T> PolledValue<T> reading(Supplier<CompletableFuture<T>> source) {
@@ -79,7 +84,7 @@ public final class Monitor implements SmartLifecycle, AutoCloseable, ListenerCha
         String delayed = releasesScheduledSends(listener) ? "scheduled" : "retry";
         settings.queuedDelays().forEach(delay -> stages.add(new Stage(delayed, queues.retry(delay), Text.of(delay))));
         stages.add(new Stage("suspect", queues.suspects(), null));
-        stages.add(new Stage("parked", queues.deadLetters(), null));
+        stages.add(new Stage(PARKED, queues.deadLetters(), null));
         return stages;
     }
 
@@ -102,10 +107,13 @@ public final class Monitor implements SmartLifecycle, AutoCloseable, ListenerCha
     PolledValue<Integer> depth(Listener listener, Stage stage) {
         return readings.computeIfAbsent(
                 new Subject(listener.broker(), stage.queue()),
-                key -> reading(() -> listener.broker()
-                        .declarer()
-                        .inspect(stage.queue())
-                        .thenApply(queue -> queue == null ? null : queue.getMessageCount())));
+                key -> reading(
+                        stage.kind().equals(PARKED)
+                                ? new ParkedDepth(listener.broker(), stage.queue())
+                                : () -> listener.broker()
+                                        .declarer()
+                                        .inspect(stage.queue())
+                                        .thenApply(queue -> queue == null ? null : queue.getMessageCount())));
     }
 
     @Override
@@ -127,6 +135,10 @@ public final class Monitor implements SmartLifecycle, AutoCloseable, ListenerCha
 
     PolledValue<Outbox.Backlog> backlog() {
         return backlog;
+    }
+
+    PolledValue<Long> stuckRows() {
+        return stuckRows;
     }
 
     /** Takes these readings and probes every broker, but waits only a moment for the answers. */

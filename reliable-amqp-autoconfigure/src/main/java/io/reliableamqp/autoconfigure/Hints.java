@@ -34,7 +34,7 @@ final class Hints implements RuntimeHintsRegistrar {
     public void registerHints(RuntimeHints hints, @Nullable ClassLoader classLoader) {
         hints.resources()
                 .registerPattern("io/reliableamqp/jdbc/*.sql")
-                .registerPattern("io/reliableamqp/actuate/page.*");
+                .registerPattern("io/reliableamqp/actuate/page/*");
         hints.proxies()
                 .registerJdkProxy(Channel.class)
                 .registerJdkProxy(ContainerCustomizer.class)

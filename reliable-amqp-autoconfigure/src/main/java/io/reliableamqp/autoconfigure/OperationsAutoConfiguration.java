@@ -6,8 +6,10 @@ import io.micrometer.tracing.propagation.Propagator;
 import io.reliableamqp.DeadLetters;
 import io.reliableamqp.Outbox;
 import io.reliableamqp.actuate.EndpointProperties;
+import io.reliableamqp.actuate.Jobs;
 import io.reliableamqp.actuate.Meters;
 import io.reliableamqp.actuate.Monitor;
+import io.reliableamqp.actuate.RecentRates;
 import io.reliableamqp.actuate.ReliableAmqpEndpoint;
 import io.reliableamqp.actuate.ReliableAmqpHealth;
 import io.reliableamqp.actuate.Spans;
@@ -41,7 +43,7 @@ public final class OperationsAutoConfiguration {
     @Bean
     @ConditionalOnMissingBean
     static DeadLetters reliableAmqpDeadLetters(Listeners listeners) {
-        return new DeadLetterQueues(id -> {
+        return DeadLetterQueues.at(id -> {
             Listener listener = listeners.get(id);
             return new DeadLetterQueues.Place(
                     listener.broker(), listener.settings().queues());
@@ -108,16 +110,29 @@ public final class OperationsAutoConfiguration {
     static class WithEndpoint {
 
         @Bean
+        @ConditionalOnAvailableEndpoint(ReliableAmqpEndpoint.class)
+        static RecentRates reliableAmqpRecentRates() {
+            return new RecentRates();
+        }
+
+        @Bean
+        @ConditionalOnAvailableEndpoint(ReliableAmqpEndpoint.class)
+        static Jobs reliableAmqpJobs(DeadLetters deadLetters) {
+            return new Jobs(deadLetters);
+        }
+
+        @Bean
         @ConditionalOnAvailableEndpoint
         ReliableAmqpEndpoint reliableAmqpEndpoint(
                 Monitor monitor,
-                DeadLetters deadLetters,
+                RecentRates rates,
+                Jobs jobs,
                 Listeners listeners,
                 EndpointProperties settings,
                 EndpointAccessResolver access) {
             boolean writable =
                     access.accessFor(EndpointId.of(ReliableAmqpEndpoint.ID), Access.READ_ONLY) == Access.UNRESTRICTED;
-            return new ReliableAmqpEndpoint(monitor, deadLetters, listeners::get, settings, writable);
+            return new ReliableAmqpEndpoint(monitor, rates, jobs, listeners::get, settings, writable);
         }
     }
 }

@@ -89,7 +89,7 @@ public final class BodyText {
     }
 
     /** Does not look at the content encoding if the content type has a charset. */
-    static Charset lenientCharset(MessageProperties properties) {
+    public static Charset lenientCharset(MessageProperties properties) {
         Charset declared = ofContentType(properties.getContentType());
         return declared != null ? declared : requireNonNullElse(ofEncoding(properties.getContentEncoding()), UTF_8);
     }

@@ -2,95 +2,108 @@ package io.reliableamqp.deadletter;
 
 import io.reliableamqp.DeadLetter;
 import io.reliableamqp.DeadLetters;
-import io.reliableamqp.broker.Outage;
+import io.reliableamqp.DeadLetters.Progress;
+import io.reliableamqp.DeadLetters.Selection;
+import io.reliableamqp.DeadLetters.Summary;
 import io.reliableamqp.broker.Queues;
-import io.reliableamqp.broker.Refusal;
 import io.reliableamqp.publish.BrokerClient;
-import io.reliableamqp.publish.OutboundMessage;
-import io.reliableamqp.publish.Publisher;
-import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
-import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CancellationException;
 import java.util.concurrent.ConcurrentHashMap;
-import java.util.concurrent.locks.Lock;
-import java.util.concurrent.locks.ReentrantLock;
+import java.util.concurrent.atomic.AtomicLong;
+import java.util.function.Consumer;
 import java.util.function.Function;
-import org.springframework.amqp.AmqpException;
-import org.springframework.expression.spel.ast.Selection;
+import java.util.function.Predicate;
 
-/** {@link DeadLetters} as scans, one at a time per queue, so that none hides messages from another. */
+/** {@link DeadLetters} as scans of the listeners' queues. */
 public final class DeadLetterQueues implements DeadLetters {
 
     /** Where a listener's messages are. */
     public record Place(BrokerClient broker, Queues queues) {}
 
-    private final Function<String, Place> places;
-    private final Map<Place, Lock> locks = new ConcurrentHashMap<>();
-    private final Map<Place, OutboundMessage> unrenewed = new ConcurrentHashMap<>();
+    private final Function<String, DeadLetterQueue> queues;
+    private final Predicate<Progress> watcher;
 
-    /** @param places by listener id */
-    public DeadLetterQueues(Function<String, Place> places) {
-        this.places = places;
+    private DeadLetterQueues(Function<String, DeadLetterQueue> queues, Predicate<Progress> watcher) {
+        this.queues = queues;
+        this.watcher = watcher;
+    }
+
+    /** The function gives the place for a listener id. */
+    public static DeadLetters at(Function<String, Place> places) {
+        Map<Place, DeadLetterQueue> known = new ConcurrentHashMap<>();
+        return new DeadLetterQueues(
+                id -> known.computeIfAbsent(
+                        places.apply(id), place -> new DeadLetterQueue(place.broker(), place.queues())),
+                progress -> true);
     }
 
     @Override
-    public List<DeadLetter> peek(String listenerId, int limit) {
-        Place place = places.apply(listenerId);
-        // While messages near the delivery limit cannot be renewed, each further scan would bring them closer to it.
-        // So the renewal that failed must succeed first. It is at worst a duplicate.
-        OutboundMessage copy = unrenewed.get(place);
-        if (copy != null) {
-            Publisher.await(place.broker().publisher().publish(copy));
-            unrenewed.remove(place);
-        }
+    public DeadLetters watchedBy(Predicate<Progress> further) {
+        return new DeadLetterQueues(queues, watcher.and(further));
+    }
+
+    @Override
+    public List<DeadLetter> peek(String listenerId, Selection selection) {
         List<DeadLetter> letters = new ArrayList<>();
-        scan(place, Selection.all().withLimit(limit), letter -> {
+        AtomicLong bytes = new AtomicLong();
+        Cursor cursor = cursor(selection);
+        queues.apply(listenerId).read(cursor, letter -> {
             letters.add(letter.describe());
-            return null;
+            if (bytes.addAndGet(letter.size()) > QueueReader.MAX_BYTES) {
+                cursor.end();
+            }
         });
         return letters;
     }
 
     @Override
+    public void forEach(String listenerId, Selection selection, Consumer<DeadLetter> reader) {
+        queues.apply(listenerId).read(cursor(selection), letter -> reader.accept(letter.describe()));
+    }
+
+    @Override
+    public Summary summarize(String listenerId, Selection selection) {
+        Tally tally = new Tally();
+        Cursor cursor = cursor(selection);
+        queues.apply(listenerId).read(cursor, tally::add);
+        return tally.summary(cursor.parked());
+    }
+
+    @Override
     public int replay(String listenerId, Selection selection) {
-        Place place = places.apply(listenerId);
-        BrokerClient broker = place.broker();
-        return scan(place, selection, letter -> broker.publisher().publish(letter.replay(broker.maxPropertiesBytes())));
+        return queues.apply(listenerId).replay(cursor(selection));
+    }
+
+    @Override
+    public int replay(String listenerId, Selection selection, int perSecond) {
+        DeadLetterQueue queue = queues.apply(listenerId);
+        Pace pace = queue.pace(perSecond);
+        Selection exact = selection;
+        if (selection.fingerprints() == null) {
+            // It takes several scans, and a later one must not take what has been parked since.
+            try {
+                exact = watchedAsUnselected().summarize(listenerId, selection).selection();
+            } catch (CancellationException stopped) {
+                return 0;
+            }
+        }
+        return queue.replay(new Cursor(exact, watcher, pace));
+    }
+
+    /** Counting what is to be replayed must not look like replaying it. */
+    private DeadLetters watchedAsUnselected() {
+        return new DeadLetterQueues(queues, at -> watcher.test(new Progress(at.parked(), at.unread(), 0)));
     }
 
     @Override
     public int discard(String listenerId, Selection selection) {
-        return scan(places.apply(listenerId), selection, letter -> CompletableFuture.completedFuture(null));
+        return queues.apply(listenerId).discard(cursor(selection));
     }
 
-    private int scan(Place place, Selection selection, Scan.Action action) {
-        Scan scan = new Scan(place.broker(), place.queues(), selection, action);
-        Lock lock = locks.computeIfAbsent(place, key -> new ReentrantLock());
-        lock.lock();
-        try {
-            // Messages near the delivery limit could not be renewed, and more scans would make the broker drop them.
-            Outage outage = place.broker().publishing().outage();
-            if (outage != null) {
-                throw new IOException(outage.description());
-            }
-            try {
-                scan.run();
-            } finally {
-                unrenewed.compute(place, (key, earlier) -> scan.unrenewed());
-            }
-            return scan.removed();
-        } catch (IOException | InterruptedException | RuntimeException e) {
-            if (e instanceof InterruptedException) {
-                Thread.currentThread().interrupt();
-            }
-            throw new AmqpException(
-                    "Could not go through '%s'; %d were removed from it, and none is lost. Try again once this is over: %s"
-                            .formatted(place.queues().deadLetters(), scan.removed(), Refusal.describe(e)),
-                    e);
-        } finally {
-            lock.unlock();
-        }
+    private Cursor cursor(Selection selection) {
+        return new Cursor(selection, watcher, null);
     }
 }

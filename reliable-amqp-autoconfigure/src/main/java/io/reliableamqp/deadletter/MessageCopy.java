@@ -5,8 +5,6 @@ import io.reliableamqp.publish.OutboundMessage;
 import io.reliableamqp.support.Headers;
 import io.reliableamqp.support.Text;
 import java.io.IOException;
-import java.io.PrintWriter;
-import java.io.StringWriter;
 import java.time.Instant;
 import java.time.temporal.ChronoUnit;
 import java.util.ArrayList;
@@ -81,15 +79,13 @@ public final class MessageCopy {
         if (failure.reason() != null) {
             headers.put(History.REASON, failure.reason().label());
         }
-        headers.put(History.ERROR, Text.cut(failure.error(), ERROR_BYTES));
+        headers.put(History.ERROR, Text.shorten(failure.error(), ERROR_BYTES));
         headers.put(
                 History.FAILED_AT, Instant.now().truncatedTo(ChronoUnit.MILLIS).toString());
         Throwable exception = failure.exception();
         if (exception != null) {
-            StringWriter stack = new StringWriter();
-            exception.printStackTrace(new PrintWriter(stack));
             headers.put(History.EXCEPTION, exception.getClass().getName());
-            headers.put(History.STACK, Text.cut(stack.toString(), STACK_BYTES));
+            headers.put(History.STACK, StackText.of(exception, STACK_BYTES));
         }
         return this;
     }

@@ -11,6 +11,7 @@ import io.reliableamqp.publish.OutboundMessage;
 import io.reliableamqp.support.Headers;
 import io.reliableamqp.support.Sha256;
 import io.reliableamqp.support.Text;
+import java.nio.ByteBuffer;
 import java.time.Instant;
 import java.time.format.DateTimeParseException;
 import java.util.Date;
@@ -35,6 +36,8 @@ final class ParkedMessage {
     private final History history;
     /** The headers that describe its last failure. */
     private final Map<String, String> failure = new HashMap<>();
+
+    private byte @Nullable [] digest;
 
     ParkedMessage(String workQueue, Delivery delivery) {
         this.delivery = delivery;
@@ -79,26 +82,51 @@ final class ParkedMessage {
         return headers.get("x-delivery-count") instanceof Number count && count.longValue() >= RENEW_AT_DELIVERIES;
     }
 
+    /** Whether it meets the selection's conditions, other than the fingerprints and the limit. */
     boolean isIn(Selection selection) {
-        return (selection.exception() == null || selection.exception().equals(failure.get(History.EXCEPTION)))
+        return (selection.exception() == null || selection.exception().equals(exception()))
                 && (selection.reason() == null || selection.reason().equals(reason()))
-                && (selection.ids() == null || selection.ids().contains(id()));
+                && (selection.ids() == null || selection.ids().contains(id()))
+                && (selection.condition() == null || selection.condition().test(describe()));
     }
 
-    private String reason() {
+    String reason() {
         return failure.getOrDefault(History.REASON, "unknown");
     }
 
-    private String id() {
-        return StringUtils.hasLength(properties.getMessageId()) ? properties.getMessageId() : fingerprint();
+    @Nullable
+    String exception() {
+        return failure.get(History.EXCEPTION);
     }
 
-    /** Made only of what a renewal keeps. */
-    private String fingerprint() {
-        String sent = Headers.asText(MessageCopy.sendersHeaders(properties))
-                + properties.getCorrelationId()
-                + failure.get(History.FAILED_AT);
-        return "sha256:" + HexFormat.of().formatHex(Sha256.of(sent.getBytes(UTF_8), delivery.getBody()), 0, 12);
+    private String id() {
+        return StringUtils.hasLength(properties.getMessageId())
+                ? properties.getMessageId()
+                : "sha256:" + HexFormat.of().formatHex(digest(), 0, 12);
+    }
+
+    long fingerprint() {
+        return ByteBuffer.wrap(digest()).getLong();
+    }
+
+    /** Made only of what a renewal keeps. It may shorten the error and the stack. */
+    private byte[] digest() {
+        if (digest == null) {
+            String description = String.join(
+                    "\0",
+                    properties.getMessageId(),
+                    properties.getCorrelationId(),
+                    properties.getType(),
+                    properties.getContentType(),
+                    history.exchange(),
+                    history.routingKey(),
+                    reason(),
+                    exception(),
+                    failure.get(History.FAILED_AT),
+                    Headers.textOf(MessageCopy.sendersHeaders(properties)));
+            digest = Sha256.of(description.getBytes(UTF_8), delivery.getBody());
+        }
+        return digest;
     }
 
     OutboundMessage replay(int maxPropertiesBytes) {
@@ -122,7 +150,7 @@ final class ParkedMessage {
         return new DeadLetter(
                 id(),
                 reason(),
-                failure.get(History.EXCEPTION),
+                exception(),
                 failure.get(History.ERROR),
                 failure.get(History.STACK),
                 history.attempts(),
@@ -132,13 +160,16 @@ final class ParkedMessage {
                 new Message(
                         delivery.getBody(),
                         new DefaultMessagePropertiesConverter(Integer.MAX_VALUE)
-                                .toMessageProperties(sent, null, "UTF-8")));
+                                .toMessageProperties(sent, null, "UTF-8")),
+                fingerprint());
     }
 
-    private @Nullable Instant failedAt() {
+    @Nullable
+    Instant failedAt() {
+        String time = failure.get(History.FAILED_AT);
         try {
-            return Instant.parse(failure.getOrDefault(History.FAILED_AT, ""));
-        } catch (DateTimeParseException absentOrForeign) {
+            return time == null ? null : Instant.parse(time);
+        } catch (DateTimeParseException foreign) {
             return null;
         }
     }

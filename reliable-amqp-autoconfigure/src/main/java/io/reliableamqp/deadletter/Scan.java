@@ -1,9 +1,6 @@
 package io.reliableamqp.deadletter;
 
-import com.rabbitmq.client.Channel;
 import com.rabbitmq.client.Delivery;
-import io.reliableamqp.DeadLetters.Selection;
-import io.reliableamqp.broker.ManagedConnection;
 import io.reliableamqp.broker.Queues;
 import io.reliableamqp.publish.BrokerClient;
 import io.reliableamqp.publish.OutboundMessage;
@@ -16,7 +13,7 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * One pass over a dead-letter queue. A message is acknowledged only when what replaces it is confirmed. The others stay
- * unacknowledged, without their bodies in memory, until closing the channel puts them back.
+ * unacknowledged, without their bodies in memory, until closing the reader puts them back.
  *
  * <p>Each pass counts as a delivery against a limit that the queue or a policy may have, and the broker drops a message
  * at the limit. So a message near the limit is renewed: replaced by a copy. The copy goes to the back, and all behind
@@ -36,162 +33,129 @@ final class Scan {
     private record Removal(
             long tag,
             CompletableFuture<?> allowed,
-            @Nullable OutboundMessage renewal) {}
+            @Nullable ParkedMessage renewed) {}
 
     private final BrokerClient broker;
     private final Queues queues;
-    private final String queue;
-    private final Selection selection;
+    private final QueueReader reader;
+    private final Cursor cursor;
     private final Action action;
-    private final BatchFetcher fetcher;
+    private final boolean keepsOrder;
+    private final List<Removal> removals = new ArrayList<>();
 
-    private int wanted;
-
-    /** Of those that were there at the start, how many have not been examined; negative before the first pass. */
-    private int unseen = -1;
-
-    /** How many at the head were examined and kept, by this pass or an earlier one. */
-    private int examinedAndKept;
-
-    private @Nullable OutboundMessage unrenewed;
-    private long keptBytes;
-    private int kept;
-    private int removed;
+    private int parked;
+    private int unexamined;
+    private boolean keptAny;
+    private boolean acknowledgedAny;
     private boolean renewingAll;
+    private @Nullable CompletableFuture<?> failed;
+    private @Nullable ParkedMessage unrenewed;
 
-    Scan(BrokerClient broker, Queues queues, Selection selection, Action action) {
+    /** @param reader one that has its turn */
+    Scan(BrokerClient broker, Queues queues, QueueReader reader, Cursor cursor, Action action) {
         this.broker = broker;
         this.queues = queues;
-        this.queue = queues.deadLetters();
-        this.selection = selection;
+        this.reader = reader;
+        this.cursor = cursor;
         this.action = action;
-        this.fetcher = new BatchFetcher(broker, queue);
-        this.wanted = selection.limit();
+        this.parked = reader.unread();
+        this.unexamined = parked;
+        this.keepsOrder = parked <= MAX_ORDERED;
     }
 
-    /** How many selected messages have been removed so far. */
-    int removed() {
-        return removed;
-    }
-
-    /** The renewal that could not be stored, or null. */
+    /** A message whose renewal could not be stored, or null. */
     @Nullable
-    OutboundMessage unrenewed() {
+    ParkedMessage unrenewed() {
         return unrenewed;
     }
 
     void run() throws IOException, InterruptedException {
-        for (boolean again = true; again; ) {
-            Channel channel = fetcher.openChannel();
-            try {
-                again = !pass(channel);
-            } finally {
-                ManagedConnection.closeQuietly(channel);
-                fetcher.awaitRequeue(kept);
+        cursor.report(parked, unexamined);
+        try {
+            pass();
+        } finally {
+            // After a failure too, or the next call would copy the last round again.
+            if (reader.isOpen()) {
+                finish();
             }
+        }
+        if (failed != null) {
+            Publisher.await(failed);
+        }
+        if (!removals.isEmpty()) {
+            throw new IOException("its channel was closed");
         }
     }
 
-    /** Returns false if it met far larger bodies than it expected, and must start again in smaller rounds. */
-    private boolean pass(Channel channel) throws IOException, InterruptedException {
-        int toSkip = examinedAndKept;
-        unseen = unseen < 0 ? fetcher.depth(channel) : unseen + toSkip;
-        kept = 0;
-        boolean fitsInMemory = true;
-        boolean keepsOrder = unseen <= MAX_ORDERED;
-        boolean unconditional = selection.equals(Selection.all().withLimit(selection.limit()));
-        List<Removal> previous = List.of();
-        boolean amongRequeued = false;
-        for (int round = 0, size = 1;
-                fitsInMemory && unseen > 0 && (wanted > 0 || renewingAll || amongRequeued);
-                round++) {
-            int count = Math.min(Math.min(size, unseen), unconditional && wanted > 0 ? wanted : unseen);
-            List<Delivery> deliveries;
-            try {
-                deliveries = fetcher.fetch(channel, round, count);
-            } catch (IOException e) {
-                // The last round has been copied, and the next try would copy it again.
-                if (channel.isOpen()) {
-                    settle(channel, previous);
-                }
-                throw e;
-            }
-            unseen = deliveries.size() < count ? deliveries.size() : unseen;
-            List<Removal> current = new ArrayList<>();
-            for (Delivery delivery : deliveries) {
-                fitsInMemory &= delivery.getBody() != BatchFetcher.OMITTED_BODY;
-                if (fitsInMemory) {
-                    unseen--;
-                }
-                if (fitsInMemory && toSkip-- <= 0) {
-                    decide(new ParkedMessage(queues.work(), delivery), keepsOrder, current);
-                } else {
-                    kept++;
-                }
-            }
+    private void pass() throws IOException, InterruptedException {
+        // The reader has taken the first message already, wanted or not.
+        boolean orderNeedsMore = true;
+        while (reader.unread() > 0 && failed == null && (cursor.wantsMore() || orderNeedsMore)) {
+            List<Delivery> round = reader.next(cursor.usefulRound());
+            // One round's copies are confirmed while the next is fetched.
+            settle();
+            round.forEach(delivery -> examine(new ParkedMessage(queues.work(), delivery)));
             // A quorum queue puts requeued messages behind those requeued earlier. To keep the order, the pass must go
             // on until it has taken all the earlier ones too.
-            amongRequeued = keepsOrder
-                    && kept > 0
-                    && deliveries.stream().allMatch(each -> each.getEnvelope().isRedeliver());
-            // One round's copies are confirmed while the next is fetched.
-            if (!settle(channel, previous)) {
-                settle(channel, current);
-                previous.forEach(each -> Publisher.await(each.allowed()));
-            }
-            previous = current;
-            size = fetcher.sizeAfter(size);
+            boolean amongRequeued =
+                    round.stream().allMatch(each -> each.getEnvelope().isRedeliver());
+            orderNeedsMore = renewingAll || (keepsOrder && keptAny && amongRequeued);
         }
-        settle(channel, previous);
-        previous.forEach(each -> Publisher.await(each.allowed()));
-        // A busy channel holds acks back, and would drop them as it closes. basicGet is a barrier: the queue answers
-        // only after it has processed our acks.
-        if (kept > 0 && removed > 0 && channel.basicGet(queue, false) != null) {
-            kept++;
-        }
-        return fitsInMemory || (wanted == 0 && !renewingAll);
     }
 
-    private void decide(ParkedMessage letter, boolean keepsOrder, List<Removal> removals) {
-        if (wanted > 0 && letter.isIn(selection)) {
-            CompletableFuture<?> allowed = action.on(letter);
-            keptBytes += allowed == null ? letter.size() : 0;
-            wanted = keptBytes > BatchFetcher.MAX_BYTES ? 0 : wanted - 1;
-            if (allowed != null) {
-                removals.add(new Removal(letter.tag(), allowed, null));
-                return;
-            }
-        }
-        if (renewingAll || letter.isNearDeliveryLimit()) {
+    private void examine(ParkedMessage letter) {
+        CompletableFuture<?> allowed = failed == null && cursor.takes(letter) ? action.on(letter) : null;
+        if (allowed != null) {
+            parked--;
+            removals.add(new Removal(letter.tag(), allowed, null));
+        } else if (failed == null && (renewingAll || letter.isNearDeliveryLimit())) {
             renewingAll = keepsOrder;
-            OutboundMessage renewal = letter.renewal(queue, broker.maxPropertiesBytes());
-            removals.add(new Removal(letter.tag(), broker.publisher().publish(renewal), renewal));
+            OutboundMessage renewal = letter.renewal(queues.deadLetters(), broker.maxPropertiesBytes());
+            removals.add(new Removal(letter.tag(), broker.publisher().publish(renewal), letter));
         } else {
-            kept++;
-            examinedAndKept++;
+            keptAny = true;
+        }
+        cursor.report(parked, --unexamined);
+    }
+
+    private void finish() throws IOException {
+        if (!removals.isEmpty()) {
+            // A classic queue counts no cancelled consumer, so the wait comes first.
+            removals.forEach(Scan::isAllowed);
+            reader.unsubscribe();
+            settle();
+        }
+        if (keptAny && acknowledgedAny) {
+            reader.awaitAcknowledgements();
         }
     }
 
-    /** Acknowledges those that may go, and returns whether all could. */
-    private boolean settle(Channel channel, List<Removal> removals) throws IOException {
-        List<Removal> due = removals.stream()
-                .filter(each -> each.allowed()
-                        .handle((result, failure) -> failure == null)
-                        .join())
-                .toList();
-        if (kept == 0 && !due.isEmpty() && due.size() == removals.size()) {
-            channel.basicAck(due.get(due.size() - 1).tag(), true);
-        } else {
-            for (Removal each : due) {
-                channel.basicAck(each.tag(), false);
+    /** Waits for the copies, and acknowledges the messages that may go. */
+    private void settle() throws IOException {
+        List<Removal> due = new ArrayList<>();
+        for (Removal each : removals) {
+            if (isAllowed(each)) {
+                due.add(each);
+            } else {
+                keptAny = true;
+                failed = failed == null ? each.allowed() : failed;
+                unrenewed = unrenewed == null ? each.renewed() : unrenewed;
             }
         }
-        removed += (int) due.stream().filter(each -> each.renewal() == null).count();
-        kept += removals.size() - due.size();
-        removals.stream()
-                .filter(each -> each.renewal() != null && each.allowed().isCompletedExceptionally())
-                .findFirst()
-                .ifPresent(each -> unrenewed = each.renewal());
-        return due.size() == removals.size();
+        if (keptAny) {
+            for (Removal each : due) {
+                reader.acknowledge(each.tag());
+            }
+        } else if (!due.isEmpty()) {
+            reader.acknowledgeUpTo(due.get(due.size() - 1).tag());
+        }
+        acknowledgedAny |= !due.isEmpty();
+        cursor.countRemoved(
+                (int) due.stream().filter(each -> each.renewed() == null).count());
+        removals.clear();
+    }
+
+    private static boolean isAllowed(Removal removal) {
+        return removal.allowed().handle((result, failure) -> failure == null).join();
     }
 }

@@ -82,6 +82,11 @@ public final class JdbcOutbox implements Outbox, HeldSends.Store, SmartLifecycle
     }
 
     @Override
+    public long countStuck() {
+        return outbox.inOwnTransaction(OutboxTable::countStuck);
+    }
+
+    @Override
     public int retry(Collection<Long> rowIds) {
         return outbox.inOwnTransaction(table -> table.retry(rowIds));
     }

@@ -275,6 +275,15 @@ final class OutboxTable {
                 limit);
     }
 
+    /** The rows that {@link #stuck} or {@link #abandoned} would give. */
+    long countStuck() {
+        String abandoned = " or not " + origin.ownRows() + " and created_at < "
+                + (System.currentTimeMillis() - ABANDONED_AFTER.toMillis());
+        String query = "select count(*) from" + name + " where due_at > 0 and due_at < ? and attempts > 0";
+        return requireNonNullElse(
+                sql.queryForObject(origin.ownsFormat1() ? query + abandoned : query, Long.class, WAITING), 0L);
+    }
+
     /** The oldest rows that this application will not send, and that nobody else has sent. */
     List<Outbox.StuckRow> abandoned(int limit) {
         if (!origin.ownsFormat1()) {

@@ -14,6 +14,9 @@ public final class Text {
 
     private static final Pattern LINE_BREAKING = Pattern.compile("[\\p{Cc}\\p{Zl}\\p{Zp}]");
 
+    /** Marks where text was left out. */
+    public static final String CUT = "…";
+
     private Text() {}
 
     public static String oneLine(@Nullable Object value) {
@@ -25,6 +28,11 @@ public final class Text {
         CharBuffer unread = CharBuffer.wrap(text);
         UTF_8.newEncoder().onMalformedInput(CodingErrorAction.REPLACE).encode(unread, ByteBuffer.allocate(bytes), true);
         return text.substring(0, unread.position());
+    }
+
+    /** The text if it fits in so many bytes of UTF-8, and otherwise its beginning and a mark. */
+    public static String shorten(String text, int bytes) {
+        return byteLength(text) <= bytes ? text : cut(text, bytes - byteLength(CUT)) + CUT;
     }
 
     public static int byteLength(String text) {

@@ -1,6 +1,7 @@
 package io.reliableamqp.tests.operating;
 
 import static io.reliableamqp.tests.support.Conditions.eventually;
+import static io.reliableamqp.tests.support.Conditions.steadily;
 import static io.reliableamqp.tests.support.Wire.ids;
 import static io.reliableamqp.tests.support.Wire.idsOf;
 import static org.assertj.core.api.Assertions.assertThat;
@@ -159,5 +160,26 @@ class BrokerTroubleTest extends Scenario {
             moved.addAll(idsOf(wire.drain(queue)));
             assertThat(moved.size()).isEqualTo(12_000);
         });
+    }
+
+    @Test
+    @Tag("slow")
+    void aQueueThatIsSlowToAnswerIsNotTakenForEmpty() {
+        watch(app().with(PAUSED), worker);
+        park("m", 30, "shop.Timeout");
+        String parked = dlq + "\",\"depth\":30";
+        eventually(() -> assertThat(http.get("/reliableamqp").text()).contains(parked));
+        String process = "'%2F_" + dlq + "'";
+        NODE.ctl("eval", "sys:suspend(" + process + ").");
+        assertThat(wire.depth(dlq)).isZero();
+
+        var summary = CompletableFuture.supplyAsync(
+                () -> http.get("/reliableamqp/summary?listener=work"), new SimpleAsyncTaskExecutor());
+        steadily(
+                Duration.ofSeconds(1),
+                () -> assertThat(http.get("/reliableamqp").text()).contains(parked));
+        NODE.ctl("eval", "sys:resume(" + process + ").");
+
+        assertThat(summary.join().text()).contains("\"parked\":30,\"count\":30");
     }
 }

@@ -96,9 +96,21 @@ final class Browser implements WebSocket.Listener, AutoCloseable {
         call("Runtime.enable", Map.of());
         call("Network.enable", Map.of());
         call("Emulation.setFocusEmulationEnabled", Map.of("enabled", true));
+        resize(1180, 800);
+    }
+
+    void resize(int width, int height) {
         call(
                 "Emulation.setDeviceMetricsOverride",
-                Map.of("width", 1180, "height", 800, "deviceScaleFactor", 1, "mobile", false));
+                Map.of("width", width, "height", height, "deviceScaleFactor", 1, "mobile", width < 500));
+    }
+
+    void downloadInto(Path folder) {
+        call("Browser.setDownloadBehavior", Map.of("behavior", "allow", "downloadPath", folder.toString()));
+    }
+
+    void forgetCookies() {
+        call("Network.clearBrowserCookies", Map.of());
     }
 
     @Override
@@ -150,17 +162,41 @@ final class Browser implements WebSocket.Listener, AutoCloseable {
         eventually(() -> assertThat(text()).contains(parts));
     }
 
+    /** Replaces what the field holds. */
     void type(String selector, String text) {
         focus("document.querySelector('" + selector + "')");
+        evaluate("document.activeElement.select()");
         call("Input.insertText", Map.of("text", text));
     }
 
-    /** Presses Enter on the first visible button in such an element whose label starts so, once no write is running. */
+    /** Presses Enter on the first visible button, link or row in such an element whose label starts so. */
     void press(String within, String label) {
-        focus(
-                "!document.querySelector('.busy') && [...document.querySelectorAll('%s button')].find(each => each.checkVisibility() && each.innerText.startsWith('%s'))"
-                        .formatted(within, label));
+        focus(within, label);
         key("Enter", 13, "\r");
+    }
+
+    /** With the mouse, which stays where it is for the second click. */
+    void doubleClick(String within, String label, Runnable betweenClicks) {
+        focus(within, label);
+        double x = Double.parseDouble(evaluate("document.activeElement.getBoundingClientRect().x + 9"));
+        double y = Double.parseDouble(evaluate("document.activeElement.getBoundingClientRect().y + 9"));
+        click(x, y, 1);
+        betweenClicks.run();
+        click(x, y, 2);
+    }
+
+    private void click(double x, double y, int count) {
+        for (String type : List.of("mousePressed", "mouseReleased")) {
+            call(
+                    "Input.dispatchMouseEvent",
+                    Map.of("type", type, "x", x, "y", y, "button", "left", "clickCount", count));
+        }
+    }
+
+    private void focus(String within, String label) {
+        focus(
+                "[...document.querySelectorAll('%s :is(button, a, summary)')].find(each => each.checkVisibility() && each.innerText.replace(/\\s+/g, ' ').startsWith('%s'))"
+                        .formatted(within, label));
     }
 
     private void focus(String element) {
@@ -184,11 +220,9 @@ final class Browser implements WebSocket.Listener, AutoCloseable {
                 Map.of("features", List.of(Map.of("name", "prefers-color-scheme", "value", name))));
     }
 
-    /** Left in {@code target} for a person to look at. */
+    /** What is in the window, left in {@code target} for a person to look at. */
     void screenshot(String name) throws IOException {
-        String png = call("Page.captureScreenshot", Map.of("captureBeyondViewport", true))
-                .path("data")
-                .asString();
+        String png = call("Page.captureScreenshot", Map.of()).path("data").asString();
         Files.write(Path.of("target", name + ".png"), Base64.getDecoder().decode(png));
     }
 

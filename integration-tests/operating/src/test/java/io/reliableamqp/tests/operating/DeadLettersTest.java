@@ -13,15 +13,23 @@ import static org.assertj.core.api.Assertions.tuple;
 
 import io.reliableamqp.DeadLetter;
 import io.reliableamqp.DeadLetters;
+import io.reliableamqp.DeadLetters.Cause;
 import io.reliableamqp.DeadLetters.Selection;
+import io.reliableamqp.DeadLetters.Summary;
+import io.reliableamqp.ReliableListener;
 import io.reliableamqp.test.RabbitNode;
 import io.reliableamqp.test.TcpProxy;
 import io.reliableamqp.tests.support.Wire;
+import java.net.ConnectException;
 import java.time.Duration;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
+import java.util.concurrent.CancellationException;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.concurrent.atomic.AtomicInteger;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -35,7 +43,7 @@ class DeadLettersTest extends Scenario {
     }
 
     private DeadLetters startPaused() {
-        return start("reliable-amqp.listener.auto-startup=false");
+        return start(PAUSED);
     }
 
     private static List<String> idsIn(List<DeadLetter> letters) {
@@ -229,6 +237,162 @@ class DeadLettersTest extends Scenario {
         assertThat(idsOf(wire.drain(queue)).stream().sorted())
                 .isEqualTo(ids(4000).stream().sorted().toList());
         assertThat(wire.depth(dlq)).isZero();
+    }
+
+    @ParameterizedTest
+    @ValueSource(strings = {"quorum", "classic"})
+    @Tag("slow")
+    void twoInstancesLookingAtOnceEachSeeTheWholeQueueAndAddNothing(String type) {
+        wire.queue(dlq, "x-queue-type", type);
+        List<DeadLetters> instances = List.of(startPaused(), startPaused());
+        wire.sendAll(dlq, ids(150));
+        awaitDepth(dlq, 150);
+
+        var lookers = instances.stream()
+                .map(each -> CompletableFuture.runAsync(
+                        () -> {
+                            for (int look = 0; look < 15; look++) {
+                                assertThat(idsIn(each.peek("work", 1000)))
+                                        .containsExactlyInAnyOrderElementsOf(ids(150));
+                            }
+                        },
+                        new SimpleAsyncTaskExecutor()))
+                .toList();
+        lookers.forEach(CompletableFuture::join);
+
+        assertThat(idsOf(wire.drain(dlq))).containsExactlyInAnyOrderElementsOf(ids(150));
+    }
+
+    @Test
+    void aSummaryCountsTheWholeQueueAndItsSelectionsTakeNothingThatIsParkedLater() {
+        DeadLetters letters = startPaused();
+        List<String> first = park("a", 150, "shop.Timeout");
+        park("b", 900, "bank.Timeout");
+
+        Summary summary = letters.summarize("work", Selection.all());
+        List<String> later = park("later", 10, "bank.Timeout");
+
+        assertThat(summary.count()).isEqualTo(1050);
+        assertThat(summary.causes())
+                .extracting(Cause::exception, Cause::count, Cause::first, Cause::last)
+                .containsExactly(
+                        tuple("bank.Timeout", 900, NOON, NOON.plusSeconds(899)),
+                        tuple("shop.Timeout", 150, NOON, NOON.plusSeconds(149)));
+        Selection commonest = summary.causes().get(0).selection();
+        assertThat(idsIn(letters.peek("work", commonest.page(898, 20)))).containsExactly("b898", "b899");
+        assertThat(letters.discard("work", commonest.page(0, 10))).isEqualTo(10);
+        assertThat(letters.discard("work", commonest)).isEqualTo(890);
+        assertThat(idsOf(wire.drain(dlq)))
+                .isEqualTo(Stream.concat(first.stream(), later.stream()).toList());
+    }
+
+    @Test
+    void ofMessagesThatShareAnIdExactlyTheChosenOnesGoEvenAfterARenewal() {
+        DeadLetters letters = startPaused();
+        Map<String, Object> nested = Map.of("table", Map.of("bytes", List.of(new byte[] {1, 2})));
+        Stream.of("one", "twin", "three", "twin")
+                .forEach(body -> wire.send("", dlq, withId("same").headers(nested), body));
+        awaitDepth(dlq, 4);
+        List<DeadLetter> shown = letters.peek("work", 4);
+        ids(12).forEach(look -> letters.peek("work", 4));
+
+        assertThat(letters.discard("work", Selection.of(shown.subList(2, 4)))).isEqualTo(2);
+
+        assertThat(wire.drain(dlq)).extracting(Wire::text).containsExactly("one", "twin");
+    }
+
+    @Test
+    void aPacedReplayLetsOthersLookAndStopsWhenAskedWithEveryMessageInOnePlace() {
+        DeadLetters letters = startPaused();
+        List<String> parked = park("m", 5000, "shop.Timeout");
+        AtomicBoolean goOn = new AtomicBoolean(true);
+        AtomicInteger reported = new AtomicInteger();
+        DeadLetters watched = letters.watchedBy(progress -> {
+            reported.set(progress.selected());
+            return goOn.get();
+        });
+        long began = System.nanoTime();
+        var replay = CompletableFuture.supplyAsync(
+                () -> watched.replay("work", Selection.all(), 50), new SimpleAsyncTaskExecutor());
+
+        eventually(() -> assertThat(reported).hasValueGreaterThan(20));
+        int left = letters.summarize("work", Selection.all()).count();
+        eventually(() -> assertThat(reported).hasValueGreaterThan(5000 - left + 20));
+        goOn.set(false);
+
+        int count = replay.join();
+        assertThat((double) count).isLessThan(50 * (System.nanoTime() - began) / 1e9 + 1);
+        assertThat(idsOf(wire.drain(queue))).isEqualTo(parked.subList(0, count));
+        assertThatThrownBy(() -> watched.summarize("work", Selection.all())).isInstanceOf(CancellationException.class);
+        assertThat(idsOf(wire.drain(dlq))).isEqualTo(parked.subList(count, 5000));
+    }
+
+    @Test
+    void aPacedReplayDoesNotTakeWhatFailsAgain() {
+        DeadLetters letters = start("reliable-amqp.listener.max-attempts=1");
+        park("state", 60, "shop.Timeout");
+        var replay = CompletableFuture.supplyAsync(
+                () -> letters.replay("work", Selection.all(), 100), new SimpleAsyncTaskExecutor());
+
+        // Each look ends one of its stints.
+        eventually(() -> {
+            letters.peek("work", 1);
+            assertThat(replay).isDone();
+        });
+
+        assertThat(replay.join()).isEqualTo(60);
+        eventually(() -> assertThat(letters.summarize("work", Selection.all()).causes())
+                .extracting(Cause::exception, Cause::count)
+                .containsExactly(tuple(IllegalStateException.class.getName(), 60)));
+    }
+
+    @Test
+    void aCallWaitsForWhatAnotherConsumerHoldsInsteadOfAnsweringZero() {
+        DeadLetters letters = startPaused();
+        park("m", 3, "shop.Timeout");
+        AtomicInteger waits = new AtomicInteger();
+        DeadLetters watched = letters.watchedBy(progress -> progress.parked() >= 0 || waits.incrementAndGet() > 0);
+
+        var replay = wire.call(rival -> {
+            rival.basicConsume(dlq, false, (tag, delivery) -> {}, tag -> {});
+            var waiting = CompletableFuture.supplyAsync(
+                    () -> watched.replay("work", Selection.all().withIds(List.of("m1"))),
+                    new SimpleAsyncTaskExecutor());
+            eventually(() -> assertThat(waits).hasValueGreaterThan(3));
+            return waiting;
+        });
+
+        assertThat(replay.join()).isOne();
+    }
+
+    @Test
+    void aDeepStackKeepsItsRootCauseAndWhatIsCutIsMarked() {
+        DeadLetters letters = closing(
+                        app().with("reliable-amqp.listener.max-attempts=1").start(new DeepWorker()))
+                .bean(DeadLetters.class);
+        wire.sendAll(queue, List.of("m"));
+        awaitDepth(dlq, 1);
+
+        DeadLetter letter = letters.peek("work", 1).get(0);
+
+        assertThat(letter.stack())
+                .contains("DeepWorker.descend", "…", "Caused by: java.net.ConnectException: the root")
+                .hasSizeLessThanOrEqualTo(8192);
+        assertThat(letter.error()).startsWith("long long").endsWith("…");
+    }
+
+    static class DeepWorker {
+        @ReliableListener(id = "work", queue = "${q}")
+        void on(String body) {
+            descend(300);
+        }
+
+        private static void descend(int frames) {
+            if (frames == 0) {
+                throw new IllegalStateException("long ".repeat(300), new ConnectException("the root"));
+            }
+            descend(frames - 1);
+        }
     }
 
     @Test

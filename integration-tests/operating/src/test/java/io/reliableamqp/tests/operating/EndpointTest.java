@@ -2,12 +2,18 @@ package io.reliableamqp.tests.operating;
 
 import static io.reliableamqp.tests.support.Conditions.eventually;
 import static io.reliableamqp.tests.support.Wire.withId;
+import static java.nio.charset.StandardCharsets.ISO_8859_1;
+import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.reliableamqp.tests.support.App;
+import java.io.ByteArrayOutputStream;
 import java.net.http.HttpRequest;
+import java.util.Base64;
 import java.util.List;
+import java.util.zip.GZIPOutputStream;
 import java.util.Map;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.springframework.transaction.support.TransactionTemplate;
 import tools.jackson.databind.JsonNode;
@@ -44,7 +50,13 @@ class EndpointTest extends Scenario {
         assertThat(http.get("/reliableamqp/dead-letters?listener=work").text())
                 .contains("\"id\":\"m\"", "IllegalStateException")
                 .doesNotContain("secret", "Worker.on");
-        for (String action : List.of("pause", "replay", "discard", "retry-outbox", "discard-outbox")) {
+        assertThat(found(http, "text=secret")).isZero();
+        assertThat(found(http, "text=token")).isZero();
+        assertThat(found(http, "text=illegalstate")).isOne();
+        assertThat(http.get("/reliableamqp/download?listener=work").text())
+                .contains("show-payloads")
+                .doesNotContain("bodyBase64");
+        for (String action : List.of("pause", "replay", "stop", "discard", "retry-outbox", "discard-outbox")) {
             assertThat(http.post(action, "{'listener': 'work', 'all': true}").status())
                     .isEqualTo(405);
         }
@@ -75,6 +87,12 @@ class EndpointTest extends Scenario {
         assertThat(http.post("discard", "{'listener': 'work', 'all': true, 'limit': -1}")
                         .status())
                 .isEqualTo(400);
+        assertThat(http.post("discard", "{'listener': 'work', 'selection': 'old.0'}")
+                        .text())
+                .contains("does not know that list");
+        assertThat(http.post("discard", "{'listener': 'work', 'all': true, 'notAfter': 1}")
+                        .text())
+                .contains("too late");
         assertThat(http.post("purge", "{}").status()).isEqualTo(400);
         // What a form on another site could send.
         HttpRequest.Builder form =
@@ -114,5 +132,97 @@ class EndpointTest extends Scenario {
                         http.get("/reliableamqp").json().at("/outbox/rows").asInt(-1))
                 .isZero());
         assertThat(wire.depth(late)).isEqualTo(1);
+    }
+
+    private static int found(Http http, String search) {
+        return http.get("/reliableamqp/summary?listener=work&" + search)
+                .json()
+                .path("count")
+                .asInt(-1);
+    }
+
+    @Test
+    void messagesAreFoundAndShownAsTheyWereSentAndDownloadedWhole() throws Exception {
+        Http http = Http.of(
+                closing(app().with(WEB).with(EVERYTHING_ALLOWED).with(PAUSED).start(worker)));
+        park("a", 30, "shop.Timeout");
+        park("b", 5, "bank.Timeout");
+        ByteArrayOutputStream packed = new ByteArrayOutputStream();
+        try (var gzip = new GZIPOutputStream(packed)) {
+            gzip.write(("Kettle " + "x".repeat(9000)).getBytes(UTF_8));
+        }
+        Map<String, Object> headers =
+                Map.of("lines", "one\ntwo", "bytes", new byte[] {1, -1}, "long", "y".repeat(2000));
+        wire.send(
+                "",
+                dlq,
+                withId("gzip")
+                        .contentEncoding("gzip")
+                        .correlationId("c1")
+                        .headers(headers)
+                        .build(),
+                packed.toByteArray());
+        byte[] latin = "café".getBytes(ISO_8859_1);
+        wire.send(
+                "",
+                dlq,
+                withId("latin").contentType("text/plain; charset=ISO-8859-1").build(),
+                latin);
+        wire.send("", dlq, withId("undeclared").build(), latin);
+        awaitDepth(dlq, 38);
+
+        assertThat(Stream.of(
+                                "id=a7",
+                                "exception=bank.Timeout",
+                                "routingKey=key.a",
+                                "from=2026-03-01T12:00:03Z&until=2026-03-01T12:00:06Z",
+                                "text=kettle",
+                                "text=bytes:+0x01ff",
+                                "text=CAF%C3%89")
+                        .map(search -> found(http, search)))
+                .containsExactly(1, 5, 30, 5, 1, 1, 1);
+        String all = http.get("/reliableamqp/summary?listener=work")
+                .json()
+                .path("selection")
+                .asString();
+        JsonNode page = http.get("/reliableamqp/dead-letters?listener=work&offset=35&selection=" + all)
+                .json()
+                .path("deadLetters");
+        assertThat(page.at("/0").toString())
+                .contains(
+                        "one\\ntwo",
+                        "0x01ff",
+                        "yy…",
+                        "Kettle xx",
+                        "xx…",
+                        "\"bodyIsCut\":true",
+                        "\"contentEncoding\":\"gzip\"",
+                        "\"correlationId\":\"c1\"");
+        assertThat(page.at("/1/body").asString()).isEqualTo("café");
+        assertThat(page.at("/2/body").asString()).isEqualTo("caf\\xe9");
+        String one = page.at("/0/selection").asString();
+        JsonNode saved = http.get("/reliableamqp/download?listener=work&selection=" + one)
+                .json();
+        assertThat(Base64.getDecoder().decode(saved.path("bodyBase64").asString()))
+                .isEqualTo(packed.toByteArray());
+        assertThat(saved.at("/headers/long").asString()).hasSize(2000);
+
+        assertThat(http.post("discard", "{'listener': 'work', 'selection': '" + one + "'}")
+                        .text())
+                .isEqualTo("{\"count\":1}");
+        assertThat(http.get("/reliableamqp/dead-letters?listener=work&offset=35&selection=" + all)
+                        .text())
+                .contains("\"gone\":1");
+        assertThat(http.get("/reliableamqp/download?listener=work").text().lines())
+                .hasSize(37);
+
+        // What a scan on another instance looks like.
+        String parked = dlq + "\",\"depth\":37";
+        eventually(() -> assertThat(http.get("/reliableamqp").text()).contains(parked));
+        wire.call(scan -> {
+            scan.basicConsume(dlq, false, (tag, delivery) -> {}, tag -> {});
+            awaitDepth(dlq, 0);
+            return assertThat(http.get("/reliableamqp").text()).contains(parked);
+        });
     }
 }

@@ -1,6 +1,7 @@
 package io.reliableamqp.tests.operating;
 
 import static io.reliableamqp.tests.support.Conditions.eventually;
+import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.reliableamqp.ReliableListener;
@@ -8,7 +9,11 @@ import io.reliableamqp.test.AmqpEndpoint;
 import io.reliableamqp.tests.support.App;
 import io.reliableamqp.tests.support.OnBroker;
 import io.reliableamqp.tests.support.Wire;
+import java.time.Instant;
+import java.util.ArrayDeque;
+import java.util.Deque;
 import java.util.List;
+import java.util.Map;
 import java.util.Queue;
 import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.stream.Stream;
@@ -23,7 +28,12 @@ abstract class Scenario extends OnBroker {
                 "security.autoconfigure.UserDetailsServiceAutoConfiguration",
                 "security.autoconfigure.web.servlet.ServletWebSecurityAutoConfiguration",
                 "security.autoconfigure.web.servlet.SecurityFilterAutoConfiguration",
-                "security.autoconfigure.actuate.web.servlet.ManagementWebSecurityAutoConfiguration"),
+                "security.autoconfigure.actuate.web.servlet.ManagementWebSecurityAutoConfiguration",
+                "security.autoconfigure.ReactiveUserDetailsServiceAutoConfiguration",
+                "security.autoconfigure.web.reactive.ReactiveWebSecurityAutoConfiguration",
+                "security.autoconfigure.actuate.web.reactive.ReactiveManagementWebSecurityAutoConfiguration"),
+        /** Without it, WebFlux runs on Netty. */
+        REACTIVE_TOMCAT("tomcat.autoconfigure.reactive.TomcatReactiveWebServerAutoConfiguration"),
         DATABASE("jdbc.autoconfigure.DataSourceAutoConfiguration"),
         TRACING("micrometer.tracing.brave.autoconfigure.BraveAutoConfiguration");
 
@@ -53,6 +63,16 @@ abstract class Scenario extends OnBroker {
         "server.shutdown=immediate",
         "management.endpoints.web.exposure.include=*"
     };
+
+    static final String[] EVERYTHING_ALLOWED = {
+        "management.endpoint.reliableamqp.access=unrestricted",
+        "management.endpoint.reliableamqp.show-payloads=true",
+        "management.endpoint.reliableamqp.show-headers=true",
+        "management.endpoint.reliableamqp.show-errors=true"
+    };
+
+    static final String PAUSED = "reliable-amqp.listener.auto-startup=false";
+    static final Instant NOON = Instant.parse("2026-03-01T12:00:00Z");
 
     /** Fails a body that starts with "state" or "argument", until it is repaired. */
     static class Worker {
@@ -98,5 +118,34 @@ abstract class Scenario extends OnBroker {
 
     void awaitDepth(String name, int depth) {
         eventually(() -> assertThat(wire.depth(name)).isEqualTo(depth));
+    }
+
+    /** Parks the messages prefix0, prefix1 and so on, which failed a second apart from noon, and returns their ids. */
+    List<String> park(String prefix, int count, String exception) {
+        int before = wire.depth(dlq);
+        List<String> ids = Wire.ids(count).stream().map(id -> prefix + id).toList();
+        wire.call(channel -> {
+            for (int i = 0; i < count; i++) {
+                Map<String, Object> headers = Map.of(
+                        "reliable-queue",
+                        queue,
+                        "reliable-routing-key",
+                        "key." + prefix,
+                        "reliable-reason",
+                        "exhausted",
+                        "reliable-exception",
+                        exception,
+                        "reliable-failed-at",
+                        NOON.plusSeconds(i).toString());
+                channel.basicPublish(
+                        "",
+                        dlq,
+                        Wire.withId(ids.get(i)).headers(headers).build(),
+                        ids.get(i).getBytes(UTF_8));
+            }
+            awaitDepth(dlq, before + count);
+            return ids;
+        });
+        return ids;
     }
 }

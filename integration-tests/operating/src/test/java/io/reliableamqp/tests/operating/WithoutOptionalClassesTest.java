@@ -22,7 +22,7 @@ import org.springframework.boot.autoconfigure.EnableAutoConfiguration;
 class WithoutOptionalClassesTest extends Scenario {
 
     private static final String ALWAYS_LEFT_OUT =
-            ".*(-web|tomcat|servlet|security|jdbc|-sql|Hikari|tracing|brave|prometheus).*|h2-.*";
+            ".*(-web|reactor|tomcat|servlet|security|jdbc|-sql|Hikari|tracing|brave|prometheus).*|h2-.*";
 
     @EnableAutoConfiguration
     static class Replaying {
