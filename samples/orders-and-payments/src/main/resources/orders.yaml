@@ -4,3 +4,5 @@ spring:
 customers:
   orders: 20
   pause: 500ms
+server:
+  port: 8081

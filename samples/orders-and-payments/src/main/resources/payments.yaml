@@ -1,3 +1,5 @@
 spring:
   application:
     name: payments
+server:
+  port: 8082

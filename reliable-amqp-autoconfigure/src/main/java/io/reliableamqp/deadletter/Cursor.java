@@ -25,6 +25,7 @@ final class Cursor {
     private boolean skippedAny;
     private boolean stopped;
     private boolean resting;
+    private @Nullable RuntimeException failure;
     private Progress progress = new Progress(-1, 0, 0);
 
     Cursor(Selection selection, Predicate<Progress> watcher, @Nullable Pace pace) {
@@ -103,8 +104,24 @@ final class Cursor {
 
     /** Asks the watcher. */
     boolean goesOn() {
-        stopped = stopped || !watcher.test(progress);
+        try {
+            stopped = stopped || !watcher.test(progress);
+        } catch (RuntimeException e) {
+            fail(e);
+        }
         return !stopped;
+    }
+
+    /** The application's code has thrown. The scan still ends in the usual way, so that it renews what it must. */
+    void fail(RuntimeException cause) {
+        failure = cause;
+        stopped = true;
+    }
+
+    void throwIfFailed() {
+        if (failure != null) {
+            throw failure;
+        }
     }
 
     boolean isStopped() {

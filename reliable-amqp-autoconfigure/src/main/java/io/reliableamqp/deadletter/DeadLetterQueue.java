@@ -87,6 +87,7 @@ final class DeadLetterQueue {
                 Thread.sleep(2 * TURN_POLL_MILLIS);
                 scanInTurn(cursor, action);
             }
+            cursor.throwIfFailed();
             return cursor.removed();
         } catch (IOException | InterruptedException | RuntimeException e) {
             if (e instanceof InterruptedException) {

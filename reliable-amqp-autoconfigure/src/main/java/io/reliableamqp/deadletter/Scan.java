@@ -104,7 +104,7 @@ final class Scan {
     }
 
     private void examine(ParkedMessage letter) {
-        CompletableFuture<?> allowed = failed == null && cursor.takes(letter) ? action.on(letter) : null;
+        CompletableFuture<?> allowed = failed == null ? offer(letter) : null;
         if (allowed != null) {
             parked--;
             removals.add(new Removal(letter.tag(), allowed, null));
@@ -116,6 +116,15 @@ final class Scan {
             keptAny = true;
         }
         cursor.report(parked, --unexamined);
+    }
+
+    private @Nullable CompletableFuture<?> offer(ParkedMessage letter) {
+        try {
+            return cursor.takes(letter) ? action.on(letter) : null;
+        } catch (RuntimeException e) {
+            cursor.fail(e);
+            return null;
+        }
     }
 
     private void finish() throws IOException {

@@ -1,17 +1,16 @@
 package io.reliableamqp.support;
 
-import java.time.Instant;
-import org.springframework.util.ObjectUtils;
-
 import static java.util.Objects.requireNonNullElse;
 
 import com.rabbitmq.client.AMQP.BasicProperties;
+import java.time.Instant;
 import java.util.Date;
 import java.util.HexFormat;
 import java.util.List;
 import java.util.Map;
 import java.util.TreeMap;
 import org.jspecify.annotations.Nullable;
+import org.springframework.util.ObjectUtils;
 
 /** A message's headers, which the client gives as null when there are none. */
 public final class Headers {
@@ -22,6 +21,7 @@ public final class Headers {
     }
 
     /** A value as text that is the same at each delivery, with bytes in hexadecimal at any depth. */
+    @SuppressWarnings("JavaUtilDate") // The client's type for a timestamp.
     public static String textOf(@Nullable Object value) {
         if (value instanceof byte[] bytes) {
             return "0x" + HexFormat.of().formatHex(bytes);

@@ -4,10 +4,8 @@ import static io.reliableamqp.benchmarks.speed.Contender.OURS;
 import static io.reliableamqp.benchmarks.speed.Metric.CLIENT_CPU;
 import static io.reliableamqp.benchmarks.speed.Metric.IDLE_CPU;
 import static io.reliableamqp.benchmarks.speed.Metric.THREADS;
-import static io.reliableamqp.benchmarks.speed.Target.atLeast;
 import static io.reliableamqp.benchmarks.speed.Target.atMost;
 
-import io.reliableamqp.DeadLetters;
 import java.lang.management.ManagementFactory;
 import java.time.Duration;
 import java.util.List;
@@ -21,7 +19,6 @@ final class LimitRows {
 
     private static final String TENTH = "reliable-amqp, a tenth";
     private static final String ONE = "reliable-amqp, one listener";
-    private static final String PUBLISHER = "ReliablePublisher";
     private static final Target NO_DEARER = atMost(CLIENT_CPU, 1.2, TENTH);
 
     /** Each listener looks at its queue of suspects once in this time. */
@@ -48,14 +45,8 @@ final class LimitRows {
                         .inHeap(512)
                         .cold()
                         .once(),
-                new Row(
-                                "replay",
-                                "100,000 dead letters are replayed",
-                                new Load().messages(100_000).output(Round.DEAD_LETTERS))
-                        .with(OURS, LimitRows::replay)
-                        .with(PUBLISHER, SendRows.PIPELINED, Plays.sending(Producers::publisher))
-                        .expect(atLeast(0.3, PUBLISHER))
-                        .inHeap(256),
+                DeadLetterRows.replay(),
+                DeadLetterRows.read(),
                 tenfold(
                         "keys-tenfold",
                         "An ordered listener with 10,000 keys, and with 1,000",
@@ -98,38 +89,6 @@ final class LimitRows {
                 .with(OURS, play)
                 .with(TENTH, tenth, play)
                 .expect(NO_DEARER);
-    }
-
-    private static Map<Metric, Double> replay(Round round) throws Exception {
-        Backlog.fill(
-                round,
-                Round.DEAD_LETTERS,
-                Map.of(
-                        "reliable-queue",
-                        Round.QUEUE,
-                        "reliable-exchange",
-                        Round.QUEUE,
-                        "reliable-routing-key",
-                        Round.QUEUE,
-                        "reliable-attempts",
-                        4,
-                        "reliable-reason",
-                        "exhausted",
-                        "reliable-exception",
-                        IllegalStateException.class.getName(),
-                        "reliable-stack",
-                        "\tat shop.Orders.on(Orders.java:42)\n".repeat(30)));
-        DeadLetters deadLetters = OurListeners.application(round)
-                .beans(OurListeners.Bytes.class)
-                .set("reliable-amqp.listener.auto-startup=false")
-                .start(round)
-                .getBean(DeadLetters.class);
-        round.stopwatch.start(0);
-        Map<Metric, Double> measured = round.stopwatch.stop(deadLetters.replay("bench-0"));
-        Lab.await("Replayed", round::depth, round.messages());
-        round.stopClients();
-        Lab.await("Still parked", () -> round.lab.depth(Round.DEAD_LETTERS), 0);
-        return measured;
     }
 
     private static Map<Metric, Double> idle(Round round) throws Exception {

@@ -30,6 +30,7 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.stream.Stream;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -83,7 +84,7 @@ class DeadLettersTest extends Scenario {
 
         wire.call(rival -> {
             rival.basicQos(1);
-            rival.basicConsume(dlq, false, (tag, delivery) -> {}, tag -> {});
+            rival.basicConsume(dlq, false, Map.of("x-priority", 10), (tag, delivery) -> {}, tag -> {});
             return assertThatThrownBy(replay::get).hasMessageContainingAll(dlq, "delivers none");
         });
 
@@ -366,6 +367,20 @@ class DeadLettersTest extends Scenario {
     }
 
     @Test
+    void aReaderThatKeepsThrowingUsesUpNoMessage() {
+        wire.queue(dlq, "x-delivery-limit", 20);
+        DeadLetters letters = startPaused();
+        List<String> parked = park("m", 3, "shop.Timeout");
+
+        ids(25).forEach(look -> assertThatThrownBy(() -> letters.forEach("work", Selection.all(), letter -> {
+                    throw new ArithmeticException();
+                }))
+                .hasCauseInstanceOf(ArithmeticException.class));
+
+        assertThat(idsOf(wire.drain(dlq))).isEqualTo(parked);
+    }
+
+    @Test
     void aDeepStackKeepsItsRootCauseAndWhatIsCutIsMarked() {
         DeadLetters letters = closing(
                         app().with("reliable-amqp.listener.max-attempts=1").start(new DeepWorker()))
@@ -388,10 +403,11 @@ class DeadLettersTest extends Scenario {
         }
 
         private static void descend(int frames) {
-            if (frames == 0) {
+            if (frames > 0) {
+                descend(frames - 1);
+            } else {
                 throw new IllegalStateException("long ".repeat(300), new ConnectException("the root"));
             }
-            descend(frames - 1);
         }
     }
 

@@ -6,6 +6,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import io.reliableamqp.DeadLetters;
 import io.reliableamqp.ReliableListener;
+import io.reliableamqp.SendOptions;
 import io.reliableamqp.samples.orders.service.Order;
 import io.reliableamqp.samples.orders.service.OrderDesk;
 import io.reliableamqp.samples.orders.service.OrderService;
@@ -18,6 +19,7 @@ import io.reliableamqp.tests.support.Wire;
 import java.net.URI;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.time.Duration;
 import java.util.List;
 import java.util.Map;
 import java.util.Queue;
@@ -383,7 +385,10 @@ class PageTest extends Scenario {
     @Tag("slow")
     void theOverviewPutsTroubleFirstAndPlotsRates() throws Exception {
         App app = closing(app().with(WEB)
-                .with("reliable-amqp.listener.pause-on=java.lang.UnsupportedOperationException", "reliable-amqp.scheduling.enabled=true", "spring.application.name=" + queue)
+                .with(
+                        "reliable-amqp.listener.pause-on=java.lang.UnsupportedOperationException",
+                        "reliable-amqp.scheduling.enabled=true",
+                        "spring.application.name=" + queue)
                 .start(worker, Departments.class));
         wire.sendAll(queue + ".accounts", Wire.ids(300));
         app.template().convertAndSend(queue, (Object) "later", SendOptions.after(Duration.ofHours(1)));

@@ -10,8 +10,6 @@ import io.reliableamqp.tests.support.App;
 import io.reliableamqp.tests.support.OnBroker;
 import io.reliableamqp.tests.support.Wire;
 import java.time.Instant;
-import java.util.ArrayDeque;
-import java.util.Deque;
 import java.util.List;
 import java.util.Map;
 import java.util.Queue;

@@ -13,6 +13,7 @@ import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.springframework.context.ApplicationContext;
 import org.springframework.jdbc.core.JdbcTemplate;
+import org.springframework.web.client.RestClient;
 
 class OrdersAndPaymentsTest {
 
@@ -38,6 +39,12 @@ class OrdersAndPaymentsTest {
             assertThat(ids(payments, "select order_id from payments"))
                     .hasSize(45)
                     .containsExactlyInAnyOrderElementsOf(ids(orders, "select id from orders"));
+            for (ApplicationContext service : List.of(orders, payments)) {
+                String page = "http://127.0.0.1:{port}/actuator/reliableamqp/page";
+                String port = service.getEnvironment().getProperty("local.server.port");
+                assertThat(RestClient.create().get().uri(page, port).retrieve().body(String.class))
+                        .contains("<title>reliable-amqp");
+            }
         }
     }
 
@@ -56,7 +63,7 @@ class OrdersAndPaymentsTest {
 
     private static String[] arguments(String... settings) {
         return Stream.of(RabbitNode.shared().properties(), settings, new String[] {
-                    "customers.orders=50", "customers.pause=0"
+                    "customers.orders=50", "customers.pause=0", "server.port=0"
                 })
                 .flatMap(Stream::of)
                 .map(setting -> "--" + setting)
