@@ -1,15 +1,15 @@
 package io.reliableamqp.deadletter;
 
-import java.util.ArrayList;
-import java.util.List;
-import java.util.Random;
-import org.junit.jupiter.api.Test;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import com.rabbitmq.client.AMQP.BasicProperties;
 import com.rabbitmq.client.Delivery;
 import com.rabbitmq.client.Envelope;
 import io.reliableamqp.DeadLetters.Selection;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Random;
+import org.junit.jupiter.api.Test;
 
 class CursorTest {
 
@@ -17,7 +17,8 @@ class CursorTest {
     void eachFingerprintTakesOneMessageEvenAmongTwins() {
         for (int seed = 0; seed < 300; seed++) {
             Random random = new Random(seed);
-            List<Long> wanted = new ArrayList<>(messages(random).stream().map(ParkedMessage::fingerprint).toList());
+            List<Long> wanted = new ArrayList<>(
+                    messages(random).stream().map(ParkedMessage::fingerprint).toList());
             Cursor cursor = new Cursor(Selection.all().withFingerprints(List.copyOf(wanted)), progress -> true, null);
 
             for (ParkedMessage each : messages(random)) {
@@ -29,7 +30,8 @@ class CursorTest {
 
     private static List<ParkedMessage> messages(Random random) {
         return random.ints(random.nextInt(30), 0, 6)
-                .mapToObj(body -> new ParkedMessage("q", new Delivery(new Envelope(1, false, "", "q.dlq"), new BasicProperties(), new byte[body])))
+                .mapToObj(body -> new ParkedMessage(
+                        "q", new Delivery(new Envelope(1, false, "", "q.dlq"), new BasicProperties(), new byte[body])))
                 .toList();
     }
 }
