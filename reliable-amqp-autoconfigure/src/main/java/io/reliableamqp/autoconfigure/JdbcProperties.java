@@ -10,11 +10,13 @@ import org.springframework.boot.context.properties.bind.DefaultValue;
  * @param initializeSchema When to create missing outbox and inbox tables.
  * @param inboxRetention How long the inbox remembers a key. A duplicate that comes later is handled again.
  * @param tablePrefix What the names of the outbox and inbox tables begin with. It may name a schema.
+ * @param singleTenant Whether the application's own DataSource and transaction manager classes never choose a tenant's database or schema.
  */
 record JdbcProperties(
         @DefaultValue("embedded") InitializeSchema initializeSchema,
         @DefaultValue("7d") Duration inboxRetention,
-        @DefaultValue("reliable_") String tablePrefix) {
+        @DefaultValue("reliable_") String tablePrefix,
+        @DefaultValue("false") boolean singleTenant) {
 
     JdbcProperties {
         SettingValidation.require(

@@ -85,7 +85,8 @@ public final class StorageAutoConfiguration {
                 // A test must not purge records that were in its database before it.
                 isTest(beans)
                         ? Duration.ofMillis(Long.MAX_VALUE)
-                        : properties.jdbc().inboxRetention());
+                        : properties.jdbc().inboxRetention(),
+                properties.jdbc().singleTenant());
     }
 
     @Bean
@@ -127,14 +128,12 @@ public final class StorageAutoConfiguration {
                 factory.getHost() + ":" + factory.getPort() + addressSuffix);
     }
 
-    /** Hibernate fixes the tenant when it opens the session, which is when the transaction begins. */
+    /** Hibernate finds a resolver bean by itself, so its settings need not name one. */
     private static boolean hasHibernateTenants(ConfigurableListableBeanFactory beans) {
         String resolver = "org.hibernate.context.spi.CurrentTenantIdentifierResolver";
         ClassLoader loader = beans.getBeanClassLoader();
         return ClassUtils.isPresent(resolver, loader)
-                && (beans.getBeanNamesForType(ClassUtils.resolveClassName(resolver, loader), true, false).length > 0
-                        || beans.getBean(Environment.class)
-                                .containsProperty("spring.jpa.properties.hibernate.tenant_identifier_resolver"));
+                && beans.getBeanNamesForType(ClassUtils.resolveClassName(resolver, loader), true, false).length > 0;
     }
 
     private static Database database(String need, ReliableAmqpProperties properties, BeanFactory beans) {

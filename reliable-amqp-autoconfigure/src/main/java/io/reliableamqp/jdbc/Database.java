@@ -4,11 +4,14 @@ import static java.util.Objects.requireNonNull;
 import static java.util.Objects.requireNonNullElse;
 
 import io.reliableamqp.support.SetupException;
+import java.lang.reflect.Method;
 import java.sql.Connection;
 import java.sql.SQLException;
 import java.time.Duration;
 import java.util.Collections;
+import java.util.Map;
 import java.util.Objects;
+import java.util.Optional;
 import java.util.Set;
 import java.util.WeakHashMap;
 import java.util.concurrent.CompletableFuture;
@@ -17,7 +20,7 @@ import java.util.function.Function;
 import javax.sql.DataSource;
 import org.jspecify.annotations.Nullable;
 import org.springframework.aop.framework.AopProxyUtils;
-import org.springframework.dao.DataAccessException;
+import org.springframework.aop.support.AopUtils;
 import org.springframework.dao.DataAccessResourceFailureException;
 import org.springframework.jdbc.core.JdbcTemplate;
 import org.springframework.jdbc.datasource.DataSourceUtils;
@@ -25,9 +28,11 @@ import org.springframework.jdbc.datasource.SingleConnectionDataSource;
 import org.springframework.jdbc.datasource.TransactionAwareDataSourceProxy;
 import org.springframework.transaction.PlatformTransactionManager;
 import org.springframework.transaction.TransactionDefinition;
+import org.springframework.transaction.support.ResourceTransactionManager;
 import org.springframework.transaction.support.TransactionSynchronizationManager;
 import org.springframework.transaction.support.TransactionTemplate;
 import org.springframework.util.ClassUtils;
+import org.springframework.util.ReflectionUtils;
 
 /** Internal. The application's primary database: its transactions, which we join, and transactions of our own. */
 public final class Database {
@@ -167,8 +172,7 @@ public final class Database {
         if (router == null) {
             return false;
         }
-        if ((!router.listsAllTargets() && homeAndReplicas.size() < 2)
-                || Router.in(home).isPresent()) {
+        if (Router.in(home).isPresent()) {
             return true;
         }
         for (DataSource target : router.targets()) {
@@ -180,18 +184,25 @@ public final class Database {
         return false;
     }
 
-    /** As {@link #routesToTenants}, for a DataSource class of the application's own. Too slow to ask for each message. */
-    boolean hidesTenants() {
-        return router == null && Router.targetsHiddenIn(source).stream().anyMatch(this::isKnownToBeTenant);
+    /** A class that could choose a tenant whenever a transaction begins, now or later, without our seeing it. */
+    Optional<Class<?>> unknownClass() {
+        Class<?> manager = AopUtils.getTargetClass(transactions);
+        return manager.getName().startsWith("org.springframework.")
+                ? Router.unknownClassIn(source)
+                : Optional.of(manager);
     }
 
-    private boolean isKnownToBeTenant(DataSource target) {
-        try {
-            return !isReplica(target);
-        } catch (DataAccessException unreachable) {
-            // A replica that is down must not stop the start.
-            return false;
-        }
+    /** Hibernate fixes the tenant when it opens the session, which is when the transaction begins. */
+    boolean hasHibernateTenants() {
+        Object factory =
+                transactions instanceof ResourceTransactionManager manager ? manager.getResourceFactory() : source;
+        // By reflection, because JPA is optional.
+        Method settings =
+                factory instanceof DataSource ? null : ReflectionUtils.findMethod(factory.getClass(), "getProperties");
+        return settings != null
+                && ReflectionUtils.invokeMethod(settings, factory) instanceof Map<?, ?> all
+                && (all.containsKey("hibernate.tenant_identifier_resolver")
+                        || all.containsKey("hibernate.multi_tenant_connection_provider"));
     }
 
     private boolean isReplica(DataSource target) {

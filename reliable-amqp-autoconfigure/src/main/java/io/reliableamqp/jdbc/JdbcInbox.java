@@ -38,22 +38,36 @@ public final class JdbcInbox implements AutoCloseable {
     private final String insert;
     private final Scheduler purger = Scheduler.daemon("inbox");
 
-    public JdbcInbox(Database database, Duration retention) {
+    /** @param singleTenant whether the application says that classes which we do not know choose no tenant */
+    public JdbcInbox(Database database, Duration retention, boolean singleTenant) {
         this.database = database;
 
         this.retention = retention;
-        refuseIf(database.routesToTenants() || database.hidesTenants());
+        refuseIf(database.routesToTenants());
+        if (database.hasHibernateTenants()) {
+            throw tenantsRefused("Hibernate is set up for tenants");
+        }
+        Class<?> unknown = singleTenant ? null : database.unknownClass().orElse(null);
+        if (unknown != null) {
+            throw refusal(
+                    "the primary database is reached through " + unknown.getName() + ", which may choose a tenant",
+                    "If it never chooses a tenant's database or schema, set reliable-amqp.jdbc.single-tenant to true.");
+        }
         this.table = Table.require(database, "inbox", COLUMNS);
         this.insert = database.dialect.insertIfAbsent(table.name() + " (" + COLUMNS + ") values (?, ?, ?)");
         purger.execute(this::purge);
     }
 
     public static SetupException tenantsRefused(String finding) {
+        return refusal(finding, "If the other databases are replicas, make them or their pools read-only.");
+    }
+
+    private static SetupException refusal(String finding, String ifMistaken) {
         return new SetupException(
                 "A listener is idempotent, and " + finding + ". The inbox's transaction begins before the method can"
                         + " choose a tenant, so every tenant's data would be written as the default tenant's.",
-                "Remove idempotent and idempotentBy, and record the message id in the tenant's own transaction. If the"
-                        + " other databases are replicas, make them or their pools read-only.");
+                ifMistaken + " With tenants, remove idempotent and idempotentBy, and record the message id in the"
+                        + " tenant's own transaction.");
     }
 
     private static void refuseIf(boolean routesToTenants) {
@@ -64,7 +78,6 @@ public final class JdbcInbox implements AutoCloseable {
 
     /** See {@link Inbox#runOnce}. */
     public boolean runOnce(String inboxName, Origin origin, Key key, Callable<Boolean> work) throws Exception {
-        // A router may have gained a tenant since start-up.
         refuseIf(database.routesToTenants());
         for (int tries = 1; ; tries++) {
             TransactionStatus status = database.transactions.getTransaction(TransactionDefinition.withDefaults());
@@ -73,6 +86,8 @@ public final class JdbcInbox implements AutoCloseable {
             try {
                 recorded = record(inboxName, origin, key) && !hasFormerRecord(inboxName, key);
                 commit = recorded && work.call();
+                // A router may gain a tenant at any time, also from the method itself.
+                refuseIf(commit && database.routesToTenants());
                 if (commit && (status.isRollbackOnly() || database.hasAborted())) {
                     throw new UnexpectedRollbackException(
                             "The listener returned normally, but its transaction can only roll back: it was marked so, or a statement in it failed");

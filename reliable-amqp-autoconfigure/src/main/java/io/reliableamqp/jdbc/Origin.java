@@ -52,18 +52,23 @@ public record Origin(String virtualHostHash, String applicationHash, String addr
                 || (tag.startsWith(virtualHostHash) && tag.endsWith(addressHash));
     }
 
-    /** The same rule as SQL, for outbox rows. Their {@code routing} column is one letter and the tag. */
-    String ownRows() {
-        return orFormat1("routing like '_%1$s%2$s_____' or routing like '_%1$s_____%3$s'"
-                .formatted(virtualHostHash, applicationHash, addressHash));
+    /** As SQL, the outbox rows for our address and virtual host. Their {@code routing} column is one letter and the tag. */
+    String rowsOfAddress() {
+        return "routing like '_" + virtualHostHash + "_____" + addressHash + "'";
+    }
+
+    /** These are ours from before the broker moved, or a namesake's on another broker. */
+    String rowsOfEarlierAddress() {
+        return "(routing like '_" + virtualHostHash + applicationHash + "_____' and not " + rowsOfAddress() + ")";
+    }
+
+    static String rowsOfFormat1() {
+        return "length(routing) <= " + TAG_LENGTH;
     }
 
     /** The rows among which a key keeps its order. Every relay that may send one of them must see the same set. */
     String rowsOfVirtualHost() {
-        return orFormat1("routing like '_" + virtualHostHash + "__________'");
-    }
-
-    private String orFormat1(String condition) {
-        return "(" + condition + (ownsFormat1 ? " or length(routing) <= " + TAG_LENGTH : "") + ")";
+        return "(routing like '_" + virtualHostHash + "__________'" + (ownsFormat1 ? " or " + rowsOfFormat1() : "")
+                + ")";
     }
 }

@@ -45,6 +45,7 @@ final class OutboxTable {
     private static final Duration ABANDONED_AFTER = Duration.ofMinutes(1);
 
     private final Table table;
+    private final Ownership ownership;
     private final Origin origin;
     private final JdbcTemplate sql;
     private final Dialect dialect;
@@ -54,12 +55,13 @@ final class OutboxTable {
 
     /** Its statements join the application's current transaction. */
     OutboxTable(Database database, Origin origin) {
-        this(Table.require(database, "outbox", COLUMNS).withSchema(), origin, database.joined);
+        this(Table.require(database, "outbox", COLUMNS).withSchema(), new Ownership(origin), database.joined);
     }
 
-    private OutboxTable(Table table, Origin origin, JdbcTemplate sql) {
+    private OutboxTable(Table table, Ownership ownership, JdbcTemplate sql) {
         this.table = table;
-        this.origin = origin;
+        this.ownership = ownership;
+        this.origin = ownership.origin();
         this.sql = sql;
         this.dialect = table.database().dialect;
         this.name = " " + table.name();
@@ -68,7 +70,7 @@ final class OutboxTable {
     }
 
     <T> T inOwnTransaction(Function<OutboxTable, T> work) {
-        return table.database().inOwnTransaction(own -> work.apply(new OutboxTable(table, origin, own)));
+        return table.database().inOwnTransaction(own -> work.apply(new OutboxTable(table, ownership, own)));
     }
 
     void insert(List<OutboundMessage> messages) {
@@ -108,7 +110,7 @@ final class OutboxTable {
 
     private List<Row> ownRows(String where, long argument, int limit) {
         return rows(
-                byDueTime + " where " + where + " and " + origin.ownRows() + " order by due_at, id limit " + limit,
+                byDueTime + " where " + where + " and " + ownership.ownRows() + " order by due_at, id limit " + limit,
                 argument);
     }
 
@@ -178,7 +180,7 @@ final class OutboxTable {
                                     among(ids),
                                     System.currentTimeMillis(),
                                     WAITING,
-                                    origin.ownRows()),
+                                    ownership.ownRows()),
                     (ResultSet columns) -> {
                         claimed.put(columns.getLong(1), new Locked(Row.read(columns), stored(columns)));
                     });
@@ -292,7 +294,7 @@ final class OutboxTable {
         }
         return sql.query(
                 "select id, message_id, exchange, routing_key, created_at, routing from" + name + " where not "
-                        + origin.ownRows() + " and created_at < ? order by id limit ?",
+                        + ownership.ownRows() + " and created_at < ? order by id limit ?",
                 (columns, number) -> new Outbox.StuckRow(
                         columns.getLong(1),
                         columns.getString(2),
@@ -301,25 +303,34 @@ final class OutboxTable {
                         Instant.ofEpochMilli(columns.getLong(5)),
                         0,
                         Instant.now(),
-                        handOverAdvice(columns.getString(6).substring(1))),
+                        handOverAdvice(columns.getLong(1), columns.getString(6))),
                 System.currentTimeMillis() - ABANDONED_AFTER.toMillis(),
                 limit);
     }
 
-    private String handOverAdvice(String tag) {
-        return "It was written for another virtual host, or by another application for another broker address, and"
-                + " waits for that application. If that is this one, hand its rows over: update" + name
-                + " set routing = concat(left(routing, 1), '" + origin.tag() + "') where routing like '_"
-                + tag.replaceAll("[^0-9a-z]", "?") + "'";
+    private String handOverAdvice(long id, String routing) {
+        String update = "update" + name + " set routing = concat(left(routing, 1), '" + origin.tag() + "') where ";
+        if (routing.length() <= Origin.TAG_LENGTH) {
+            return "It is of format 1, which names no origin, and its writer is still at work or another service shares the"
+                    + " table. Hand over those rows that are this application's: " + update + "id in (" + id + ")";
+        }
+        return "It was written for another virtual host or broker address, and waits for its application. If that is this"
+                + " one, hand its rows over: " + update + "routing like '_"
+                + routing.substring(1).replaceAll("[^0-9a-z]", "?") + "'";
+    }
+
+    /** Returns how soon to do it again. */
+    Duration reviewOwnership() {
+        return ownership.review(sql, table.name());
     }
 
     boolean hasOwnRows() {
-        return !sql.queryForList("select id from" + name + " where " + origin.ownRows() + " limit 1")
+        return !sql.queryForList("select id from" + name + " where " + ownership.ownRows() + " limit 1")
                 .isEmpty();
     }
 
     int deleteOwnRows() {
-        return sql.update("delete from" + name + " where " + origin.ownRows());
+        return sql.update("delete from" + name + " where " + ownership.ownRows());
     }
 
     int retry(Collection<Long> ids) {

@@ -44,6 +44,7 @@ final class Relay {
     private volatile boolean stopping;
     private volatile boolean stopped;
     private long nextDueCheck = System.nanoTime();
+    private long nextOwnershipReview = System.nanoTime();
     private long nextOrphanCheck = System.nanoTime();
     private long nextAbandonedCheck = System.nanoTime();
     private long orphanPosition;
@@ -141,6 +142,10 @@ final class Relay {
 
     private void lookForStrandedRows() {
         long now = System.nanoTime();
+        if (now - nextOwnershipReview >= 0) {
+            nextOwnershipReview =
+                    now + outbox.inOwnTransaction(OutboxTable::reviewOwnership).toNanos();
+        }
         if (now - nextOrphanCheck >= 0) {
             nextOrphanCheck = now + ORPHAN_CHECK_INTERVAL.toNanos();
             orphanPosition = outbox.inOwnTransaction(table -> table.scheduleOrphansAfter(orphanPosition, FRESH_PAGE));

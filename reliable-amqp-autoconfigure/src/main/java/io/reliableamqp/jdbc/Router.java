@@ -2,25 +2,45 @@ package io.reliableamqp.jdbc;
 
 import static java.util.Objects.requireNonNull;
 
-import java.lang.reflect.Field;
 import java.lang.reflect.Method;
 import java.sql.SQLException;
-import java.util.Collections;
 import java.util.HashSet;
-import java.util.IdentityHashMap;
-import java.util.Map;
+import java.util.List;
 import java.util.Optional;
 import java.util.Set;
 import java.util.stream.Stream;
 import javax.sql.DataSource;
 import org.jspecify.annotations.Nullable;
-import org.springframework.aop.framework.AopProxyUtils;
+import org.springframework.jdbc.datasource.DelegatingDataSource;
+import org.springframework.jdbc.datasource.DriverManagerDataSource;
+import org.springframework.jdbc.datasource.LazyConnectionDataSourceProxy;
+import org.springframework.jdbc.datasource.SimpleDriverDataSource;
+import org.springframework.jdbc.datasource.TransactionAwareDataSourceProxy;
 import org.springframework.jdbc.datasource.lookup.AbstractRoutingDataSource;
 import org.springframework.transaction.support.TransactionSynchronizationManager;
 import org.springframework.util.ReflectionUtils;
 
 /** Asks a routing DataSource where it leads, without connecting. */
 record Router(AbstractRoutingDataSource source) {
+
+    /** By the start of their class names. Each leads to one database, whichever thread asks. */
+    private static final List<String> POOLS_AND_DRIVERS = List.of(
+            "com.zaxxer.hikari.",
+            "org.apache.tomcat.",
+            "org.apache.commons.dbcp2.",
+            "com.mchange.",
+            "oracle.ucp.",
+            "io.agroal.",
+            "org.postgresql.",
+            "org.mariadb.",
+            "com.mysql.",
+            "org.h2.",
+            "org.springframework.jdbc.datasource.embedded.",
+            DriverManagerDataSource.class.getName(),
+            SimpleDriverDataSource.class.getName());
+
+    private static final Set<Class<?>> PLAIN_WRAPPERS =
+            Set.of(LazyConnectionDataSourceProxy.class, TransactionAwareDataSourceProxy.class);
 
     /** The router that this DataSource is or wraps. */
     static Optional<Router> in(DataSource source) {
@@ -33,35 +53,21 @@ record Router(AbstractRoutingDataSource source) {
         }
     }
 
-    /**
-     * What a DataSource that does not admit to routing may choose from for writing: the maps of DataSources in its fields,
-     * and in those of the DataSources that it refers to.
-     */
-    static Set<DataSource> targetsHiddenIn(DataSource source) {
-        Set<DataSource> targets = new HashSet<>();
-        search(source, targets, Collections.newSetFromMap(new IdentityHashMap<>()));
-        return targets;
-    }
-
-    private static void search(@Nullable Object value, Set<DataSource> targets, Set<Object> seen) {
-        if (value instanceof AbstractRoutingDataSource source) {
-            Router router = new Router(source);
-            Set<DataSource> candidates = router.targets();
-            try {
-                candidates.removeAll(router.readOnlyTargets());
-            } catch (IllegalStateException noKey) {
-                // Its wrapper sets the key, so each target has to be asked.
-            }
-            targets.addAll(candidates);
-        } else if (value instanceof Map<?, ?> map) {
-            Stream.of(map.values().toArray())
-                    .filter(DataSource.class::isInstance)
-                    .forEach(each -> targets.add((DataSource) each));
-        } else if (value instanceof DataSource && seen.add(value)) {
-            search(AopProxyUtils.getSingletonTarget(value), targets, seen);
-            ReflectionUtils.doWithFields(
-                    value.getClass(), field -> search(field.get(value), targets, seen), Field::trySetAccessible);
+    /** The first class in this DataSource that may choose a database or a schema in a way that we cannot see. */
+    static Optional<Class<?>> unknownClassIn(@Nullable DataSource source) {
+        if (source == null
+                || POOLS_AND_DRIVERS.stream().anyMatch(source.getClass().getName()::startsWith)) {
+            return Optional.empty();
         }
+        if (source instanceof AbstractRoutingDataSource routing && new Router(routing).listsAllTargets()) {
+            return new Router(routing)
+                    .targets().stream()
+                            .flatMap(target -> unknownClassIn(target).stream())
+                            .findFirst();
+        }
+        return PLAIN_WRAPPERS.contains(source.getClass())
+                ? unknownClassIn(((DelegatingDataSource) source).getTargetDataSource())
+                : Optional.of(source.getClass());
     }
 
     Set<DataSource> targets() {
@@ -70,13 +76,14 @@ record Router(AbstractRoutingDataSource source) {
         return targets;
     }
 
-    /** A router that overrides the look-up may have targets that it does not list. */
-    boolean listsAllTargets() {
-        return lookUp().getDeclaringClass() == AbstractRoutingDataSource.class;
+    /** A router that overrides the look-up may have targets that it does not list, or switch a connection's schema. */
+    private boolean listsAllTargets() {
+        return Stream.of("determineTargetDataSource", "getConnection")
+                .allMatch(name -> method(name).getDeclaringClass() == AbstractRoutingDataSource.class);
     }
 
     DataSource currentTarget() {
-        return (DataSource) requireNonNull(ReflectionUtils.invokeMethod(lookUp(), source));
+        return (DataSource) requireNonNull(ReflectionUtils.invokeMethod(method("determineTargetDataSource"), source));
     }
 
     /** Asks many times, because a router may take its replicas in turn or at random. */
@@ -94,8 +101,8 @@ record Router(AbstractRoutingDataSource source) {
         }
     }
 
-    private Method lookUp() {
-        Method method = requireNonNull(ReflectionUtils.findMethod(source.getClass(), "determineTargetDataSource"));
+    private Method method(String name) {
+        Method method = requireNonNull(ReflectionUtils.findMethod(source.getClass(), name));
         ReflectionUtils.makeAccessible(method);
         return method;
     }

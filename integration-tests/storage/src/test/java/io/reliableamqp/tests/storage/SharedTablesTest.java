@@ -18,6 +18,7 @@ import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
+import org.junit.jupiter.params.provider.ValueSource;
 
 /** Services that share a database schema, and one service whose name or broker changes. */
 class SharedTablesTest {
@@ -26,6 +27,8 @@ class SharedTablesTest {
     private static final String ON_OTHER_HOST = "spring.rabbitmq.virtual-host=" + OTHER_HOST;
     private static final String BILLING = "spring.application.name=billing";
     private static final String SHIPPING = "spring.application.name=shipping";
+    private static final String AGE = "update reliable_outbox set created_at = created_at - 600000";
+    private static final String TO_FORMAT_1 = "update reliable_outbox set routing = 'REQUIRED'";
 
     @BeforeAll
     static void addVirtualHost() {
@@ -70,6 +73,7 @@ class SharedTablesTest {
             stranger.context.close();
             assertThat(site.count("reliable_outbox")).isOne();
 
+            site.sql.update(AGE);
             Shop afterMove = site.shop(with(moved, BILLING));
             assertThat(texts(site.arrivals())).containsExactly("before the move");
             afterMove.context.close();
@@ -88,7 +92,7 @@ class SharedTablesTest {
             Shop before = site.shop(ON_OTHER_HOST);
             before.outbox().stop();
             before.commit(() -> List.of("k:1", "k:2").forEach(before::send));
-            site.sql.update("update reliable_outbox set created_at = created_at - 600000");
+            site.sql.update(AGE);
 
             Outbox outbox = site.shop().outbox();
 
@@ -99,6 +103,72 @@ class SharedTablesTest {
                     assertThat(log.containing(error)).singleElement().asString().startsWith("ERROR"));
             site.sql.update(error.substring(error.indexOf("update ")));
             assertThat(texts(site.arrivals())).containsExactly("k:1", "k:2");
+        }
+    }
+
+    @ParameterizedTest
+    @ValueSource(booleans = {true, false})
+    void rowsThatMayBeAnothersAreLeftWhileTheirWriterIsAtWork(boolean format1) throws Exception {
+        try (Site site = new Site(Stack.H2_JDBC)) {
+            Shop writer = site.shop(with(site.closing(site.node.proxy()).properties(), BILLING));
+            writer.outbox().stop();
+            writer.order("old");
+            site.sql.update(AGE);
+            writer.order("recent");
+            if (format1) {
+                site.sql.update(TO_FORMAT_1);
+            }
+
+            Shop shop = site.shop(BILLING);
+            shop.order("own");
+
+            assertThat(Wire.text(site.wire.take(site.queue))).isEqualTo("own");
+            eventually(() -> assertThat(site.count("reliable_outbox")).isEqualTo(2));
+            site.sql.update("update reliable_outbox set created_at = ?", System.currentTimeMillis() - 29_000);
+            shop.outbox().stop();
+            shop.outbox().start();
+            assertThat(texts(site.arrivals())).containsExactlyInAnyOrder("old", "recent");
+        }
+    }
+
+    @ParameterizedTest
+    @EnumSource(Engine.class)
+    void aBusyInstanceAtAnotherAddressDoesNotStrandTheRowsOfOneThatIsGone(Engine engine) throws Exception {
+        try (Site site = new Site(Stack.jdbcOn(engine))) {
+            Shop gone = site.shop(with(site.closing(site.node.proxy()).properties(), BILLING));
+            Shop busy = site.shop(with(site.closing(site.node.proxy()).properties(), BILLING));
+            gone.outbox().stop();
+            busy.outbox().stop();
+            gone.order("gone");
+            site.sql.update(AGE);
+            busy.order("busy");
+            site.sql.update("update reliable_outbox set created_at = created_at + 300000");
+
+            site.shop(BILLING);
+
+            assertThat(Wire.text(site.wire.take(site.queue))).isEqualTo("gone");
+        }
+    }
+
+    @ParameterizedTest
+    @EnumSource(Engine.class)
+    void rowsOfFormat1InATableThatIsEvidentlySharedWaitToBeHandedOver(Engine engine) throws Exception {
+        try (Site site = new Site(Stack.jdbcOn(engine))) {
+            Shop other = site.shop(ON_OTHER_HOST);
+            other.outbox().stop();
+            other.order("whose");
+            site.sql.update(TO_FORMAT_1);
+            other.order("the other's");
+            site.sql.update(AGE);
+
+            Shop shop = site.shop();
+            shop.order("own");
+
+            assertThat(Wire.text(site.wire.take(site.queue))).isEqualTo("own");
+            assertThat(shop.outbox().stuck(10)).hasSize(2);
+            String error = shop.outbox().stuck(1).get(0).error();
+            site.sql.update(error.substring(error.indexOf("update ")));
+            assertThat(Wire.text(site.wire.take(site.queue))).isEqualTo("whose");
         }
     }
 

@@ -6,8 +6,10 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import com.zaxxer.hikari.HikariDataSource;
+import io.reliableamqp.ReliableListener;
 import java.sql.Connection;
 import java.sql.SQLException;
+import java.util.HashMap;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
@@ -18,6 +20,7 @@ import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
+import org.springframework.boot.hibernate.autoconfigure.HibernatePropertiesCustomizer;
 import org.springframework.jdbc.datasource.AbstractDataSource;
 import org.springframework.jdbc.datasource.DelegatingDataSource;
 import org.springframework.jdbc.datasource.DriverManagerDataSource;
@@ -153,7 +156,7 @@ class TenantsTest {
     }
 
     @Test
-    void theApplicationsOwnDataSourceMayHideReplicasAndFurtherPools() throws Exception {
+    void theApplicationMayVouchForItsOwnDataSource() throws Exception {
         try (Site primary = new Site(Stack.H2_JDBC);
                 Site replica = new Site(Stack.H2_JDBC)) {
             DataSource router = router(
@@ -161,11 +164,81 @@ class TenantsTest {
                     replica,
                     () -> TransactionSynchronizationManager.isCurrentTransactionReadOnly() ? "other" : null);
             primary.start(
-                    List.of(new OwnDataSource(router, Map.of("batch", source(primary))), TablesTest.Pinned.class));
+                    List.of(new OwnDataSource(router, Map.of("batch", source(primary))), TablesTest.Pinned.class),
+                    "reliable-amqp.jdbc.single-tenant=true");
 
             primary.wire.sendAll(primary.queue + ".in", List.of("handled"));
 
             eventually(() -> assertThat(primary.entries("handled")).isOne());
+        }
+    }
+
+    @Test
+    void anIdempotentListenerIsRefusedWhereTenantsMayComeLaterOrBeChosenBySchema() throws Exception {
+        try (Site site = new Site(Stack.H2_JDBC)) {
+            DataSource bySchema = new DelegatingDataSource(source(site)) {
+                @Override
+                public Connection getConnection() throws SQLException {
+                    Connection connection = super.getConnection();
+                    if (TENANT.get() != null) {
+                        connection.setSchema(TENANT.get());
+                    }
+                    return connection;
+                }
+            };
+            for (DataSource source : List.of(
+                    new OwnDataSource(source(site), new HashMap<>()),
+                    bySchema,
+                    router(bySchema, source(site), () -> null))) {
+                assertThatThrownBy(() -> site.start(List.of(source, TablesTest.Pinned.class)))
+                        .hasMessageContaining("before the method can choose a tenant")
+                        .hasStackTraceContaining("reliable-amqp.jdbc.single-tenant");
+            }
+        }
+    }
+
+    record Onboarding(Shop shop, DataSource source, Engine.Place other) {
+        @ReliableListener(queue = "${q}.in", idempotent = true, maxAttempts = 1)
+        void on(String text) {
+            var router = (AbstractRoutingDataSource) source;
+            router.setTargetDataSources(
+                    Map.of("other", new DriverManagerDataSource(other.url(), other.user(), other.password())));
+            router.initialize();
+            TENANT.set("other");
+            try {
+                shop.save(text);
+            } finally {
+                TENANT.remove();
+            }
+        }
+    }
+
+    @Test
+    void aTenantThatTheMethodItselfAddsDoesNotGetTheDefaultDatabase() throws Exception {
+        try (Site home = new Site(Stack.H2_JDBC);
+                Site tenant = new Site(Stack.H2_JDBC)) {
+            home.start(List.of(router(home, home, TENANT::get), tenant.place, Onboarding.class));
+
+            home.wire.sendAll(home.queue + ".in", List.of("the tenant's"));
+
+            eventually(() -> assertThat(home.wire.depth(home.queue + ".in.dlq") + home.count("entry"))
+                    .isOne());
+            assertThat(home.count("entry")).isZero();
+        }
+    }
+
+    @Test
+    void aTenantResolverThatIsNoBeanIsSeenToo() throws Exception {
+        try (Site site = new Site(Stack.H2_JPA)) {
+            assertThatThrownBy(() -> site.start(List.of(new AddsResolver(), TablesTest.Pinned.class)))
+                    .hasMessageContaining("before the method can choose a tenant");
+        }
+    }
+
+    static class AddsResolver implements HibernatePropertiesCustomizer {
+        @Override
+        public void customize(Map<String, Object> properties) {
+            properties.put("hibernate.tenant_identifier_resolver", new Resolver());
         }
     }
 
