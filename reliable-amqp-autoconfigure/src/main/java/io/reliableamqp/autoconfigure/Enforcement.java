@@ -63,6 +63,7 @@ final class Enforcement implements SmartLifecycle {
         if (!PatternMatchUtils.simpleMatch(
                 properties.topology().allowNonDurable().toArray(String[]::new), name)) {
             violated(
+                    properties,
                     kind + " '" + name + "' (bean '" + bean + "') has durable=false, so a broker restart deletes it.",
                     "Make it durable, make it plainly temporary (auto-delete), or list it in reliable-amqp.topology.allow-non-durable.");
         }
@@ -73,13 +74,14 @@ final class Enforcement implements SmartLifecycle {
         if (container.getAcknowledgeMode() == AcknowledgeMode.NONE
                 && !(container instanceof DirectReplyToMessageListenerContainer)) {
             violated(
+                    properties,
                     "Listener container '" + name + "' on " + Arrays.toString(container.getQueueNames())
                             + " has acknowledge mode NONE, so a failure or a stop loses its messages.",
                     "Use AUTO or MANUAL (see spring.rabbitmq.listener.*.acknowledge-mode), or @ReliableListener.");
         }
     }
 
-    private void violated(String problem, String remedy) {
+    static void violated(ReliableAmqpProperties properties, String problem, String remedy) {
         if (properties.enforce() == ReliableAmqpProperties.Enforce.FAIL) {
             throw new SetupException(problem, remedy + " To start all the same, set reliable-amqp.enforce to warn.");
         }

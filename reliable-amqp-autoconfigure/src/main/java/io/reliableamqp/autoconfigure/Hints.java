@@ -1,6 +1,7 @@
 package io.reliableamqp.autoconfigure;
 
 import com.rabbitmq.client.Channel;
+import com.rabbitmq.client.ExceptionHandler;
 import io.reliableamqp.handler.LambdaHandler;
 import io.reliableamqp.send.ProtectedTemplate;
 import java.util.List;
@@ -12,12 +13,14 @@ import org.springframework.amqp.rabbit.config.BaseRabbitListenerContainerFactory
 import org.springframework.amqp.rabbit.config.ContainerCustomizer;
 import org.springframework.amqp.rabbit.connection.AbstractConnectionFactory;
 import org.springframework.amqp.rabbit.connection.AbstractRoutingConnectionFactory;
+import org.springframework.amqp.rabbit.connection.ChannelProxy;
 import org.springframework.amqp.rabbit.connection.RabbitAccessor;
 import org.springframework.amqp.rabbit.core.RabbitTemplate;
 import org.springframework.amqp.rabbit.listener.AbstractMessageListenerContainer;
 import org.springframework.amqp.rabbit.listener.RabbitListenerContainerFactory;
 import org.springframework.amqp.rabbit.listener.adapter.AbstractAdaptableMessageListener;
 import org.springframework.amqp.rabbit.listener.adapter.MessagingMessageListenerAdapter;
+import org.springframework.amqp.rabbit.listener.api.RabbitListenerErrorHandler;
 import org.springframework.aop.SpringProxy;
 import org.springframework.aop.framework.Advised;
 import org.springframework.aot.hint.MemberCategory;
@@ -37,6 +40,9 @@ final class Hints implements RuntimeHintsRegistrar {
                 .registerPattern("io/reliableamqp/actuate/page/*");
         hints.proxies()
                 .registerJdkProxy(Channel.class)
+                .registerJdkProxy(ExceptionHandler.class)
+                .registerJdkProxy(ChannelProxy.class)
+                .registerJdkProxy(RabbitListenerErrorHandler.class)
                 .registerJdkProxy(ContainerCustomizer.class)
                 .registerJdkProxy(RabbitListenerContainerFactory.class);
         hints.reflection()

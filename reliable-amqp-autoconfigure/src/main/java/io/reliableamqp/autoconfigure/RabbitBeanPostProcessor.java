@@ -14,6 +14,7 @@ import java.util.Map;
 import java.util.Objects;
 import java.util.concurrent.ConcurrentSkipListMap;
 import java.util.function.Supplier;
+import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.rabbit.AsyncRabbitTemplate;
 import org.springframework.amqp.rabbit.config.AbstractRabbitListenerContainerFactory;
 import org.springframework.amqp.rabbit.config.ContainerCustomizer;
@@ -61,7 +62,7 @@ final class RabbitBeanPostProcessor implements BeanPostProcessor {
     @Override
     public Object postProcessBeforeInitialization(Object bean, String name) {
         if (bean instanceof AbstractMessageListenerContainer container && !Mocks.isMock(bean)) {
-            PlainListenerAdvice.install(container, held);
+            advise(container);
         }
         return bean;
     }
@@ -104,7 +105,7 @@ final class RabbitBeanPostProcessor implements BeanPostProcessor {
                 ReflectionUtils.invokeMethod(method, own, arguments);
             }
             var container = (AbstractMessageListenerContainer) arguments[0];
-            PlainListenerAdvice.install(container, held);
+            advise(container);
             JsonFallbackArguments.install(container.getMessageListener());
             return null;
         };
@@ -112,14 +113,15 @@ final class RabbitBeanPostProcessor implements BeanPostProcessor {
                 ContainerCustomizer.class.getClassLoader(), new Class<?>[] {ContainerCustomizer.class}, customizer));
     }
 
+    private void advise(AbstractMessageListenerContainer container) {
+        SharedResources shared = resources.get();
+        PlainListenerAdvice.install(container, held, shared.sendPath(), shared.brokers()::of);
+    }
+
     private Object protect(RabbitTemplate template, String name) {
-        boolean excluded = properties.get().publisher().excludeTemplates().contains(name);
-        String obstacle = excluded ? "excluded" : ProtectedTemplate.obstacle(template);
-        templates.put(name, obstacle == null ? "protected" : "left alone (" + obstacle + ")");
-        if (obstacle != null) {
-            if (template instanceof BatchingRabbitTemplate && !excluded && !Mocks.isMock(template)) {
-                template.setUsePublisherConnection(true);
-            }
+        String leftAlone = whyLeftAlone(template, name);
+        templates.put(name, leftAlone == null ? "protected" : "left alone (" + leftAlone + ")");
+        if (leftAlone != null) {
             return template;
         }
         if (template.getMessageConverter().getClass() == SimpleMessageConverter.class && hasNoConverterBean()) {
@@ -133,6 +135,28 @@ final class RabbitBeanPostProcessor implements BeanPostProcessor {
         beans.registerDependentBean(SharedResources.BEAN_NAME, name);
         SharedResources shared = resources.get();
         return ProtectedTemplate.wrap(template, shared.brokers()::of, shared.sendPath(), moved);
+    }
+
+    private @Nullable String whyLeftAlone(RabbitTemplate template, String name) {
+        if (Mocks.isMock(template) || Mocks.isMock(template.getConnectionFactory())) {
+            return "a mock";
+        }
+        if (template instanceof BatchingRabbitTemplate) {
+            template.setUsePublisherConnection(true);
+        }
+        if (properties.get().publisher().excludeTemplates().contains(name)) {
+            return "excluded";
+        }
+        String obstacle = ProtectedTemplate.obstacle(template);
+        if (obstacle != null) {
+            Enforcement.violated(
+                    properties.get(),
+                    "The RabbitTemplate '" + name + "' can lose messages unnoticed, and cannot be protected: "
+                            + obstacle + ".",
+                    "Send through a plain RabbitTemplate with post-processors, or through ReliablePublisher. If its messages"
+                            + " may be lost, list it in reliable-amqp.publisher.exclude-templates.");
+        }
+        return obstacle;
     }
 
     /** With direct reply-to, requests go on the channel that awaits the replies, so that must not be the listeners'. */

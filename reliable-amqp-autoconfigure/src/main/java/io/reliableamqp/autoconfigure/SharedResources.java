@@ -40,7 +40,9 @@ import org.springframework.beans.factory.config.ConfigurableListableBeanFactory;
 import org.springframework.boot.context.properties.bind.Binder;
 import org.springframework.boot.thread.Threading;
 import org.springframework.context.ApplicationEventPublisher;
+import org.springframework.context.ApplicationListener;
 import org.springframework.context.SmartLifecycle;
+import org.springframework.context.event.ContextClosedEvent;
 import org.springframework.core.env.Environment;
 import org.springframework.util.function.SingletonSupplier;
 import org.springframework.validation.Validator;
@@ -49,7 +51,8 @@ import org.springframework.validation.Validator;
  * What the application's sends and listeners share: brokers, conversion and threads.
  * It works before the context has started and until its beans are destroyed.
  */
-public final class SharedResources implements SmartInitializingSingleton, SmartLifecycle, DisposableBean {
+public final class SharedResources
+        implements SmartInitializingSingleton, SmartLifecycle, DisposableBean, ApplicationListener<ContextClosedEvent> {
 
     static final String BEAN_NAME = "reliableAmqpResources";
 
@@ -218,6 +221,14 @@ public final class SharedResources implements SmartInitializingSingleton, SmartL
     @Override
     public void start() {
         running = true;
+    }
+
+    /** Comes before Spring stops its containers, which would wait for a connection that an alarm blocks. */
+    @Override
+    public void onApplicationEvent(ContextClosedEvent event) {
+        if (event.getApplicationContext().getAutowireCapableBeanFactory().equals(beans)) {
+            brokers.all().forEach(BrokerClient::cutSpringsBlockedConnections);
+        }
     }
 
     @Override

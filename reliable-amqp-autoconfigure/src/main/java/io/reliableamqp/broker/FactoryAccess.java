@@ -7,7 +7,10 @@ import java.lang.reflect.Method;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.rabbit.connection.AbstractConnectionFactory;
+import org.springframework.amqp.rabbit.connection.CachingConnectionFactory;
 import org.springframework.amqp.rabbit.connection.ConnectionFactory;
+import org.springframework.amqp.rabbit.support.RabbitExceptionTranslator;
+import org.springframework.aop.framework.Advised;
 import org.springframework.aop.support.AopUtils;
 import org.springframework.beans.DirectFieldAccessor;
 import org.springframework.util.ReflectionUtils;
@@ -27,8 +30,27 @@ final class FactoryAccess {
                 : null;
     }
 
+    /** Whether others may use a connection that it gives us, and it can make one that they may not. */
+    static boolean sharesConnections(ConnectionFactory factory) {
+        return isPlain(targetOf(factory))
+                && !(factory instanceof CachingConnectionFactory caching
+                        && caching.getCacheMode() == CachingConnectionFactory.CacheMode.CONNECTION);
+    }
+
+    private static ConnectionFactory targetOf(ConnectionFactory factory) {
+        try {
+            return factory instanceof Advised proxy
+                            && proxy.getTargetSource().getTarget() instanceof ConnectionFactory target
+                    ? targetOf(target)
+                    : factory;
+        } catch (Exception e) {
+            throw RabbitExceptionTranslator.convertRabbitAccessException(e);
+        }
+    }
+
     /** A new connection that Spring shares with nobody, or null if this factory cannot make one. */
-    static @Nullable Connection connectUnshared(ConnectionFactory factory) {
+    static @Nullable Connection connectUnshared(ConnectionFactory given) {
+        ConnectionFactory factory = targetOf(given);
         Method connect = ReflectionUtils.findMethod(AbstractConnectionFactory.class, "createBareConnection");
         if (connect == null || !isPlain(factory)) {
             return null;

@@ -1,19 +1,21 @@
 package io.reliableamqp.broker;
 
 import static java.util.Objects.requireNonNull;
+import static java.util.Objects.requireNonNullElse;
 import static java.util.concurrent.TimeUnit.NANOSECONDS;
 
 import com.rabbitmq.client.Channel;
 import com.rabbitmq.client.Connection;
-import com.rabbitmq.client.impl.AMQConnection;
+import com.rabbitmq.client.ShutdownListener;
 import io.reliableamqp.support.Backoff;
+import io.reliableamqp.support.DaemonThread;
 import io.reliableamqp.support.Text;
 import io.reliableamqp.support.Wait;
 import java.io.IOException;
-import java.net.Socket;
 import java.time.Duration;
 import java.util.List;
 import java.util.Objects;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
 import java.util.concurrent.FutureTask;
 import java.util.concurrent.locks.ReentrantLock;
@@ -22,9 +24,12 @@ import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 import org.springframework.amqp.AmqpAuthenticationException;
+import org.springframework.amqp.AmqpException;
 import org.springframework.amqp.rabbit.connection.AutoRecoverConnectionNotCurrentlyOpenException;
 import org.springframework.amqp.rabbit.connection.ConnectionFactory;
 import org.springframework.amqp.rabbit.connection.RabbitUtils;
+import org.springframework.aop.support.AopUtils;
+import org.springframework.core.NestedExceptionUtils;
 
 /**
  * One connection of a Spring factory, used bare: Spring's cached channels reopen silently, and a sequence number or a
@@ -38,29 +43,43 @@ public final class ManagedConnection {
 
     private final String purpose;
     private final Supplier<ConnectionFactory> factories;
-    private final Sockets sockets;
+    private final boolean exclusive;
+    private final ClientConnections known;
     private final ChannelLimit channelLimit = new ChannelLimit(this::connectUnshared);
     private final ReentrantLock connecting = new ReentrantLock();
     private volatile @Nullable Outage outage;
     private volatile @Nullable Connection connection;
-    private volatile @Nullable Socket socketOfConnection;
+    private volatile @Nullable Connection unshared;
+    private volatile com.rabbitmq.client.@Nullable ConnectionFactory clientOfConnection;
     private org.springframework.amqp.rabbit.connection.@Nullable Connection borrowed;
     private long nextAttempt = System.nanoTime();
     private volatile long suspendedUntil = System.nanoTime();
     private int failures;
 
-    /** @param factories asked at each attempt to connect, because a refreshed bean is another factory */
-    public ManagedConnection(String purpose, Supplier<ConnectionFactory> factories, Sockets sockets) {
+    /** The factories are asked at each attempt to connect, because a refreshed bean is another factory. */
+    private ManagedConnection(
+            String purpose, Supplier<ConnectionFactory> factories, boolean exclusive, ClientConnections known) {
         this.purpose = purpose;
         this.factories = factories;
-        this.sockets = sockets;
+        this.exclusive = exclusive;
+        this.known = known;
         prepare(factories.get());
+    }
+
+    /** Shared with nobody: during an alarm the broker stops reading a connection that publishes, its acks included. */
+    public static ManagedConnection receiving(ConnectionFactory factory, ClientConnections known) {
+        return new ManagedConnection("Receiving", () -> factory, true, known);
+    }
+
+    public static ManagedConnection sending(ConnectionFactory factory, ClientConnections known) {
+        return new ManagedConnection(
+                "Sending", () -> requireNonNullElse(factory.getPublisherConnectionFactory(), factory), false, known);
     }
 
     private void prepare(ConnectionFactory factory) {
         var client = FactoryAccess.clientOf(factory);
         if (client != null) {
-            sockets.watch(client);
+            known.watch(factory, client);
             // The client's own recovery restarts sequence numbers and delivery tags, and Spring's pooled and thread
             // factories never reconnect while it is on. Only its caching factory turns it off by itself.
             client.setAutomaticRecoveryEnabled(false);
@@ -76,8 +95,8 @@ public final class ManagedConnection {
                 return current;
             }
             if (System.nanoTime() - nextAttempt < 0 || System.nanoTime() - suspendedUntil < 0) {
-                Outage known = outage;
-                throw new IOException(known != null ? known.description() : "not connected");
+                Outage last = outage;
+                throw new IOException(last != null ? last.description() : "not connected");
             }
             return attempt();
         } finally {
@@ -92,8 +111,10 @@ public final class ManagedConnection {
             RabbitUtils.closeConnection(borrowed);
             borrowed = null;
             prepare(factory);
-            borrowed = factory.createConnection();
-            Connection opened = requireNonNull(borrowed.getDelegate(), "the factory gave no connection");
+            clientOfConnection = FactoryAccess.clientOf(factory);
+            Connection opened = exclusive && FactoryAccess.sharesConnections(factory)
+                    ? connectBesideSprings(factory)
+                    : borrow(factory);
             failures = 0;
             adopt(opened);
             opened.addBlockedListener(
@@ -117,6 +138,64 @@ public final class ManagedConnection {
             String where = addresses.isEmpty() ? "" : " to RabbitMQ at " + Text.oneLine(addresses);
             beginOutage(connection, began, "cannot connect" + where + ": " + Refusal.describe(e), e);
             throw new IOException(e);
+        }
+    }
+
+    private Connection borrow(ConnectionFactory factory) {
+        borrowed = factory.createConnection();
+        Connection opened = requireNonNull(borrowed.getDelegate(), "the factory gave no connection");
+        known.add(opened);
+        return opened;
+    }
+
+    /** Spring's is opened first, so that its admin declares the application's beans. Resetting it closes ours too. */
+    private Connection connectBesideSprings(ConnectionFactory factory) {
+        Connection springs = null;
+        try {
+            springs = borrow(factory);
+        } catch (AmqpException e) {
+            Refusal refusal = Refusal.closingConnection(NestedExceptionUtils.getMostSpecificCause(e));
+            if (refusal == null) {
+                throw e;
+            }
+            // If it was the login that was refused, ours fails too. A refused declaration is logged by Spring.
+            log.debug("The broker closed Spring's connection: {}", Text.oneLine(refusal.text()));
+        }
+        Connection own = requireNonNull(FactoryAccess.connectUnshared(factory));
+        known.add(own);
+        unshared = own;
+        if (springs != null) {
+            closeWith(springs, own);
+        }
+        return own;
+    }
+
+    private static void closeWith(Connection leader, Connection follower) {
+        ShutdownListener follow = signal -> {
+            if (signal.isInitiatedByApplication()) {
+                follower.abort(FactoryAccess.CLOSE_MILLIS);
+            }
+        };
+        leader.addShutdownListener(follow);
+        follower.addShutdownListener(signal -> leader.removeShutdownListener(follow));
+    }
+
+    /** Closes the connection if Spring does not know it. The next use makes a new one. */
+    public void closeUnshared() {
+        Connection own = unshared;
+        if (own != null && own.isOpen()) {
+            own.abort(FactoryAccess.CLOSE_MILLIS);
+        }
+    }
+
+    /** A refresh closes Spring's connection and so ours, but not if Spring's had been lost before. */
+    public void followRefresh(Executor threads) {
+        if (AopUtils.isAopProxy(factories.get())) {
+            threads.execute(() -> {
+                if (!Objects.equals(clientOfConnection, FactoryAccess.clientOf(factories.get()))) {
+                    closeUnshared();
+                }
+            });
         }
     }
 
@@ -153,53 +232,23 @@ public final class ManagedConnection {
         return last == null || last.getFrameMax() == 0 ? Integer.MAX_VALUE : last.getFrameMax();
     }
 
+    public boolean uses(Connection other) {
+        return other.equals(connection);
+    }
+
     public @Nullable Outage outage() {
         return outage;
     }
 
-    /** Gives up a connection that has answered nothing since then, so that the next use makes a new one. */
-    public void abandon(long silentSince) {
+    /** Gives the connection up, within a second, so that the next use makes a new one. The outage counts from then. */
+    public void replace(long since, String why, @Nullable Throwable cause) {
         Connection current = connection;
-        Socket socket = current == null ? null : sockets.of(current);
-        // A connection whose socket is out of reach is left to its heartbeat.
-        if (socket != null || current == null || !current.isOpen()) {
-            beginOutage(current, silentSince, "the broker does not answer", null);
+        beginOutage(current, since, why, cause);
+        if (current != null) {
+            Wait.finished(
+                    CompletableFuture.runAsync(() -> known.cut(current, why), task -> DaemonThread.run("cut", task)),
+                    Duration.ofMillis(FactoryAccess.CLOSE_MILLIS));
         }
-        if (socket != null) {
-            Sockets.sever(socket);
-        }
-    }
-
-    /** Closes a connection on which a write has failed. Some transports leave it open, with half a message written. */
-    public void discard(Connection broken, Throwable failure) {
-        if (broken.isOpen()) {
-            beginOutage(broken, System.nanoTime(), "a write failed: " + Refusal.describe(failure), failure);
-            Socket socket = sockets.of(broken);
-            if (socket != null) {
-                Sockets.sever(socket);
-            }
-            broken.abort(FactoryAccess.CLOSE_MILLIS);
-        }
-    }
-
-    /**
-     * An {@code OutOfMemoryError} can end the client's reader, or lose a task of its consumers' pool, and leave the
-     * connection open. With no reader, nothing else would release the calls that wait for an answer.
-     */
-    public void replaceIfOpen(String why) {
-        Connection current = connection;
-        if (current == null || !current.isOpen()) {
-            return;
-        }
-        Socket socket = socketOfConnection;
-        if (socket != null) {
-            Sockets.sever(socket);
-        }
-        beginOutage(current, System.nanoTime(), why, null);
-        if (current instanceof AMQConnection client) {
-            var unused = client.shutdown(null, false, new IOException(why), true);
-        }
-        current.abort(FactoryAccess.CLOSE_MILLIS);
     }
 
     /** Blocks. One slow queue, or an alarm, is no reason to disturb the connection's other users. */
@@ -208,15 +257,7 @@ public final class ManagedConnection {
         FutureTask<Boolean> answer = new FutureTask<>(this::canClose);
         threads.execute(answer);
         if (!Wait.until(answer::isDone, SILENCE) && outage == null && Objects.equals(asked, connection)) {
-            replaceIfOpen("the broker does not answer");
-        }
-    }
-
-    public void replaceIfSocketIsClosed(Executor threads) {
-        Connection current = connection;
-        Socket socket = socketOfConnection;
-        if (current != null && socket != null && socket.isClosed() && current.isOpen()) {
-            threads.execute(() -> replaceIfOpen("its socket is closed"));
+            replace(System.nanoTime(), "the broker does not answer", null);
         }
     }
 
@@ -262,7 +303,6 @@ public final class ManagedConnection {
     }
 
     private synchronized void adopt(Connection opened) {
-        socketOfConnection = sockets.of(opened);
         connection = opened;
         endOutage(opened);
     }

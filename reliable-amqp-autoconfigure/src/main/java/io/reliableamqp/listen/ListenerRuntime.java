@@ -300,7 +300,7 @@ final class ListenerRuntime implements Effects {
     }
 
     void checkChannel() {
-        broker.consuming().replaceIfSocketIsClosed(threads);
+        broker.consuming().followRefresh(threads);
         ConsumerChannel last = channel;
         if (last != null) {
             last.checkOpen();
@@ -312,7 +312,8 @@ final class ListenerRuntime implements Effects {
         ConsumerChannel last = channel;
         threads.execute(() -> {
             if (events.failure() instanceof OutOfMemoryError) {
-                broker.consuming().replaceIfOpen("the heap was full, which the client may not have survived");
+                broker.consuming()
+                        .replace(System.nanoTime(), "the heap was full, which the client may not have survived", null);
             }
             if (last != null) {
                 last.abort();

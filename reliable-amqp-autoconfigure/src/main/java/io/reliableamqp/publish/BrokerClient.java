@@ -1,11 +1,9 @@
 package io.reliableamqp.publish;
 
-import static java.util.Objects.requireNonNullElse;
-
+import io.reliableamqp.broker.ClientConnections;
 import io.reliableamqp.broker.Declaration;
 import io.reliableamqp.broker.Declarer;
 import io.reliableamqp.broker.ManagedConnection;
-import io.reliableamqp.broker.Sockets;
 import io.reliableamqp.broker.TopologyReconciler;
 import io.reliableamqp.support.DaemonThread;
 import io.reliableamqp.support.Scheduler;
@@ -26,7 +24,7 @@ public final class BrokerClient implements AutoCloseable {
     /** While the broker is down no connection thread exists, and an application that only listens would exit. */
     private final Scheduler control = Scheduler.keepingAlive("control");
 
-    private final Sockets sockets = new Sockets();
+    private final ClientConnections connections = new ClientConnections();
     private final ManagedConnection consuming;
     private final ManagedConnection publishing;
     private final Declarer declarer;
@@ -36,10 +34,8 @@ public final class BrokerClient implements AutoCloseable {
 
     public BrokerClient(
             ConnectionFactory factory, Duration timeout, boolean verifyOnly, Consumer<Declaration> created) {
-        consuming = new ManagedConnection("Receiving", () -> factory, sockets);
-        // An alarm stops the broker from reading a connection that publishes, its acks included.
-        publishing = new ManagedConnection(
-                "Sending", () -> requireNonNullElse(factory.getPublisherConnectionFactory(), factory), sockets);
+        consuming = ManagedConnection.receiving(factory, connections);
+        publishing = ManagedConnection.sending(factory, connections);
         declarer = new Declarer(consuming, control, verifyOnly, created);
         reconciler = new TopologyReconciler(declarer, control);
         publisher = new Publisher(publishing, timeout, reconciler, timer);
@@ -98,8 +94,15 @@ public final class BrokerClient implements AutoCloseable {
             // Nothing may start to connect again in the moment before the factory closes.
             publishing.suspend(CLOSE_TIMEOUT);
             consuming.suspend(CLOSE_TIMEOUT);
-            sockets.severAll();
+            connections.cutAll("the application stops, and the broker does not answer");
         }
+        cutSpringsBlockedConnections();
+        consuming.closeUnshared();
+    }
+
+    /** For when the application stops. The sending one is spared, because its sends may yet be confirmed. */
+    public void cutSpringsBlockedConnections() {
+        connections.cutBlocked(connection -> !publishing.uses(connection));
     }
 
     @Override

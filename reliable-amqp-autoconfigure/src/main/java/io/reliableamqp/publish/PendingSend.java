@@ -76,15 +76,13 @@ final class PendingSend {
     }
 
     void succeed() {
-        if (end() != null) {
-            outcome.complete(tolerated);
-        }
+        end(null);
     }
 
     void fail(Function<OutboundMessage, PublishException> failure) {
-        OutboundMessage first = end();
-        if (first != null) {
-            outcome.completeExceptionally(failure.apply(first));
+        List<OutboundMessage> messages = remaining();
+        if (!messages.isEmpty()) {
+            end(failure.apply(messages.get(0)));
         }
     }
 
@@ -99,14 +97,17 @@ final class PendingSend {
         });
     }
 
-    private @Nullable OutboundMessage end() {
-        List<OutboundMessage> messages = remaining.getAndSet(List.of());
-        if (messages.isEmpty()) {
-            return null;
+    private void end(@Nullable PublishException failure) {
+        if (remaining.getAndSet(List.of()).isEmpty()) {
+            return;
         }
-        // The budget is released first, because whoever waits for the outcome may send again.
-        ended.accept(this);
-        return messages.get(0);
+        try {
+            // The budget is released first, because whoever waits for the outcome may send again.
+            ended.accept(this);
+        } finally {
+            // Even if the heap is full: nothing else would end the caller's wait.
+            var unused = failure == null ? outcome.complete(tolerated) : outcome.completeExceptionally(failure);
+        }
     }
 
     static List<OutboundMessage> plus(List<OutboundMessage> first, List<OutboundMessage> second) {

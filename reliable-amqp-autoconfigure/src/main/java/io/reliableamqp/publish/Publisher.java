@@ -171,7 +171,7 @@ public final class Publisher {
         expired.stream()
                 .filter(send -> confirms.lastHeard() - send.began < SWEEP_INTERVAL.toNanos())
                 .findAny()
-                .ifPresent(send -> connection.abandon(send.began));
+                .ifPresent(send -> connection.replace(send.began, "the broker does not answer", null));
     }
 
     private UnconfirmedException timedOut(OutboundMessage message) {

@@ -7,6 +7,7 @@ import com.rabbitmq.client.ShutdownSignalException;
 import io.reliableamqp.broker.ManagedConnection;
 import io.reliableamqp.broker.NoFreeChannelException;
 import io.reliableamqp.broker.Outage;
+import io.reliableamqp.broker.Refusal;
 import io.reliableamqp.broker.TopologyReconciler;
 import io.reliableamqp.publish.PendingSend.Mode;
 import io.reliableamqp.support.Scheduler;
@@ -24,6 +25,7 @@ import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.concurrent.locks.LockSupport;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
@@ -190,6 +192,16 @@ final class Writer {
     }
 
     private void work() {
+        while (!closed && !Thread.currentThread().isInterrupted()) {
+            try {
+                writeUntilClosed();
+            } catch (OutOfMemoryError whileLogging) {
+                LockSupport.parkNanos(BUSY_POLL.toNanos());
+            }
+        }
+    }
+
+    private void writeUntilClosed() {
         List<Runnable> batch = new ArrayList<>();
         while (!closed) {
             try {
@@ -299,7 +311,11 @@ final class Writer {
 
     private void discardConnection(FailedWrite failed) {
         failedWrite = null;
-        connection.discard(failed.connection(), failed.cause());
+        // Some transports leave it open, with half a message written.
+        if (failed.connection().isOpen()) {
+            connection.replace(
+                    System.nanoTime(), "a write failed: " + Refusal.describe(failed.cause()), failed.cause());
+        }
         // A connection whose close goes unanswered may never tell its channels.
         channels().forEach(channel -> {
             channel.forget();

@@ -8,6 +8,7 @@ import com.rabbitmq.client.ReturnListener;
 import io.reliableamqp.RefusedException;
 import io.reliableamqp.UnroutableException;
 import io.reliableamqp.broker.Declaration;
+import io.reliableamqp.broker.ManagedConnection;
 import io.reliableamqp.publish.BrokerClient;
 import io.reliableamqp.publish.OutboundMessage;
 import io.reliableamqp.publish.OutboundMessage.Routing;
@@ -19,30 +20,41 @@ import java.util.Collections;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Queue;
+import java.util.Set;
 import java.util.WeakHashMap;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.concurrent.Executor;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicReference;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
+import org.springframework.amqp.rabbit.connection.ChannelProxy;
+import org.springframework.amqp.rabbit.connection.ConnectionFactoryUtils;
 import org.springframework.amqp.rabbit.connection.ConsumerChannelRegistry;
 import org.springframework.amqp.rabbit.connection.RabbitResourceHolder;
+import org.springframework.amqp.rabbit.connection.RabbitUtils;
 import org.springframework.amqp.rabbit.transaction.RabbitTransactionManager;
+import org.springframework.beans.DirectFieldAccessor;
+import org.springframework.core.Ordered;
 import org.springframework.transaction.TransactionExecution;
 import org.springframework.transaction.TransactionExecutionListener;
+import org.springframework.transaction.support.TransactionSynchronization;
 import org.springframework.transaction.support.TransactionSynchronizationManager;
 
 /**
  * Keeps the messages that come back from a channel which Spring commits. The broker returns an unroutable message only
- * with the commit, which has also acknowledged what the transaction received, so the message goes to a durable queue.
- * Where the application called that commit, it gets the exception as well.
+ * with the commit, so the sends are committed just ahead of Spring's acks, and what comes back goes to a durable queue
+ * in between. Where the application called the commit, it gets the exception as well.
  */
 public final class CommitReturns {
     public static final String QUEUE = "reliable-amqp.unroutable";
 
     private static final Logger log = LoggerFactory.getLogger(CommitReturns.class);
+    private static final Duration KEEP_LIMIT = Duration.ofMinutes(1);
 
     private final Declaration queue;
     private final SendRules rules;
@@ -51,6 +63,7 @@ public final class CommitReturns {
     private final AtomicInteger unkept = new AtomicInteger();
     private volatile @Nullable Throwable obstacle;
     private volatile boolean closed;
+    private final Set<RabbitTransactionManager> managers = ConcurrentHashMap.newKeySet();
 
     /** @param queue is declared only once a message needs it */
     public CommitReturns(Declaration queue, SendRules rules, Executor threads) {
@@ -75,15 +88,74 @@ public final class CommitReturns {
         // Spring's channel is a proxy that may have reopened, so it may or may not have the listener already.
         channel.removeReturnListener(returns);
         channel.addReturnListener(returns);
+        returns.hasSends = true;
+        if (isCommittedAfterDatabase(channel)) {
+            TransactionSynchronizationManager.registerSynchronization(new AfterDatabase(this, channel));
+        }
+    }
+
+    /** Whether Spring will commit the channel when this thread's present transaction, and not an outer one, completes. */
+    private static boolean isCommittedAfterDatabase(Channel channel) {
+        if (!TransactionSynchronizationManager.isSynchronizationActive()) {
+            return false;
+        }
+        return TransactionSynchronizationManager.getSynchronizations().stream()
+                .filter(each -> each.getClass().getEnclosingClass() == ConnectionFactoryUtils.class)
+                .anyMatch(each -> new DirectFieldAccessor(each).getPropertyValue("resourceHolder")
+                                instanceof RabbitResourceHolder holder
+                        && holder.containsChannel(channel));
+    }
+
+    /** A record, so that a transaction's set of synchronizations has it once. */
+    private record AfterDatabase(CommitReturns returns, Channel channel) implements TransactionSynchronization {
+        @Override
+        public int getOrder() {
+            return Ordered.HIGHEST_PRECEDENCE;
+        }
+
+        @Override
+        public void afterCompletion(int status) {
+            try {
+                if (status == STATUS_COMMITTED) {
+                    returns.commitSends(channel);
+                }
+            } catch (UnroutableException notKept) {
+                // Spring would go on to acknowledge whatever is thrown here. Closing the channel requeues instead.
+                ManagedConnection.closeQuietly(
+                        channel instanceof ChannelProxy cached ? cached.getTargetChannel() : channel);
+            }
+        }
+    }
+
+    /**
+     * Call when Spring is about to acknowledge and commit. Throws the {@link UnroutableException} of a message that came
+     * back and cannot be kept, whose input must not be acknowledged.
+     */
+    void commitSends(@Nullable Channel channel) {
+        Returns returns = channel == null ? null : byChannel.get(channel);
+        if (channel == null || returns == null || !returns.hasSends) {
+            return;
+        }
+        returns.hasSends = false;
+        RabbitUtils.commitIfNecessary(channel);
+        Wait.until(() -> returns.notKept.isEmpty() || obstacle != null, KEEP_LIMIT);
+        UnroutableException notKept = returns.notKept.peek();
+        if (notKept != null) {
+            throw notKept;
+        }
     }
 
     /** Makes the manager's commit throw for a returned message. */
     public void attachTo(RabbitTransactionManager manager) {
+        if (!managers.add(manager)) {
+            return;
+        }
         manager.addListener(new TransactionExecutionListener() {
             @Override
             public void beforeCommit(TransactionExecution transaction) {
                 // Forgets the returns of whoever had this cached channel before.
                 var unused = takeFirstReturn(manager);
+                commitSends(channelOf(manager));
             }
 
             @Override
@@ -99,15 +171,31 @@ public final class CommitReturns {
     }
 
     private @Nullable UnroutableException takeFirstReturn(RabbitTransactionManager manager) {
-        Returns returns = TransactionSynchronizationManager.getResource(manager.getResourceFactory())
-                        instanceof RabbitResourceHolder holder
-                ? byChannel.get(holder.getChannel())
-                : null;
+        Returns returns = byChannel.get(channelOf(manager));
         return returns == null ? null : returns.first.getAndSet(null);
     }
 
+    private static @Nullable Channel channelOf(RabbitTransactionManager manager) {
+        return TransactionSynchronizationManager.getResource(manager.getResourceFactory())
+                        instanceof RabbitResourceHolder holder
+                ? holder.getChannel()
+                : null;
+    }
+
+    /** Never blocks. It tries until the application closes, and runs the action once the copy is confirmed. */
+    void keep(
+            BrokerClient broker,
+            String exchange,
+            String routingKey,
+            BasicProperties properties,
+            byte[] body,
+            Runnable kept) {
+        unkept.incrementAndGet();
+        threads.execute(() -> store(broker, copyOf(exchange, routingKey, properties, body), kept));
+    }
+
     @SuppressWarnings("FutureReturnValueIgnored") // Both outcomes are handled.
-    private void keep(BrokerClient broker, OutboundMessage copy) {
+    private void store(BrokerClient broker, OutboundMessage copy, Runnable kept) {
         broker.reconciler().want(List.of(queue));
         broker.reconciler()
                 .start()
@@ -116,8 +204,9 @@ public final class CommitReturns {
                     obstacle = failure;
                     if (failure == null) {
                         unkept.decrementAndGet();
+                        kept.run();
                     } else if (!closed) {
-                        CompletableFuture.delayedExecutor(1, SECONDS, threads).execute(() -> keep(broker, copy));
+                        CompletableFuture.delayedExecutor(1, SECONDS, threads).execute(() -> store(broker, copy, kept));
                     }
                 });
     }
@@ -131,7 +220,8 @@ public final class CommitReturns {
         closed = true;
         if (unkept.get() > 0) {
             log.error(
-                    "{} message(s) that no queue took could not be kept in the queue '{}', and are lost",
+                    "{} message(s) that no queue took could not be kept in the queue '{}'. Their inputs are"
+                            + " requeued, or their commits have thrown",
                     unkept,
                     QUEUE);
         }
@@ -140,6 +230,8 @@ public final class CommitReturns {
     /** Runs on the connection's reader thread, before the commit's answer is read. */
     private final class Returns implements ReturnListener {
         final AtomicReference<@Nullable UnroutableException> first = new AtomicReference<>();
+        final Queue<UnroutableException> notKept = new ConcurrentLinkedQueue<>();
+        volatile boolean hasSends;
         private final BrokerClient broker;
 
         Returns(BrokerClient broker) {
@@ -154,14 +246,12 @@ public final class CommitReturns {
             }
             UnroutableException returned = new UnroutableException(exchange, routingKey, properties.getMessageId());
             first.compareAndSet(null, returned);
-            unkept.incrementAndGet();
-            threads.execute(() -> {
-                log.error(
-                        "A message that Spring committed came back, and goes to the queue '{}'. {}",
-                        QUEUE,
-                        Text.oneLine(returned.getMessage()));
-                keep(broker, copyOf(exchange, routingKey, properties, body));
-            });
+            notKept.add(returned);
+            keep(broker, exchange, routingKey, properties, body, () -> notKept.remove(returned));
+            threads.execute(() -> log.error(
+                    "A message that Spring committed came back, and goes to the queue '{}'. {}",
+                    QUEUE,
+                    Text.oneLine(returned.getMessage())));
         }
     }
 

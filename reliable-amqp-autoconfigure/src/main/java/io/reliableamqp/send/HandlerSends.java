@@ -3,10 +3,11 @@ package io.reliableamqp.send;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.Executor;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The sends that one run of a handler began without waiting, on its own thread or in the callbacks of those sends. Its
+ * The sends that one run of a handler began without waiting, on its own thread or in the callbacks of those sends, wherever they run. Its
  * delivery may be acknowledged only once they have {@linkplain #ended ended}.
  *
  * <p>What becomes of a future in {@code allOf} cannot be seen, so its failure counts as not taken. That costs a retry,
@@ -62,6 +63,21 @@ public final class HandlerSends implements AutoCloseable {
             }
         }
         return sends;
+    }
+
+    /** A task that a handler's thread or callback gives to this executor counts as that handler's until it has run. */
+    static Executor following(Executor executor) {
+        return task -> {
+            HandlerSends sends = enlist();
+            try {
+                executor.execute(sends == null ? task : () -> sends.complete(task));
+            } catch (RuntimeException rejected) {
+                if (sends != null) {
+                    sends.complete(() -> {});
+                }
+                throw rejected;
+            }
+        };
     }
 
     /** Returns false if the handler sent this after its explicit ack, so that no attempt is left to fail. */

@@ -1,15 +1,24 @@
 package io.reliableamqp.send;
 
+import static java.util.Objects.requireNonNull;
+
+import com.rabbitmq.client.Channel;
 import io.reliableamqp.PublishException;
+import io.reliableamqp.publish.BrokerClient;
 import io.reliableamqp.publish.Publisher;
 import io.reliableamqp.support.Text;
 import io.reliableamqp.support.Wait;
+import java.io.IOException;
 import java.time.Duration;
+import java.time.temporal.ChronoUnit;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Objects;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicInteger;
+import java.util.function.Function;
 import java.util.stream.Stream;
 import org.aopalliance.aop.Advice;
 import org.aopalliance.intercept.MethodInterceptor;
@@ -19,7 +28,14 @@ import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 import org.springframework.amqp.AmqpRejectAndDontRequeueException;
 import org.springframework.amqp.core.AcknowledgeMode;
+import org.springframework.amqp.core.Message;
+import org.springframework.amqp.core.MessageProperties;
+import org.springframework.amqp.rabbit.connection.ConnectionFactory;
 import org.springframework.amqp.rabbit.listener.AbstractMessageListenerContainer;
+import org.springframework.amqp.rabbit.listener.SimpleMessageListenerContainer;
+import org.springframework.amqp.rabbit.listener.adapter.MessagingMessageListenerAdapter;
+import org.springframework.amqp.rabbit.support.DefaultMessagePropertiesConverter;
+import org.springframework.amqp.rabbit.transaction.RabbitTransactionManager;
 import org.springframework.beans.DirectFieldAccessor;
 
 /**
@@ -32,53 +48,170 @@ public final class PlainListenerAdvice implements MethodInterceptor {
     /** Spring's 250 prefetched messages, each with this pause, stay within the broker's consumer timeout of 30 minutes. */
     private static final int LONGEST_PAUSE_SECONDS = 5;
 
-    /** As for our own listeners, the message is acknowledged only once the sends of {@code ReliablePublisher} have ended. */
-    private static final MethodInterceptor AWAITS_SENDS = call -> {
-        try (HandlerSends sends = HandlerSends.begin()) {
-            Object result = call.proceed();
-            Publisher.await(sends.ended());
-            return result;
-        }
-    };
+    /** From RabbitMQ 4, a quorum queue drops a message that is returned once more, unless it is set otherwise. */
+    private static final int DEFAULT_DELIVERY_LIMIT = 20;
 
     private final AbstractMessageListenerContainer container;
     private final HeldSends held;
+    private final SendPath path;
+    private final Function<ConnectionFactory, BrokerClient> brokers;
+    private final boolean hasResults;
     private final AtomicInteger failuresInARow = new AtomicInteger();
 
-    private PlainListenerAdvice(AbstractMessageListenerContainer container, HeldSends held) {
-        this.held = held;
+    private PlainListenerAdvice(
+            AbstractMessageListenerContainer container,
+            HeldSends held,
+            SendPath path,
+            Function<ConnectionFactory, BrokerClient> brokers) {
         this.container = container;
+        this.held = held;
+        this.path = path;
+        this.brokers = brokers;
+        this.hasResults = PlainListenerMethods.haveResults(container.getMessageListener());
     }
 
     /** Call before the container is initialized. The application's own advice, such as retries, stays between our two. */
-    public static void install(AbstractMessageListenerContainer container, HeldSends held) {
-        if (new DirectFieldAccessor(container).getPropertyValue("adviceChain") instanceof Advice[] own
-                && !List.of(own).contains(AWAITS_SENDS)) {
+    public static void install(
+            AbstractMessageListenerContainer container,
+            HeldSends held,
+            SendPath path,
+            Function<ConnectionFactory, BrokerClient> brokers) {
+        PlainListenerAdvice advice = new PlainListenerAdvice(container, held, path, brokers);
+        if (advice.setting("adviceChain") instanceof Advice[] own
+                && Stream.of(own).noneMatch(PlainListenerAdvice.class::isInstance)) {
             List<Advice> chain = new ArrayList<>(List.of(own));
-            chain.add(0, new PlainListenerAdvice(container, held));
-            chain.add(AWAITS_SENDS);
-            if (PlainListenerReplies.appliesTo(container.getMessageListener())) {
-                chain.add(new PlainListenerReplies(container));
-            }
+            chain.add(0, advice);
+            chain.add((MethodInterceptor) advice::awaitSends);
             container.setAdviceChain(chain.toArray(Advice[]::new));
+            PlainListenerMethods.reportFailures(container.getMessageListener());
+            if (advice.setting("transactionManager") instanceof RabbitTransactionManager manager) {
+                path.commitReturns().attachTo(manager);
+            }
         }
+    }
+
+    /** Spring has no getters for these. */
+    private @Nullable Object setting(String field) {
+        return new DirectFieldAccessor(container).getPropertyValue(field);
+    }
+
+    private boolean settlesLater() {
+        return container.getMessageListener() instanceof MessagingMessageListenerAdapter adapter
+                && hasResults
+                && adapter.isAsyncReplies()
+                && !container.isChannelTransacted();
     }
 
     @Override
     public @Nullable Object invoke(MethodInvocation call) throws Throwable {
+        Channel channel = (Channel) requireNonNull(call.getArguments()[0]);
+        List<Message> messages = messagesIn(call.getArguments()[1]);
+        PlainDelivery delivery = hasResults ? standIn(channel, messages) : null;
+        if (delivery != null) {
+            call.getArguments()[0] = delivery.asChannel();
+        }
         try {
             Object result = call.proceed();
+            if (commitsEachDelivery()) {
+                path.commitReturns().commitSends(channel);
+            }
             int earlierFailures = failuresInARow.getAndSet(0);
             // A transaction that is still open is the container's, and commits its held sends after this returns.
-            held.onFailureAtCommit(failure -> failedAtCommit(failure, earlierFailures));
+            held.onFailureAtCommit(failure -> {
+                failuresInARow.set(earlierFailures);
+                pause(failure, messages);
+                return asListenersFailure(failure);
+            });
             return result;
         } catch (RuntimeException e) {
-            PublishException failure = causeOf(e, PublishException.class);
-            if (failure != null && isRequeued(e)) {
-                pause(failure);
+            if (delivery != null && delivery.requeueLater(e)) {
+                return null;
             }
-            throw e;
+            PublishException failure = causeOf(e, PublishException.class);
+            if (failure != null && container.getAcknowledgeMode() == AcknowledgeMode.AUTO && isRequeued(e)) {
+                pause(failure, messages);
+            }
+            throw e instanceof PublishException own ? asListenersFailure(own) : e;
         }
+    }
+
+    /** As for our own listeners, the message is acknowledged only once the sends of {@code ReliablePublisher} have ended. */
+    private @Nullable Object awaitSends(MethodInvocation call) throws Throwable {
+        try (HandlerSends sends = HandlerSends.begin()) {
+            PlainDelivery delivery = PlainDelivery.of(call.getArguments()[0]);
+            if (delivery != null && settlesLater()) {
+                delivery.awaits(sends);
+                return call.proceed();
+            }
+            Object result = call.proceed();
+            Publisher.await(sends.ended());
+            return result;
+        }
+    }
+
+    @SuppressWarnings("unchecked")
+    private static List<Message> messagesIn(@Nullable Object data) {
+        return data instanceof Message one ? List.of(one) : (List<Message>) requireNonNull(data);
+    }
+
+    /** With a transaction manager, or several deliveries to a transaction, this one's sends may still be rolled back. */
+    private boolean commitsEachDelivery() {
+        return container.isChannelTransacted()
+                && setting("transactionManager") == null
+                && (container.isConsumerBatchEnabled()
+                        || !(container instanceof SimpleMessageListenerContainer)
+                        || Integer.valueOf(1).equals(setting("batchSize")));
+    }
+
+    /** Null for a factory that routes, which could lead elsewhere than to the container's broker. */
+    private @Nullable BrokerClient broker() {
+        ConnectionFactory factory = container.getConnectionFactory();
+        return factory.getPublisherConnectionFactory() == null ? null : brokers.apply(factory);
+    }
+
+    private PlainDelivery standIn(Channel channel, List<Message> messages) {
+        BrokerClient broker = broker();
+        boolean requested = messages.get(0).getMessageProperties().getReplyTo() != null;
+        return new PlainDelivery(
+                channel,
+                requested ? SendRequest.Kind.REQUESTED_REPLY : SendRequest.Kind.USUAL,
+                broker == null ? null : reply -> sendReply(channel, broker, reply),
+                settlesLater() ? failure -> requeueLater(channel, messages, failure) : null);
+    }
+
+    private CompletableFuture<Void> sendReply(Channel channel, BrokerClient broker, SendRequest reply) {
+        if (!container.isChannelTransacted()) {
+            return path.reply(broker, reply);
+        }
+        path.sendOn(channel, broker, reply, false);
+        return CompletableFuture.completedFuture(null);
+    }
+
+    /** The thread that completes a future must not be held up. Returns false if no send has failed. */
+    private boolean requeueLater(Channel channel, List<Message> messages, Throwable cause) {
+        PublishException failure = causeOf(cause, PublishException.class);
+        if (failure == null) {
+            return false;
+        }
+        boolean requeue = isRequeued(cause);
+        path.threads().execute(() -> {
+            if (requeue) {
+                pause(failure, messages);
+            } else {
+                log.error(
+                        "A send of the listener on {} failed, so its message is rejected. {}",
+                        queues(),
+                        Text.oneLine(failure.getMessage()));
+            }
+            try {
+                for (Message each : messages) {
+                    channel.basicReject(each.getMessageProperties().getDeliveryTag(), requeue);
+                }
+            } catch (IOException | RuntimeException e) {
+                log.debug("The channel has closed, which requeues the message too", e);
+            }
+        });
+        return true;
     }
 
     /**
@@ -86,28 +219,56 @@ public final class PlainListenerAdvice implements MethodInterceptor {
      * message.
      */
     @SuppressWarnings("removal") // Spring AMQP 4.0 lacks its successor.
-    private RuntimeException failedAtCommit(PublishException failure, int earlierFailures) {
-        failuresInARow.set(earlierFailures);
-        pause(failure);
+    private static RuntimeException asListenersFailure(PublishException failure) {
         return new org.springframework.amqp.rabbit.support.ListenerExecutionFailedException(
-                "A send failed at the commit of the listener's transaction", failure);
+                "A send of the listener failed after its method had returned", failure);
     }
 
-    private boolean isRequeued(RuntimeException failure) {
+    private boolean isRequeued(Throwable failure) {
         return causeOf(failure, AmqpRejectAndDontRequeueException.class) == null
-                && container.getAcknowledgeMode() == AcknowledgeMode.AUTO
-                && Boolean.TRUE.equals(new DirectFieldAccessor(container).getPropertyValue("defaultRequeueRejected"));
+                && Boolean.TRUE.equals(setting("defaultRequeueRejected"));
     }
 
-    private void pause(PublishException failure) {
+    private String queues() {
+        return Text.oneLine(Arrays.toString(container.getQueueNames()));
+    }
+
+    private void pause(PublishException failure, List<Message> messages) {
         int seconds = Math.min(failuresInARow.incrementAndGet(), LONGEST_PAUSE_SECONDS);
         log.warn(
                 "A send of the listener on {} failed, so its message is requeued in {} s. If that message may be dropped,"
                         + " send it with SendOptions.allowUnroutable(); to retry and park the input, use @ReliableListener. {}",
-                Text.oneLine(Arrays.toString(container.getQueueNames())),
+                queues(),
                 seconds,
                 Text.oneLine(failure.getMessage()));
+        messages.forEach(this::keepIfAtDeliveryLimit);
         Wait.until(() -> !container.isActive(), Duration.ofSeconds(seconds));
+    }
+
+    /** Without the starter the send would have waited, or lost only the output. No client can read a queue's limit. */
+    private void keepIfAtDeliveryLimit(Message message) {
+        MessageProperties properties = message.getMessageProperties();
+        BrokerClient broker = broker();
+        if (broker == null
+                || !(properties.getHeaders().get("x-delivery-count") instanceof Number count)
+                || count.intValue() != DEFAULT_DELIVERY_LIMIT) {
+            return;
+        }
+        log.error(
+                "The broker may now drop message {} of the listener on {}, so a copy goes to the queue '{}'",
+                Text.oneLine(properties.getMessageId()),
+                queues(),
+                CommitReturns.QUEUE);
+        AtomicBoolean kept = new AtomicBoolean();
+        path.commitReturns()
+                .keep(
+                        broker,
+                        "",
+                        String.valueOf(properties.getConsumerQueue()),
+                        new DefaultMessagePropertiesConverter().fromMessageProperties(properties, "UTF-8"),
+                        message.getBody(),
+                        () -> kept.set(true));
+        Wait.until(() -> kept.get() || !container.isActive(), ChronoUnit.YEARS.getDuration());
     }
 
     private static <T extends Throwable> @Nullable T causeOf(Throwable failure, Class<T> type) {

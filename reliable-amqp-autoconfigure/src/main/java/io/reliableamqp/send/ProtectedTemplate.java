@@ -7,7 +7,9 @@ import com.rabbitmq.client.Channel;
 import io.reliableamqp.convert.Conversion;
 import io.reliableamqp.publish.BrokerClient;
 import io.reliableamqp.publish.OutboundMessage;
-import io.reliableamqp.support.Mocks;
+import java.io.IOException;
+import java.io.InputStream;
+import java.io.UncheckedIOException;
 import java.lang.reflect.Method;
 import java.lang.reflect.Modifier;
 import java.lang.reflect.Proxy;
@@ -36,8 +38,10 @@ import org.springframework.amqp.rabbit.core.RabbitTemplate;
 import org.springframework.aop.ProxyMethodInvocation;
 import org.springframework.aop.framework.ProxyFactory;
 import org.springframework.aop.support.AopUtils;
+import org.springframework.asm.ClassReader;
 import org.springframework.expression.Expression;
 import org.springframework.transaction.support.TransactionSynchronizationManager;
+import org.springframework.util.ClassUtils;
 import org.springframework.util.ReflectionUtils;
 
 /**
@@ -47,6 +51,7 @@ import org.springframework.util.ReflectionUtils;
 public final class ProtectedTemplate implements MethodInterceptor {
 
     private static final Set<String> SENDS = Set.of("send", "convertAndSend", "correlationConvertAndSend");
+    private static final int METHOD_REFERENCE = 10;
     private static final TemplateField FACTORY = TemplateField.named("connectionFactory");
     private static final TemplateField INVOKE_CHANNEL = TemplateField.named("dedicatedChannels");
 
@@ -96,22 +101,46 @@ public final class ProtectedTemplate implements MethodInterceptor {
         proxyOf(new RabbitTemplate(), MethodInvocation::proceed);
     }
 
-    /** Why wrapping this template would change what it does, or null. */
+    /** Why sends of this template would bypass the proxy, or null. */
     public static @Nullable String obstacle(RabbitTemplate template) {
-        if (Mocks.isMock(template) || Mocks.isMock(template.getConnectionFactory())) {
-            return "a mock";
-        }
         if (template instanceof BatchingRabbitTemplate) {
-            return "it batches";
+            return "its sends return while the message still waits in memory for its batch";
         }
-
-        Class<?> type = AopUtils.getTargetClass(template);
+        Class<?> type = ClassUtils.getUserClass(AopUtils.getTargetClass(template));
+        if (Modifier.isFinal(type.getModifiers())) {
+            return "its class is final";
+        }
         boolean overrides = Arrays.stream(type.getMethods())
                 .anyMatch(method -> SENDS.contains(method.getName())
                         && !method.getDeclaringClass().isAssignableFrom(RabbitTemplate.class));
-        return overrides || Modifier.isFinal(type.getModifiers())
-                ? "its class is final or has its own send methods"
-                : null;
+        return overrides || sendsByItself(type) ? "its class has send methods of its own" : null;
+    }
+
+    /** A call on {@code this} passes no proxy. The class file's constant pool names every method that is called. */
+    private static boolean sendsByItself(Class<?> type) {
+        if (type == RabbitTemplate.class) {
+            return false;
+        }
+        try (InputStream file = type.getResourceAsStream(ClassUtils.getClassFileName(type))) {
+            ClassReader pool = file == null ? null : new ClassReader(file);
+            for (int i = 1; pool != null && i < pool.getItemCount(); i++) {
+                int at = pool.getItem(i);
+                char[] buffer = new char[pool.getMaxStringLength()];
+                if (at > 0
+                        && pool.readByte(at - 1) == METHOD_REFERENCE
+                        && SENDS.contains(pool.readUTF8(pool.getItem(pool.readUnsignedShort(at + 2)), buffer))
+                        && isOrExtends(type, pool.readClass(at, buffer).replace('/', '.'))) {
+                    return true;
+                }
+            }
+        } catch (IOException e) {
+            throw new UncheckedIOException(e);
+        }
+        return sendsByItself(type.getSuperclass());
+    }
+
+    private static boolean isOrExtends(@Nullable Class<?> type, String name) {
+        return type != null && (type.getName().equals(name) || isOrExtends(type.getSuperclass(), name));
     }
 
     @Override
@@ -283,7 +312,8 @@ public final class ProtectedTemplate implements MethodInterceptor {
             String exchange, String routingKey, Message message, @Nullable CorrelationData correlation) {
         ConnectionFactory factory = template.getConnectionFactory();
         boolean mandatory = template.isMandatoryFor(message);
-        template.execute(channel -> {
+        template.execute(bound -> {
+            Channel channel = PlainDelivery.unwrap(bound);
             Channel ours = publishingTo((properties, body) -> path.sendOn(
                     channel,
                     brokers.apply(factory),
@@ -291,8 +321,8 @@ public final class ProtectedTemplate implements MethodInterceptor {
                     mandatory));
             template.doSend(ours, exchange, routingKey, message, true, correlation);
             // A container's channel that no transaction holds is committed by the template, as in Spring.
-            if (!ConnectionFactoryUtils.isChannelTransactional(channel, factory)) {
-                RabbitUtils.commitIfNecessary(channel);
+            if (!ConnectionFactoryUtils.isChannelTransactional(bound, factory)) {
+                path.commitReturns().commitSends(channel);
             }
             return true;
         });

@@ -1,5 +1,7 @@
 package io.reliableamqp.send;
 
+import static io.reliableamqp.send.HandlerSends.following;
+
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
@@ -10,6 +12,7 @@ import java.util.concurrent.TimeUnit;
 import java.util.concurrent.TimeoutException;
 import java.util.function.BiConsumer;
 import java.util.function.BiFunction;
+import java.util.function.Consumer;
 import java.util.function.Function;
 import org.jspecify.annotations.Nullable;
 
@@ -55,11 +58,48 @@ final class SendFuture<T> extends CompletableFuture<T> {
         return passesFailureTo(new SendFuture<>());
     }
 
-    /** Whoever takes the composed stage takes the outcome of the send that the function begins too. */
+    @Override
+    public Executor defaultExecutor() {
+        return following(super.defaultExecutor());
+    }
+
+    @Override
+    public <U> CompletableFuture<U> thenApplyAsync(Function<? super T, ? extends U> next, Executor executor) {
+        return super.thenApplyAsync(next, following(executor));
+    }
+
+    @Override
+    public CompletableFuture<Void> thenAcceptAsync(Consumer<? super T> next, Executor executor) {
+        return super.thenAcceptAsync(next, following(executor));
+    }
+
+    @Override
+    public CompletableFuture<Void> thenRunAsync(Runnable next, Executor executor) {
+        return super.thenRunAsync(next, following(executor));
+    }
+
     @Override
     public <U> CompletableFuture<U> thenCompose(Function<? super T, ? extends CompletionStage<U>> next) {
+        return SendFuture.<T, U>composed(next, super::thenCompose);
+    }
+
+    @Override
+    public <U> CompletableFuture<U> thenComposeAsync(Function<? super T, ? extends CompletionStage<U>> next) {
+        return thenComposeAsync(next, super.defaultExecutor());
+    }
+
+    @Override
+    public <U> CompletableFuture<U> thenComposeAsync(
+            Function<? super T, ? extends CompletionStage<U>> next, Executor executor) {
+        return SendFuture.<T, U>composed(next, linked -> super.thenComposeAsync(linked, following(executor)));
+    }
+
+    /** Whoever takes the composed stage takes the outcome of the send that the function begins too. */
+    private static <V, U> CompletableFuture<U> composed(
+            Function<? super V, ? extends CompletionStage<U>> next,
+            Function<Function<V, CompletionStage<U>>, CompletableFuture<U>> compose) {
         SendFuture<U> link = new SendFuture<>();
-        return link.passesFailureTo((SendFuture<U>) super.<U>thenCompose(value -> {
+        return link.passesFailureTo((SendFuture<U>) compose.apply(value -> {
             CompletionStage<U> stage = next.apply(value);
             if (stage instanceof SendFuture<U> inner) {
                 var unused = inner.passesFailureTo(link);
@@ -123,7 +163,7 @@ final class SendFuture<T> extends CompletableFuture<T> {
     @Override
     public CompletableFuture<T> whenCompleteAsync(BiConsumer<? super T, ? super Throwable> action, Executor executor) {
         take();
-        return super.whenCompleteAsync(action, executor);
+        return super.whenCompleteAsync(action, following(executor));
     }
 
     @Override
@@ -142,7 +182,7 @@ final class SendFuture<T> extends CompletableFuture<T> {
     public <U> CompletableFuture<U> handleAsync(
             BiFunction<? super T, Throwable, ? extends U> action, Executor executor) {
         take();
-        return super.handleAsync(action, executor);
+        return super.handleAsync(action, following(executor));
     }
 
     @Override
@@ -160,25 +200,25 @@ final class SendFuture<T> extends CompletableFuture<T> {
     @Override
     public CompletableFuture<T> exceptionallyAsync(Function<Throwable, ? extends T> action, Executor executor) {
         take();
-        return super.exceptionallyAsync(action, executor);
+        return super.exceptionallyAsync(action, following(executor));
     }
 
     @Override
     public CompletableFuture<T> exceptionallyCompose(Function<Throwable, ? extends CompletionStage<T>> action) {
         take();
-        return super.exceptionallyCompose(action);
+        return SendFuture.<Throwable, T>composed(action, super::exceptionallyCompose);
     }
 
     @Override
     public CompletableFuture<T> exceptionallyComposeAsync(Function<Throwable, ? extends CompletionStage<T>> action) {
-        take();
-        return super.exceptionallyComposeAsync(action);
+        return exceptionallyComposeAsync(action, super.defaultExecutor());
     }
 
     @Override
     public CompletableFuture<T> exceptionallyComposeAsync(
             Function<Throwable, ? extends CompletionStage<T>> action, Executor executor) {
         take();
-        return super.exceptionallyComposeAsync(action, executor);
+        return SendFuture.<Throwable, T>composed(
+                action, linked -> super.exceptionallyComposeAsync(linked, following(executor)));
     }
 }

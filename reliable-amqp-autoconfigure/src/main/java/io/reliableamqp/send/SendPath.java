@@ -85,9 +85,6 @@ public final class SendPath {
     @SuppressWarnings("FutureReturnValueIgnored") // Both outcomes are passed on.
     CompletableFuture<Void> sendWithoutWaiting(BrokerClient broker, SendRequest request) {
         CompletableFuture<?> outcome = start(broker, request);
-        if (outcome == HELD) {
-            return CompletableFuture.completedFuture(null);
-        }
         SendFuture<Void> sent = new SendFuture<>();
         HandlerSends handler = HandlerSends.enlist();
         outcome.whenCompleteAsync(
@@ -166,6 +163,11 @@ public final class SendPath {
 
     SendInterceptors interceptors() {
         return interceptors;
+    }
+
+    /** For tasks that may block. */
+    Executor threads() {
+        return callbacks;
     }
 
     public CommitReturns commitReturns() {

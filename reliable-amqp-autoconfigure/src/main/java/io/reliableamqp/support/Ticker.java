@@ -23,7 +23,12 @@ public final class Ticker {
     /** Cheap enough to call for every message. */
     public void keepTicking() {
         if (!scheduled.get() && scheduled.compareAndSet(false, true)) {
-            timer.after(interval, this::tick);
+            try {
+                timer.after(interval, this::tick);
+            } catch (OutOfMemoryError e) {
+                scheduled.set(false);
+                throw e;
+            }
         }
     }
 
@@ -31,8 +36,13 @@ public final class Ticker {
 
         // Cleared first, so that work which arrives during the check is not missed.
         scheduled.set(false);
-        if (check.getAsBoolean()) {
-            keepTicking();
+        boolean again = true;
+        try {
+            again = check.getAsBoolean();
+        } finally {
+            if (again) {
+                keepTicking();
+            }
         }
     }
 }

@@ -19,6 +19,7 @@ import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.concurrent.Executor;
 import java.util.concurrent.TimeUnit;
 import org.junit.jupiter.api.AutoClose;
 import org.junit.jupiter.api.Test;
@@ -30,6 +31,7 @@ import org.springframework.beans.factory.annotation.Value;
 /** What becomes of a {@code ReliablePublisher} future that its caller does not wait for. */
 class HandlerSendsTest extends Fixture {
     private static final String P = unique("handlersends");
+    private static final Executor LATER = CompletableFuture.delayedExecutor(50, TimeUnit.MILLISECONDS);
 
     /** Sends to no queue, and treats the future as the message's text says. */
     static class Sender {
@@ -62,6 +64,10 @@ class HandlerSendsTest extends Fixture {
                 case "thenRun" -> lost().thenRun(() -> {});
                 case "orTimeout" -> lost().orTimeout(1, TimeUnit.MINUTES);
                 case "sent by a callback" -> stored().thenRun(this::lost);
+                case "sent by an async callback" -> stored().thenRunAsync(this::lost);
+                case "sent on an executor" -> stored().thenAcceptAsync(sent -> lost(), LATER);
+                case "composed on an executor" ->
+                    stored().thenComposeAsync(sent -> lost(), LATER).exceptionally(e -> null);
                 case "allOf dropped" -> CompletableFuture.allOf(refusedAtOnce()).thenRun(() -> {});
                 case "another joined" -> {
                     CompletableFuture.allOf(refusedAtOnce()).thenRun(() -> {});
@@ -123,6 +129,8 @@ class HandlerSendsTest extends Fixture {
                 "thenRun",
                 "orTimeout",
                 "sent by a callback",
+                "sent by an async callback",
+                "sent on an executor",
                 "allOf dropped",
                 "allOf joined",
                 "another joined"
@@ -138,7 +146,16 @@ class HandlerSendsTest extends Fixture {
     }
 
     @ParameterizedTest
-    @ValueSource(strings = {"join", "get", "exceptionally", "thenRun, handle", "whenComplete", "composed"})
+    @ValueSource(
+            strings = {
+                "join",
+                "get",
+                "exceptionally",
+                "thenRun, handle",
+                "whenComplete",
+                "composed",
+                "composed on an executor"
+            })
     void aFailedSendWhoseOutcomeTheHandlerTookIsItsOwnAffair(String how) {
         wire.sendAll(P + ".plain", List.of(how));
 

@@ -17,15 +17,20 @@ import java.util.concurrent.CopyOnWriteArrayList;
 import org.junit.jupiter.api.AutoClose;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
 import org.springframework.amqp.core.Message;
 import org.springframework.amqp.core.MessageBuilder;
 import org.springframework.amqp.core.MessageDeliveryMode;
+import org.springframework.amqp.rabbit.batch.SimpleBatchingStrategy;
 import org.springframework.amqp.rabbit.connection.CachingConnectionFactory;
 import org.springframework.amqp.rabbit.connection.ConnectionFactory;
 import org.springframework.amqp.rabbit.connection.CorrelationData;
+import org.springframework.amqp.rabbit.core.BatchingRabbitTemplate;
 import org.springframework.amqp.rabbit.core.RabbitTemplate;
 import org.springframework.context.annotation.Bean;
 import org.springframework.context.annotation.Scope;
+import org.springframework.scheduling.concurrent.SimpleAsyncTaskScheduler;
 
 /** The application's own templates, set up as applications do. */
 class OwnTemplateTest extends Fixture {
@@ -171,5 +176,40 @@ class OwnTemplateTest extends Fixture {
         assertThatThrownBy(() -> subclass.convertAndSend(unique("nowhere"), "x"))
                 .isInstanceOf(UnroutableException.class);
         assertThat(log.with("WARN", "setConnectionFactory")).isEmpty();
+    }
+
+    static class Overriding extends RabbitTemplate {
+        Overriding(ConnectionFactory factory) {
+            super(factory);
+        }
+
+        @Override
+        public void send(String exchange, String routingKey, Message message, CorrelationData correlation) {
+            super.send(exchange, "prefix." + routingKey, message, correlation);
+        }
+    }
+
+    static class SendingOnThis extends RabbitTemplate {
+        SendingOnThis(ConnectionFactory factory) {
+            super(factory);
+        }
+
+        void announce(List<Object> orders) {
+            orders.forEach(this::convertAndSend);
+        }
+    }
+
+    static class Batching extends BatchingRabbitTemplate {
+        Batching(ConnectionFactory factory) {
+            super(factory, new SimpleBatchingStrategy(2, 1000, 90_000), new SimpleAsyncTaskScheduler());
+        }
+    }
+
+    @ParameterizedTest
+    @ValueSource(classes = {Overriding.class, SendingOnThis.class, Batching.class})
+    void aTemplateThatCannotBeProtectedIsRefusedUnlessExcluded(Class<?> type) {
+        String name = "ownTemplateTest." + type.getSimpleName();
+
+        assertThat(refusal(app(), type)).contains(name, "reliable-amqp.publisher.exclude-templates");
     }
 }

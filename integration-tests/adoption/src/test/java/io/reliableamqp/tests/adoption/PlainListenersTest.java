@@ -6,7 +6,9 @@ import static java.util.concurrent.TimeUnit.SECONDS;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import com.fasterxml.jackson.annotation.JsonFormat;
+import com.rabbitmq.client.Channel;
 import io.reliableamqp.ReliablePublisher;
+import io.reliableamqp.test.RabbitNode;
 import io.reliableamqp.tests.support.App;
 import io.reliableamqp.tests.support.Conditions;
 import io.reliableamqp.tests.support.Wire;
@@ -16,9 +18,11 @@ import java.util.List;
 import java.util.Map;
 import java.util.Optional;
 import java.util.concurrent.BlockingQueue;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.stream.Stream;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
@@ -32,6 +36,7 @@ import org.springframework.beans.factory.annotation.Autowired;
 import org.springframework.beans.factory.annotation.Value;
 import org.springframework.context.annotation.Bean;
 import org.springframework.messaging.converter.JacksonJsonMessageConverter;
+import org.springframework.messaging.handler.annotation.SendTo;
 import org.springframework.messaging.handler.annotation.support.DefaultMessageHandlerMethodFactory;
 import tools.jackson.databind.PropertyNamingStrategies;
 import tools.jackson.databind.json.JsonMapper;
@@ -188,5 +193,103 @@ class PlainListenersTest extends Fixture {
         wire.bind(out, exchange, "key");
         assertThat(Wire.text(wire.take(out))).isEqualTo(by);
         assertAllSettled(app);
+    }
+
+    /** One queue for each way in which a listener can send. */
+    static class Senders extends Forwarder {
+        private void run() {
+            runs.add(System.nanoTime());
+        }
+
+        @RabbitListener(queues = "${q}.returned")
+        CompletableFuture<Void> returned(String text) {
+            run();
+            return publisher.publish(exchange, "key", text);
+        }
+
+        @RabbitListener(queues = "${q}.elsewhere")
+        CompletableFuture<Void> elsewhere(String text) {
+            run();
+            return CompletableFuture.runAsync(() -> template.convertAndSend(exchange, "key", text));
+        }
+
+        @RabbitListener(queues = "${q}.thrown")
+        CompletableFuture<Void> thrown(String text) {
+            run();
+            template.convertAndSend(exchange, "key", text);
+            return CompletableFuture.completedFuture(null);
+        }
+
+        @RabbitListener(queues = "${q}.dropped")
+        CompletableFuture<Void> dropped(String text) {
+            var unused = returned(text);
+            return CompletableFuture.completedFuture(null);
+        }
+
+        @RabbitListener(queues = "${q}.reply")
+        @SendTo("${x}/key")
+        String reply(String text, Channel channel) {
+            run();
+            return text;
+        }
+
+        @RabbitListener(queues = "${q}.later")
+        @SendTo("${x}/key")
+        CompletableFuture<String> later(String text) {
+            run();
+            return CompletableFuture.supplyAsync(() -> text);
+        }
+    }
+
+    private static final List<String> WAYS = List.of("returned", "elsewhere", "thrown", "dropped", "reply", "later");
+
+    @Test
+    @Tag("slow")
+    void aFutureOrAReplyWhoseSendFailsKeepsItsMessageAndDoesNotSpin() {
+        classic(queue, Map.of());
+        WAYS.forEach(way -> classic(queue + "." + way, Map.of()));
+        String out = classic(queue + ".out", Map.of());
+        wire.bind(out, exchange, "another");
+        Senders listener = new Senders();
+        App app = start(listener);
+
+        for (String way : WAYS) {
+            listener.runs.clear();
+            wire.sendAll(queue + "." + way, List.of(way));
+            eventually(() -> assertThat(listener.runs).as(way).hasSizeGreaterThan(1));
+            assertThat(Duration.ofNanos(listener.runs.get(1) - listener.runs.get(0)))
+                    .as(way)
+                    .isGreaterThan(Duration.ofMillis(900));
+            assertThat(log.with("WARN", queue + "." + way, "SendOptions.allowUnroutable()"))
+                    .isNotEmpty();
+
+            wire.bind(out, exchange, "key");
+            assertThat(Wire.text(wire.take(out))).isEqualTo(way);
+            wire.call(channel -> channel.queueUnbind(out, exchange, "key"));
+        }
+        app.close();
+        WAYS.forEach(way -> assertThat(wire.depth(queue + "." + way)).as(way).isZero());
+    }
+
+    @Test
+    @Tag("slow")
+    void aMessageIsKeptBeforeItsFailingSendRunsItIntoTheBrokersDeliveryLimit() throws Exception {
+        RabbitNode node = closing(RabbitNode.start());
+        Wire own = closing(new Wire(node));
+        own.sendAll(own.queue(queue, "x-delivery-limit", 20), List.of("template"));
+        for (int i = 0; i < 19; i++) {
+            eventually(() -> assertThat(own.<Object>call(channel -> channel.basicGet(queue, false)))
+                    .isNotNull());
+        }
+
+        App app = closing(App.on(node).with("q=" + queue, "x=" + exchange).start(new Forwarder()));
+
+        eventually(() ->
+                assertThat(log.with("ERROR", queue, "reliable-amqp.unroutable")).isNotEmpty());
+        app.close();
+        assertThat(own.drain("reliable-amqp.unroutable")).singleElement().satisfies(kept -> {
+            assertThat(kept.getProperties().getMessageId()).isEqualTo("template");
+            assertThat(Wire.header(kept, "reliable-routing-key")).isEqualTo(queue);
+        });
     }
 }

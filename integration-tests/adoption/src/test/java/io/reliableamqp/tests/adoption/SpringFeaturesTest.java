@@ -158,8 +158,8 @@ class SpringFeaturesTest extends Fixture {
 
     @Test
     void templatesThatAreLeftAloneWorkAsBeforeAndOneLogEntrySaysSo() {
-        App app = closing(
-                app("reliable-amqp.publisher.exclude-templates=metrics").start(ManyTemplates.class, OnQueue.class));
+        App app = closing(app("reliable-amqp.publisher.exclude-templates=metrics,batching")
+                .start(ManyTemplates.class, OnQueue.class));
         String batches = classic(unique("batches"), Map.of());
 
         app.context().getBean("metrics", RabbitTemplate.class).convertAndSend(unique("nowhere"), "dropped");
@@ -176,7 +176,7 @@ class SpringFeaturesTest extends Fixture {
                         "'usual': protected",
                         "'metrics': left alone (excluded)",
                         "'routing': protected",
-                        "'batching': left alone (it batches)",
+                        "'batching': left alone (excluded)",
                         "listener '%1$s': %1$s, %1$s.retry.100ms, %1$s.suspect, %1$s.dlq".formatted(queue));
     }
 }

@@ -13,6 +13,7 @@ import io.reliableamqp.tests.support.App;
 import io.reliableamqp.tests.support.Conditions;
 import io.reliableamqp.tests.support.Wire;
 import java.nio.charset.StandardCharsets;
+import java.time.Duration;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
@@ -42,12 +43,12 @@ class TemplateConnectionsTest extends Fixture {
         Wire own = closing(new Wire(node));
         String requests = own.queue(queue + ".requests");
         own.sendAll(own.queue(queue), Wire.ids(20));
-        OnQueue listener = new OnQueue();
+        Plain listener = new Plain();
         App app = declared(closing(App.on(node)
                 .with(
                         "q=" + queue,
-                        "reliable-amqp.listener.auto-startup=false",
-                        "reliable-amqp.listener.prefetch=1",
+                        "spring.rabbitmq.listener.simple.auto-startup=false",
+                        "spring.rabbitmq.listener.simple.prefetch=1",
                         "spring.rabbitmq.template.reply-timeout=100ms")
                 .start(listener)));
 
@@ -65,6 +66,59 @@ class TemplateConnectionsTest extends Fixture {
                     .forEach(container -> threads.execute(container::start));
 
             eventually(() -> assertThat(listener.runs).containsExactlyElementsOf(Wire.ids(20)));
+        }
+    }
+
+    /** Shares Spring's connection, unlike ours. */
+    static class Plain extends Texts {
+        @RabbitListener(id = "plain", queues = "${q}")
+        void on(String text) {
+            handle(text);
+        }
+    }
+
+    @Test
+    @Tag("slow")
+    void aPublishOnSpringsOwnConnectionDuringAnAlarmStopsNeitherOurListenerNorTheShutdown() throws Exception {
+        RabbitNode node = closing(RabbitNode.start());
+        Wire own = closing(new Wire(node));
+        own.sendAll(own.queue(queue), Wire.ids(20));
+        own.queue(queue + ".requests");
+        OnQueue listener = new OnQueue();
+        App app = declared(closing(App.on(node)
+                .with("q=" + queue, "reliable-amqp.listener.auto-startup=false", "reliable-amqp.listener.prefetch=1")
+                .start(listener, Replying.class)));
+
+        try (Fault alarm = node.memoryAlarm()) {
+            app.template().execute(channel -> {
+                channel.basicPublish("", queue + ".nowhere", null, new byte[1]);
+                return true;
+            });
+            eventually(() -> assertThat(node.ctl("list_connections", "state")).contains("blocked"));
+            new Thread(app.bean(RabbitListenerEndpointRegistry.class).getListenerContainer(queue)::start).start();
+            eventually(() -> assertThat(listener.runs).containsExactlyElementsOf(Wire.ids(20)));
+
+            assertThat(CompletableFuture.runAsync(app::close)).succeedsWithin(Duration.ofSeconds(10));
+        }
+    }
+
+    @Test
+    @Tag("slow")
+    void aFailedMessageWhoseCopyAnAlarmHoldsUpDelaysTheShutdownByOneTimeoutOnly() throws Exception {
+        RabbitNode node = closing(RabbitNode.start());
+        Wire own = closing(new Wire(node));
+        own.sendAll(own.queue(queue), List.of("bad"));
+        App app = declared(closing(App.on(node)
+                .with("q=" + queue, "reliable-amqp.listener.auto-startup=false", "reliable-amqp.publisher.timeout=3s")
+                .start(new OnQueue())));
+
+        try (Fault alarm = node.memoryAlarm()) {
+            app.bean(RabbitListenerEndpointRegistry.class)
+                    .getListenerContainer(queue)
+                    .start();
+            eventually(() -> assertThat(node.ctl("list_connections", "state")).contains("blocked"));
+
+            assertThat(CompletableFuture.runAsync(app::close)).succeedsWithin(Duration.ofSeconds(10));
         }
     }
 
@@ -109,7 +163,7 @@ class TemplateConnectionsTest extends Fixture {
                 own,
                 replying,
                 app -> app.bean(RabbitListenerEndpointRegistry.class).getListenerContainers().stream()
-                        .filter(AbstractMessageListenerContainer.class::isInstance)
+                        .filter(each -> !"plain".equals(((AbstractMessageListenerContainer) each).getListenerId()))
                         .forEach(Lifecycle::start));
 
         assertThat(Wire.text(own.take(replies))).isEqualTo("re asked");
@@ -142,13 +196,12 @@ class TemplateConnectionsTest extends Fixture {
 
     private void drainDuringAnAlarm(RabbitNode node, Wire own, Class<?> part, Consumer<App> publish) throws Exception {
         own.sendAll(own.queue(queue), Wire.ids(20));
-        OnQueue listener = new OnQueue();
+        Plain listener = new Plain();
         App app = declared(closing(App.on(node)
                 .with(
                         "q=" + queue,
                         "spring.rabbitmq.listener.simple.auto-startup=false",
-                        "reliable-amqp.listener.auto-startup=false",
-                        "reliable-amqp.listener.prefetch=1")
+                        "spring.rabbitmq.listener.simple.prefetch=1")
                 .start(listener, part)));
 
         try (Fault alarm = node.memoryAlarm()) {

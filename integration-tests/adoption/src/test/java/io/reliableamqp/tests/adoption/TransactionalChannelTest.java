@@ -22,6 +22,7 @@ import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Consumer;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
@@ -35,6 +36,10 @@ import org.springframework.amqp.rabbit.transaction.RabbitTransactionManager;
 import org.springframework.beans.factory.annotation.Autowired;
 import org.springframework.beans.factory.annotation.Value;
 import org.springframework.context.annotation.Bean;
+import org.springframework.jdbc.datasource.DriverManagerDataSource;
+import org.springframework.jdbc.support.JdbcTransactionManager;
+import org.springframework.messaging.handler.annotation.SendTo;
+import org.springframework.transaction.PlatformTransactionManager;
 import org.springframework.transaction.support.TransactionTemplate;
 
 class TransactionalChannelTest extends Fixture {
@@ -221,15 +226,7 @@ class TransactionalChannelTest extends Fixture {
         App app = closing(
                 app("spring.rabbitmq.listener.type=" + type, "spring.rabbitmq.listener." + type + ".auto-startup=false")
                         .start(withManager ? RabbitTransactions.class : Transacted.class, TransactedListeners.class));
-        var container = (AbstractMessageListenerContainer) app.bean(RabbitListenerEndpointRegistry.class)
-                .getListenerContainers()
-                .iterator()
-                .next();
-        container.setChannelTransacted(true);
-        if (withManager) {
-            container.setTransactionManager(app.bean(RabbitTransactionManager.class));
-        }
-        container.start();
+        startTransacted(app, withManager ? app.bean(RabbitTransactionManager.class) : null);
 
         eventually(() -> assertThat(exists(KEPT)).isTrue());
         List<Delivery> kept = wire.take(KEPT, 20);
@@ -237,6 +234,58 @@ class TransactionalChannelTest extends Fixture {
         assertThat(log.with("ERROR", queue + ".nowhere", KEPT)).isNotEmpty();
         assertThat(Wire.header(kept.get(0), "reliable-routing-key")).isEqualTo(queue + ".nowhere");
         assertAllSettled(app);
+    }
+
+    private static void startTransacted(App app, PlatformTransactionManager manager) {
+        var container = (AbstractMessageListenerContainer) app.bean(RabbitListenerEndpointRegistry.class)
+                .getListenerContainers()
+                .iterator()
+                .next();
+        container.setChannelTransacted(true);
+        if (manager != null) {
+            container.setTransactionManager(manager);
+        }
+        container.start();
+    }
+
+    private static PlatformTransactionManager databaseManager() {
+        var server = HeldSendsContract.DATABASE;
+        return new JdbcTransactionManager(
+                new DriverManagerDataSource(server.jdbcUrl(), server.user(), server.password()));
+    }
+
+    static class TransactedReplies {
+        @RabbitListener(queues = "${q}")
+        @SendTo("${q}.nowhere")
+        String on(String id) {
+            return id;
+        }
+    }
+
+    /** A copy that cannot be stored ends with the application, as it would in a crash. */
+    @ParameterizedTest
+    @Tag("slow")
+    @ValueSource(strings = {"none", "rabbit", "database", "reply"})
+    void anInputIsNotAcknowledgedBeforeItsReturnedOutputIsKept(String manager) {
+        wire.call(channel -> channel.queueDelete(KEPT));
+        wire.sendAll(classic(queue, Map.of()), List.of("in"));
+        App app =
+                closing(app("reliable-amqp.topology.mode=verify", "spring.rabbitmq.listener.simple.auto-startup=false")
+                        .start(
+                                manager.equals("rabbit") ? RabbitTransactions.class : Transacted.class,
+                                manager.equals("reply") ? TransactedReplies.class : TransactedListeners.class));
+        startTransacted(
+                app,
+                switch (manager) {
+                    case "rabbit" -> app.bean(RabbitTransactionManager.class);
+                    case "database" -> databaseManager();
+                    default -> null;
+                });
+
+        eventually(() -> assertThat(log.with("ERROR", queue + ".nowhere", KEPT)).isNotEmpty());
+        app.close();
+
+        eventually(() -> assertThat(wire.depth(queue)).isOne());
     }
 
     @Test

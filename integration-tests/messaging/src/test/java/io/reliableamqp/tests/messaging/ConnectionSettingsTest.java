@@ -56,7 +56,7 @@ class ConnectionSettingsTest extends OnSharedBroker {
         app.template().convertAndSend(queue, "after");
 
         assertThat(Wire.text(wire.take(dlq))).isEqualTo("after");
-        assertThat(second.openConnections()).isEqualTo(2);
+        assertThat(second.openConnections()).isEqualTo(3);
     }
 
     @Test
@@ -101,7 +101,7 @@ class ConnectionSettingsTest extends OnSharedBroker {
         app.template().convertAndSend(queue, "private");
 
         assertThat(secure.ctl("list_connections", "--no-table-headers", "ssl").lines())
-                .containsExactly("true", "true");
+                .containsExactly("true", "true", "true");
         assertThat(Wire.text(closing(new Wire(secure)).take(dlq))).isEqualTo("private");
     }
 

@@ -4,13 +4,17 @@ import static io.reliableamqp.tests.support.Conditions.eventually;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import com.rabbitmq.client.Connection;
 import com.rabbitmq.client.Delivery;
 import io.reliableamqp.RefusedException;
 import io.reliableamqp.ReliableListener;
 import io.reliableamqp.UnroutableException;
+import io.reliableamqp.autoconfigure.SharedResources;
 import io.reliableamqp.test.RabbitNode;
 import io.reliableamqp.tests.support.App;
 import io.reliableamqp.tests.support.Wire;
+import java.io.IOException;
+import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
@@ -22,10 +26,12 @@ import java.util.stream.IntStream;
 import org.junit.jupiter.api.AutoClose;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
+import org.springframework.amqp.core.AmqpAdmin;
+import org.springframework.amqp.core.CustomExchange;
 import org.springframework.amqp.core.Message;
 import org.springframework.amqp.core.MessageBuilder;
+import org.springframework.amqp.core.Queue;
 import org.springframework.amqp.core.QueueBuilder;
-import org.springframework.amqp.rabbit.connection.CachingConnectionFactory;
 import org.springframework.amqp.rabbit.listener.RabbitListenerEndpointRegistry;
 import org.springframework.util.StringUtils;
 
@@ -155,12 +161,48 @@ class BrokerLimitsTest {
         }
     }
 
+    @Test
+    void aRefusedDeclarationOfSpringsAdminLeavesAHealthyListenerAlone() throws IOException {
+        AtomicInteger runs = new AtomicInteger();
+        CompletableFuture<Void> mayFinish = new CompletableFuture<>();
+        listener.work = message -> {
+            runs.incrementAndGet();
+            mayFinish.join();
+        };
+        wire.sendAll(wire.queue(listener.queue), List.of("held"));
+
+        try (App app = listener.start(App.on(NODE))) {
+            Connection before;
+            try {
+                eventually(() -> assertThat(runs).hasPositiveValue());
+                before = receiving(app);
+                AmqpAdmin admin = app.bean(AmqpAdmin.class);
+                assertThatThrownBy(() -> {
+                            admin.declareQueue(new Queue(Wire.unique("transient"), false));
+                            admin.declareExchange(new CustomExchange(Wire.unique("delayed"), "x-delayed-message"));
+                        })
+                        .rootCause()
+                        .hasMessageContaining("connection error");
+            } finally {
+                mayFinish.complete(null);
+            }
+            listener.awaitRoundTrip(app);
+
+            assertThat(listener.handled).containsOnlyOnce("held");
+            assertThat(receiving(app)).isSameAs(before);
+        }
+    }
+
+    private static Connection receiving(App app) throws IOException {
+        return app.bean(SharedResources.class).brokers().named("").consuming().connect();
+    }
+
     private static int closedConnections() {
         return StringUtils.countOccurrencesOf(NODE.log(), "caused a connection exception");
     }
 
     @Test
-    void aUsersChannelLimitIsLearnedAndItsLiftingIsNoticed() {
+    void aUsersChannelLimitIsLearnedAndItsLiftingIsNoticed() throws IOException {
         NODE.ctl("eval", """
                 rabbit_auth_backend_internal:add_user(<<"few">>, <<"secret">>, <<"test">>),
                 rabbit_auth_backend_internal:set_permissions(
@@ -176,18 +218,19 @@ class BrokerLimitsTest {
             eventually(() -> assertThat(wire.consumers(listener.queue)).isOne());
             String inUse = NODE.ctl("eval", "rabbit_channel_tracking:count_tracked_items_in({user, <<\"few\">>}).");
             NODE.ctl("set_user_limits", "few", "{\"max-channels\": " + inUse.strip() + "}");
-            AtomicInteger connections = new AtomicInteger();
-            app.bean(CachingConnectionFactory.class).addConnectionListener(created -> connections.incrementAndGet());
-            connections.set(0);
+            Set<Connection> connections = new HashSet<>(Set.of(receiving(app)));
             int refused = closedConnections();
 
             app.bean(RabbitListenerEndpointRegistry.class)
                     .getListenerContainer("late")
                     .start();
-            eventually(() -> assertThat(closedConnections()).isGreaterThanOrEqualTo(refused + 3));
+            eventually(() -> {
+                connections.add(receiving(app));
+                assertThat(closedConnections()).isGreaterThanOrEqualTo(refused + 3);
+            });
 
             // No client can ask for the limit, so the first refusal costs the connection.
-            assertThat(connections).hasValue(1);
+            assertThat(connections).hasSize(2);
             NODE.ctl("clear_user_limits", "few", "all");
             wire.sendAll(listener.queue, List.of("healthy"));
             wire.sendAll(listener.queue + "-late", List.of("late"));

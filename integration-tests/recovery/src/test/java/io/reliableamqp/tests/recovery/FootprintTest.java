@@ -60,7 +60,7 @@ class FootprintTest {
                 Client third = Client.of(App.on(proxy));
                 Client fourth = Client.of(App.on(proxy))) {
             List<Client> clients = List.of(first, second, third, fourth);
-            int connections = 2 * clients.size();
+            int connections = 3 * clients.size();
             // The first cuts load the classes that they need.
             cutUnderLoad(clients, proxy, 3);
             long heap = heap();
@@ -117,17 +117,17 @@ class FootprintTest {
                     assertThat(attempts).hasValueGreaterThanOrEqualTo(14);
                 });
             }
-            eventually(() -> assertThat(proxy.openConnections()).isEqualTo(2));
+            eventually(() -> assertThat(proxy.openConnections()).isEqualTo(3));
             client.roundTrip();
         } finally {
             root.detachAppender(log);
         }
 
         // Spring's factory announces each attempt. For each connection, the rest is the client's complaint, ours, and
-        // two lines of success.
+        // two lines of success. We say nothing of Spring's own connection.
         Predicate<ILoggingEvent> announcement =
                 line -> line.getLevel().equals(Level.INFO) && line.getMessage().startsWith("Attempting to connect");
-        assertThat(log.list).filteredOn(announcement.negate()).hasSizeBetween(4, 8);
+        assertThat(log.list).filteredOn(announcement.negate()).hasSizeBetween(4, 10);
         assertThat(log.list).filteredOn(announcement).hasSizeLessThanOrEqualTo(attempts.get());
     }
 }

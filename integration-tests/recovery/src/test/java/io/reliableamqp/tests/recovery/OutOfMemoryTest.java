@@ -2,19 +2,32 @@ package io.reliableamqp.tests.recovery;
 
 import static io.reliableamqp.tests.support.Conditions.eventually;
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import com.rabbitmq.client.AMQP;
+import com.rabbitmq.client.Channel;
+import com.rabbitmq.client.Command;
+import com.rabbitmq.client.Connection;
+import com.rabbitmq.client.ShutdownSignalException;
+import com.rabbitmq.client.TrafficListener;
+import com.rabbitmq.client.impl.ForgivingExceptionHandler;
 import io.reliableamqp.ReliableListener;
+import io.reliableamqp.autoconfigure.SharedResources;
 import io.reliableamqp.tests.support.App;
 import io.reliableamqp.tests.support.ChildJvm;
 import io.reliableamqp.tests.support.Conditions;
 import io.reliableamqp.tests.support.Wire;
 import java.nio.file.Path;
+import java.time.Duration;
 import java.util.ArrayList;
 import java.util.BitSet;
 import java.util.List;
+import java.util.concurrent.atomic.AtomicReference;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
+import org.springframework.amqp.rabbit.connection.CachingConnectionFactory;
+import org.springframework.beans.factory.config.BeanPostProcessor;
 
 @Tag("slow")
 class OutOfMemoryTest extends WorkQueue {
@@ -57,6 +70,119 @@ class OutOfMemoryTest extends WorkQueue {
                 Thread.onSpinWait();
             }
             hoard = null;
+        }
+    }
+
+    /** The same with no listener, and sends under way. */
+    static class Sender {
+        public static void main(String[] settings) {
+            App app = new App.Builder().with(settings).start();
+            String queue = app.context().getEnvironment().getProperty("queue");
+            Thread.currentThread().setUncaughtExceptionHandler((thread, failure) -> {
+                failure.printStackTrace();
+                Runtime.getRuntime().halt(1);
+            });
+            app.template().convertAndSend(queue, "first");
+            for (int round = 0; round < 4; round++) {
+                for (int i = 0; i < 2000; i++) {
+                    var unused = app.publisher().publish("", queue, "under way");
+                }
+                Victim.fillHeap();
+                eventually(() ->
+                        assertThat(app.publisher().publish("", queue, "after")).succeedsWithin(Duration.ofSeconds(15)));
+            }
+            Runtime.getRuntime().halt(0);
+        }
+    }
+
+    @Test
+    void sendingRecoversFromAPassingOutOfMemoryError(@TempDir Path folder) throws Exception {
+        ChildJvm.assertSucceeds(
+                Path.of(System.getProperty("java.home")),
+                List.of("-Xmx64m", "-XX:+UseSerialGC"),
+                Sender.class,
+                node(),
+                folder,
+                "queue=" + wire.queue(queue));
+    }
+
+    /** Ends a connection's reader as a full heap does: once while it reads, and again while it reports that. */
+    static class BrokenReader extends ForgivingExceptionHandler implements TrafficListener, BeanPostProcessor {
+        final AtomicReference<Class<?>> failsAt = new AtomicReference<>();
+
+        @Override
+        public Object postProcessBeforeInitialization(Object bean, String name) {
+            if (bean instanceof CachingConnectionFactory factory) {
+                factory.getRabbitConnectionFactory().setTrafficListener(this);
+                factory.getRabbitConnectionFactory().setExceptionHandler(this);
+            }
+            return bean;
+        }
+
+        @Override
+        public void read(Command command) {
+            Class<?> type = failsAt.get();
+            if (type != null && type.isInstance(command.getMethod()) && failsAt.compareAndSet(type, null)) {
+                throw new OutOfMemoryError("reading");
+            }
+        }
+
+        @Override
+        public void write(Command command) {}
+
+        @Override
+        public void handleUnexpectedConnectionDriverException(Connection connection, Throwable failure) {
+            if (failure instanceof OutOfMemoryError) {
+                throw new OutOfMemoryError("reporting");
+            }
+        }
+    }
+
+    @Test
+    void aSendingConnectionThatLosesItsReaderIsReplacedAtOnce() {
+        BrokenReader reader = new BrokenReader();
+        wire.queue(queue);
+        try (App app = App.on(node()).start(reader)) {
+            reader.failsAt.set(AMQP.Confirm.SelectOk.class);
+
+            app.template().convertAndSend(queue, "sent");
+
+            assertThat(reader.failsAt).hasNullValue();
+            assertThat(Wire.text(wire.take(queue))).isEqualTo("sent");
+        }
+    }
+
+    @Test
+    void noConfirmFollowsAReturnThatAFullHeapSwallowed() throws Exception {
+        try (App app = App.on(node()).start()) {
+            Channel channel = app.bean(SharedResources.class)
+                    .brokers()
+                    .named("")
+                    .publishing()
+                    .openChannel();
+            channel.confirmSelect();
+            channel.addReturnListener(returned -> {
+                throw new OutOfMemoryError("noting a return");
+            });
+
+            channel.basicPublish("", queue + ".nowhere", true, null, new byte[0]);
+
+            assertThatThrownBy(channel::waitForConfirms).isInstanceOf(ShutdownSignalException.class);
+        }
+    }
+
+    @Test
+    void aReceivingConnectionThatLosesItsReaderIsReplacedThoughNoListenerSeesTheError() {
+        BrokenReader reader = new BrokenReader();
+        BitSet handled = new BitSet();
+        try (App app = App.on(node()).with("queue=" + queue).start(reader, new Counting(handled))) {
+            eventually(() -> assertThat(wire.consumers(queue)).isOne());
+            reader.failsAt.set(AMQP.Basic.Deliver.class);
+
+            wire.sendAll(queue, Wire.ids(3));
+
+            eventually(() -> assertThat(handled.cardinality()).isEqualTo(3));
+            assertThat(reader.failsAt).hasNullValue();
         }
     }
 

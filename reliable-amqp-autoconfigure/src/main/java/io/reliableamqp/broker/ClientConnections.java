@@ -1,0 +1,155 @@
+package io.reliableamqp.broker;
+
+import static java.util.concurrent.TimeUnit.MILLISECONDS;
+
+import com.rabbitmq.client.Connection;
+import com.rabbitmq.client.ExceptionHandler;
+import com.rabbitmq.client.impl.AMQConnection;
+import com.rabbitmq.client.impl.NetworkConnection;
+import java.io.IOException;
+import java.lang.reflect.InvocationHandler;
+import java.lang.reflect.Proxy;
+import java.net.Socket;
+import java.util.Collections;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.WeakHashMap;
+import java.util.concurrent.ThreadFactory;
+import java.util.concurrent.locks.LockSupport;
+import java.util.function.Predicate;
+import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+import org.springframework.amqp.rabbit.connection.ConnectionFactory;
+import org.springframework.util.ReflectionUtils;
+
+/**
+ * The sockets and connections of one connection factory, Spring's included, and the way to end them without the broker.
+ * A blocked write has no timeout, and the client's own close waits behind it.
+ */
+public final class ClientConnections {
+
+    private static final Logger log = LoggerFactory.getLogger(ClientConnections.class);
+    private static final int TRIES_WITH_A_FULL_HEAP = 600;
+
+    private final Set<Socket> sockets = Collections.newSetFromMap(new WeakHashMap<>());
+    private final Set<com.rabbitmq.client.ConnectionFactory> watched = Collections.newSetFromMap(new WeakHashMap<>());
+
+    /** Whether an alarm blocks each. */
+    private final Map<Connection, Boolean> connections = new WeakHashMap<>();
+
+    /** Notes what this factory makes from now on. */
+    void watch(ConnectionFactory factory, com.rabbitmq.client.ConnectionFactory client) {
+        synchronized (this) {
+            if (!watched.add(client)) {
+                return;
+            }
+            client.setSocketConfigurator(client.getSocketConfigurator().andThen(this::addSocket));
+            ThreadFactory threads = client.getThreadFactory();
+            client.setThreadFactory(task -> threads.newThread(() -> runGuarded(task)));
+            client.setExceptionHandler(failingOnErrors(client.getExceptionHandler()));
+        }
+        factory.addConnectionListener(created -> add(created.getDelegate()));
+    }
+
+    /** The client would log a return that a full heap made us miss, and go on to deliver its confirm. */
+    private static ExceptionHandler failingOnErrors(ExceptionHandler own) {
+        InvocationHandler handler = (proxy, method, arguments) -> {
+            if (method.getName().matches("handle(Return|Confirm)ListenerException")
+                    && arguments[1] instanceof OutOfMemoryError full) {
+                throw full;
+            }
+            return ReflectionUtils.invokeMethod(method, own, arguments);
+        };
+        return (ExceptionHandler) Proxy.newProxyInstance(
+                ExceptionHandler.class.getClassLoader(), new Class<?>[] {ExceptionHandler.class}, handler);
+    }
+
+    private synchronized void addSocket(Socket socket) {
+        sockets.add(socket);
+    }
+
+    synchronized void add(@Nullable Connection connection) {
+        if (connection != null && connections.putIfAbsent(connection, false) == null) {
+            connection.addBlockedListener(reason -> setBlocked(connection, true), () -> setBlocked(connection, false));
+        }
+    }
+
+    private synchronized void setBlocked(Connection connection, boolean blocked) {
+        connections.put(connection, blocked);
+    }
+
+    private synchronized List<Socket> sockets() {
+        return List.copyOf(sockets);
+    }
+
+    private synchronized List<Map.Entry<Connection, Boolean>> connections() {
+        return List.copyOf(Map.copyOf(connections).entrySet());
+    }
+
+    /**
+     * An {@code OutOfMemoryError} can end the client's reader, or lose a task of its consumers' pool, and leave the
+     * connection open. Nothing says which connection the thread served, so all are replaced.
+     */
+    private void runGuarded(Runnable task) {
+        try {
+            task.run();
+        } catch (RuntimeException | Error failure) {
+            for (int i = 0; i < TRIES_WITH_A_FULL_HEAP && !cutAllAfter(failure); i++) {
+                LockSupport.parkNanos(MILLISECONDS.toNanos(100));
+            }
+            throw failure;
+        }
+    }
+
+    private boolean cutAllAfter(Throwable failure) {
+        try {
+            cutAll("a thread of the client failed");
+            log.warn(
+                    "A thread of the RabbitMQ client ended with a {}, so its connections are replaced",
+                    failure.getClass());
+            return true;
+        } catch (OutOfMemoryError stillFull) {
+            return false;
+        }
+    }
+
+    public void cutAll(String why) {
+        // Taken first, because a successor may be made as soon as a socket closes.
+        var known = connections();
+        sockets().forEach(ClientConnections::sever);
+        known.forEach(each -> cut(each.getKey(), why));
+    }
+
+    /** The broker would not read the request to close these, nor any other, until its alarm ends. */
+    public void cutBlocked(Predicate<Connection> chosen) {
+        connections().stream()
+                .filter(each -> each.getValue() && chosen.test(each.getKey()))
+                .forEach(each -> cut(each.getKey(), "the application stops during an alarm"));
+    }
+
+    /** Blocks only behind a write on a socket that is out of reach, as Netty's are. */
+    void cut(Connection connection, String why) {
+        sockets().stream()
+                .filter(socket -> !socket.isClosed()
+                        && connection.isOpen()
+                        && connection instanceof NetworkConnection network
+                        && socket.getLocalPort() == network.getLocalPort())
+                .forEach(ClientConnections::sever);
+        if (connection instanceof AMQConnection client) {
+            // With no reader, nothing else would release the calls that wait for an answer.
+            var unused = client.shutdown(null, false, new IOException(why), true);
+        }
+        connection.abort(FactoryAccess.CLOSE_MILLIS);
+    }
+
+    private static void sever(Socket socket) {
+        try (socket) {
+            // With a linger time, closing a TLS socket waits to write its close_notify.
+            socket.setSoLinger(true, 0);
+        } catch (IOException e) {
+            // It was closed already.
+        }
+    }
+}
