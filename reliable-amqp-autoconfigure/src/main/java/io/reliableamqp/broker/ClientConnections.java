@@ -50,7 +50,7 @@ public final class ClientConnections {
             client.setThreadFactory(task -> threads.newThread(() -> runGuarded(task)));
             client.setExceptionHandler(failingOnErrors(client.getExceptionHandler()));
         }
-        factory.addConnectionListener(created -> add(created.getDelegate()));
+        factory.addConnectionListener(created -> add(created == null ? null : created.getDelegate()));
     }
 
     /** The client would log a return that a full heap made us miss, and go on to deliver its confirm. */

@@ -5,6 +5,7 @@ import static io.reliableamqp.tests.support.Wire.unique;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import com.rabbitmq.client.impl.AMQConnection;
 import io.reliableamqp.UnroutableException;
 import io.reliableamqp.tests.support.App;
 import io.reliableamqp.tests.support.Wire;
@@ -15,6 +16,8 @@ import java.util.Map;
 import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
 import org.springframework.amqp.rabbit.connection.CachingConnectionFactory;
 import org.springframework.amqp.rabbit.connection.ConnectionFactory;
 import org.springframework.amqp.rabbit.connection.SimpleResourceHolder;
@@ -154,12 +157,20 @@ class MovingFactoriesTest extends Fixture {
         assertThat(other.drain(queue)).extracting(Wire::text).containsExactly("after", "after too");
     }
 
-    @Test
-    void listenersFollowARefreshedFactoryWithTheSends() {
+    @ParameterizedTest
+    @ValueSource(booleans = {false, true})
+    void listenersFollowARefreshedFactoryWithTheSends(boolean springsConnectionIsLost) {
         RefreshScope scope = new RefreshScope();
         closing(() -> scope.refresh("/"));
         OnQueue listener = new OnQueue();
         App app = start(scope, Scoped.class, listener);
+        eventually(() -> assertThat(wire.consumers(queue)).isOne());
+        if (springsConnectionIsLost) {
+            var springs = (AMQConnection)
+                    app.bean(ConnectionFactory.class).createConnection().getDelegate();
+            springs.getFrameHandler().close();
+            eventually(() -> assertThat(springs.isOpen()).isFalse());
+        }
 
         scope.refresh(OTHER);
         eventually(() -> assertThat(other.consumers(queue)).isOne());
