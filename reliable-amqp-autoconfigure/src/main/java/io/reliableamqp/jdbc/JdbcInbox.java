@@ -1,7 +1,6 @@
 package io.reliableamqp.jdbc;
 
 import io.reliableamqp.handler.Inbox;
-import io.reliableamqp.handler.Inbox.Key;
 import io.reliableamqp.support.Scheduler;
 import io.reliableamqp.support.SetupException;
 import io.reliableamqp.support.Text;
@@ -77,7 +76,7 @@ public final class JdbcInbox implements AutoCloseable {
     }
 
     /** See {@link Inbox#runOnce}. */
-    public boolean runOnce(String inboxName, Origin origin, Key key, Callable<Boolean> work) throws Exception {
+    public boolean runOnce(String inboxName, Origin origin, Inbox.Key key, Callable<Boolean> work) throws Exception {
         refuseIf(database.routesToTenants());
         for (int tries = 1; ; tries++) {
             TransactionStatus status = database.transactions.getTransaction(TransactionDefinition.withDefaults());
@@ -111,7 +110,7 @@ public final class JdbcInbox implements AutoCloseable {
     }
 
     /** Returns false if this service has recorded the key before. */
-    private boolean record(String inboxName, Origin origin, Key key) {
+    private boolean record(String inboxName, Origin origin, Inbox.Key key) {
         String writer = Text.cut(inboxName, MAX_ID_BYTES) + "@" + origin.tag();
         byte[] hash = StoredForm.recordHash(inboxName, key.text());
         if (insert(hash, writer)) {
@@ -139,7 +138,7 @@ public final class JdbcInbox implements AutoCloseable {
     }
 
     /** Only a record with no origin counts: in any other, 31 is that text, and not the hexadecimal form of 1. */
-    private boolean hasFormerRecord(String inboxName, Key key) {
+    private boolean hasFormerRecord(String inboxName, Inbox.Key key) {
         return key.former() != null
                 && writersOf(StoredForm.recordHash(inboxName, key.former())).stream()
                         .anyMatch(writer -> !WITH_ORIGIN.matcher(writer).matches());
