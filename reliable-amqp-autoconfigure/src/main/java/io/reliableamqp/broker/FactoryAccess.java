@@ -25,7 +25,7 @@ final class FactoryAccess {
 
     /** The client's factory behind it, or null if it has none of its own. */
     static com.rabbitmq.client.@Nullable ConnectionFactory clientOf(ConnectionFactory factory) {
-        return factory instanceof AbstractConnectionFactory spring && !Mocks.isMock(factory)
+        return targetOf(factory) instanceof AbstractConnectionFactory spring && !Mocks.isMock(spring)
                 ? spring.getRabbitConnectionFactory()
                 : null;
     }
@@ -33,7 +33,7 @@ final class FactoryAccess {
     /** Whether others may use a connection that it gives us, and it can make one that they may not. */
     static boolean sharesConnections(ConnectionFactory factory) {
         return isPlain(targetOf(factory))
-                && !(factory instanceof CachingConnectionFactory caching
+                && !(targetOf(factory) instanceof CachingConnectionFactory caching
                         && caching.getCacheMode() == CachingConnectionFactory.CacheMode.CONNECTION);
     }
 
