@@ -279,7 +279,7 @@ final class OutboxTable {
 
     /** The rows that {@link #stuck} or {@link #abandoned} would give. */
     long countStuck() {
-        String abandoned = " or not " + origin.ownRows() + " and created_at < "
+        String abandoned = " or not " + ownership.ownRows() + " and created_at < "
                 + (System.currentTimeMillis() - ABANDONED_AFTER.toMillis());
         String query = "select count(*) from" + name + " where due_at > 0 and due_at < ? and attempts > 0";
         return requireNonNullElse(
