@@ -92,7 +92,9 @@ public final class MessageCopy {
 
     /** The copy with all of the sender's headers, or null if they leave no room in a frame for ours. */
     public @Nullable OutboundMessage whole(String queue) {
-        shortenToFit(History.STACK);
+        if (headers.containsKey(History.STACK)) {
+            shortenToFit(History.STACK);
+        }
         return excessBytes() > 0 ? null : message(queue);
     }
 

@@ -4,6 +4,7 @@ import io.reliableamqp.SendOptions;
 import io.reliableamqp.support.WallClock;
 import java.time.Duration;
 import java.time.Instant;
+import java.util.Collections;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -52,7 +53,7 @@ final class SendOptionHeaders {
 
     /** The headers to send. */
     static @Nullable Map<String, Object> withoutOptions(@Nullable Map<String, Object> headers) {
-        if (headers == null || !(headers.containsKey(KEY) || NOT_SENT.stream().anyMatch(headers::containsKey))) {
+        if (headers == null || (!headers.containsKey(KEY) && Collections.disjoint(headers.keySet(), NOT_SENT))) {
             return headers;
         }
         Map<String, Object> sent = new HashMap<>(headers);
