@@ -51,6 +51,7 @@ final class ScheduleRows {
                                 "100,000 scheduled messages fall due together",
                                 SendRows.PIPELINED.messages(100_000))
                         .with(OURS, ScheduleRows::release)
+                        .with("reliable-amqp, broker tuned", ScheduleRows::releaseWhenTuned)
                         .with(PUBLISHER, SendRows.PIPELINED, Plays.sending(Producers::publisher))
                         .expect(atLeast(0.3, PUBLISHER))
                         .inHeap(256),
@@ -87,6 +88,17 @@ final class ScheduleRows {
         round.stopwatch.start(0);
         Lab.await("Released", round::depth, round.messages());
         return round.stopwatch.stop(round.messages());
+    }
+
+    /** The broker moves 32 expired messages of a queue at a time, unless it is told otherwise. */
+    private static Map<Metric, Double> releaseWhenTuned(Round round) throws Exception {
+        String setting = "application:set_env(rabbit, dead_letter_worker_consumer_prefetch, %d).";
+        round.lab.broker().ctl("eval", setting.formatted(1000));
+        try {
+            return release(round);
+        } finally {
+            round.lab.broker().ctl("eval", setting.formatted(32));
+        }
     }
 
     /** Both contenders send, so that both have the same classes and buffers. */
