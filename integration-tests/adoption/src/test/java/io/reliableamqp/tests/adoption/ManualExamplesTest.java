@@ -26,6 +26,7 @@ class ManualExamplesTest extends Fixture {
             import io.reliableamqp.DeadLetters.Selection;
             import io.reliableamqp.test.*;
             import java.net.ConnectException;
+            import java.time.*;
             import java.util.*;
             import java.util.concurrent.CompletableFuture;
             import org.junit.jupiter.api.Test;
@@ -52,6 +53,7 @@ class ManualExamplesTest extends Fixture {
                 interface Service {
                     void save(Object entity);
                     void ship(Order order);
+                    void cancelIfUnpaid(Order order);
                     void apply(AccountEvent event);
                     void start(Scan scan, Runnable whenDone);
                 }
@@ -61,6 +63,7 @@ class ManualExamplesTest extends Fixture {
                 Service orders, payments, warehouse, accounts, scanner;
                 Order order;
                 Change change;
+                Instant midnight;
                 List<Order> newOrders;
                 List<Reading> archive;
                 Object charge(Order order) { return order; }

@@ -16,6 +16,7 @@ import io.reliableamqp.ReliableListener;
 import io.reliableamqp.SendOptions;
 import io.reliableamqp.test.RabbitNode;
 import io.reliableamqp.tests.support.App;
+import io.reliableamqp.tests.support.Conditions;
 import io.reliableamqp.tests.support.Wire;
 import java.time.Duration;
 import java.time.Instant;
@@ -35,8 +36,12 @@ import org.springframework.amqp.core.MessageProperties;
 import org.springframework.amqp.rabbit.AsyncRabbitTemplate;
 import org.springframework.amqp.rabbit.connection.CachingConnectionFactory;
 import org.springframework.amqp.rabbit.connection.ConnectionFactory;
+import org.springframework.amqp.rabbit.connection.SimpleResourceHolder;
+import org.springframework.amqp.rabbit.connection.SimpleRoutingConnectionFactory;
 import org.springframework.amqp.rabbit.core.RabbitTemplate;
+import org.springframework.amqp.rabbit.transaction.RabbitTransactionManager;
 import org.springframework.context.annotation.Bean;
+import org.springframework.transaction.support.TransactionTemplate;
 
 class ScheduledSendTest extends OnSharedBroker {
     private static final List<String> DELAYS = List.of("1s", "5s", "30s", "5m", "30m", "4h", "24h");
@@ -212,15 +217,67 @@ class ScheduledSendTest extends OnSharedBroker {
         assertThat(wire.take(queue, 2).stream().map(Wire::text)).containsExactly("occupant", "waits");
     }
 
-    static class OtherBroker {
+    @Test
+    @Tag("slow")
+    void onTransactionalChannelsItWaitsForTheCommitAndCountsFromTheSend() {
+        App app = closing(
+                app(scheduling).with("reliable-amqp.publisher.mode=transaction").start(arrivals));
+        RabbitTemplate rabbit = app.template();
+        TransactionTemplate transactions =
+                new TransactionTemplate(new RabbitTransactionManager(app.bean(ConnectionFactory.class)));
+        Instant sent = Instant.now();
+        rabbit.convertAndSend(exchange, "due.a", "alone", SendOptions.after(ofSeconds(1)));
+
+        rabbit.setChannelTransacted(true);
+        transactions.executeWithoutResult(status -> {
+            rabbit.convertAndSend(exchange, "due.a", "rolled back", SendOptions.after(ofMillis(1)));
+            status.setRollbackOnly();
+        });
+        transactions.executeWithoutResult(status -> {
+            rabbit.convertAndSend(exchange, "due.a", "committed", SendOptions.after(ofSeconds(1)));
+            rabbit.convertAndSend(exchange, "due.a", "later", SendOptions.after(Duration.ofMinutes(5)));
+            Conditions.work(1000);
+        });
+
+        eventually(() -> assertThat(wire.depth(scheduled + ".retry.30s")).isOne());
+        eventually(() -> assertThat(arrivals.times).containsOnlyKeys("alone", "committed"));
+        assertThat(arrivals.times.values()).allMatch(time -> time.isAfter(sent.plusSeconds(1)));
+    }
+
+    static class Tenants {
         @Bean
-        RabbitTemplate other() {
-            return new RabbitTemplate(
+        ConnectionFactory routing() {
+            SimpleRoutingConnectionFactory routing = new SimpleRoutingConnectionFactory();
+            routing.setDefaultTargetConnectionFactory(
                     new CachingConnectionFactory(RabbitNode.shared().connectionFactory()));
+            routing.setTargetConnectionFactories(Map.of(
+                    "tenant", new CachingConnectionFactory(RabbitNode.shared().connectionFactory())));
+            return routing;
         }
     }
 
     @Test
+    @Tag("slow")
+    void aRoutingFactorySchedulesOnItsDefaultTargetOnly() {
+        App app = closing(app(scheduling).start(Tenants.class, arrivals));
+        ConnectionFactory routing = app.bean(ConnectionFactory.class);
+
+        SimpleResourceHolder.bind(routing, "tenant");
+        try {
+            assertThatThrownBy(() -> app.template()
+                            .convertAndSend(exchange, "due.a", "tenant", with(each -> each.setDelayLong(1L))))
+                    .isInstanceOf(RefusedException.class)
+                    .hasMessageContaining("primary ConnectionFactory");
+        } finally {
+            SimpleResourceHolder.unbind(routing);
+        }
+        app.template().convertAndSend(exchange, "due.a", "default", SendOptions.after(ofMillis(500)));
+
+        eventually(() -> assertThat(arrivals.times).containsOnlyKeys("default"));
+    }
+
+    @Test
+    @Tag("slow")
     void whatCannotBeKeptIsRefusedAtTheSend() {
         wire.queue(queue);
         App app = closing(app(scheduling).start());
@@ -253,12 +310,6 @@ class ScheduledSendTest extends OnSharedBroker {
         wire.bind(queue, exchange, "#");
         rabbit.convertAndSend(exchange, "key", "text", later);
         eventually(() -> assertThat(wire.depth(scheduled + ".retry.24h")).isOne());
-
-        RabbitTemplate other = closing(app(scheduling).start(OtherBroker.class)).template();
-        closing(other.getConnectionFactory()::resetConnection);
-        assertThatThrownBy(() -> other.convertAndSend("", queue, "text", later))
-                .isInstanceOf(RefusedException.class)
-                .hasMessageContaining("primary ConnectionFactory");
     }
 
     @Test

@@ -22,6 +22,7 @@ import java.util.stream.Stream;
 import org.junit.jupiter.api.Nested;
 import org.junit.jupiter.api.RepeatedTest;
 import org.junit.jupiter.api.RepetitionInfo;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.springframework.amqp.core.AmqpAdmin;
 import org.springframework.amqp.core.Message;
@@ -161,6 +162,7 @@ class TestSupportTest {
     }
 
     @Nested
+    @Tag("slow")
     @Import(Reminders.class)
     @TestPropertySource(properties = {"spring.application.name=shop", "reliable-amqp.scheduling.enabled=true"})
     class WithScheduling extends Case {

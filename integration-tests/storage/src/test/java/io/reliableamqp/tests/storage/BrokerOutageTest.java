@@ -12,6 +12,7 @@ import io.reliableamqp.tests.support.Wire;
 import java.time.Duration;
 import java.util.List;
 import java.util.stream.IntStream;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
@@ -48,6 +49,7 @@ class BrokerOutageTest {
     }
 
     @Test
+    @Tag("slow")
     void aScheduledSendCommitsDuringAnOutageRollsBackAndCountsItsTimeFromTheSend() throws Exception {
         try (Site site = new Site(Stack.POSTGRESQL_JDBC)) {
             TcpProxy broker = site.closing(site.node.proxy());
