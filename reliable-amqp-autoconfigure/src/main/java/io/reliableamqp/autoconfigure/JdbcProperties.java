@@ -11,12 +11,14 @@ import org.springframework.boot.context.properties.bind.DefaultValue;
  * @param inboxRetention How long the inbox remembers a key. A duplicate that comes later is handled again.
  * @param tablePrefix What the names of the outbox and inbox tables begin with. It may name a schema.
  * @param singleTenant Whether the application's own DataSource and transaction manager classes never choose a tenant's database or schema.
+ * @param tenantFromInterceptor Whether a ListenerInterceptor chooses the tenant's database or schema, so that idempotent listeners may keep their inbox there.
  */
 record JdbcProperties(
         @DefaultValue("embedded") InitializeSchema initializeSchema,
         @DefaultValue("7d") Duration inboxRetention,
         @DefaultValue("reliable_") String tablePrefix,
-        @DefaultValue("false") boolean singleTenant) {
+        @DefaultValue("false") boolean singleTenant,
+        @DefaultValue("false") boolean tenantFromInterceptor) {
 
     JdbcProperties {
         SettingValidation.require(

@@ -1,5 +1,6 @@
 package io.reliableamqp.autoconfigure;
 
+import io.reliableamqp.ListenerInterceptor;
 import io.reliableamqp.jdbc.Database;
 import io.reliableamqp.jdbc.JdbcInbox;
 import io.reliableamqp.jdbc.JdbcOutbox;
@@ -76,7 +77,8 @@ public final class StorageAutoConfiguration {
 
     private static JdbcInbox inbox(
             String listenerId, ReliableAmqpProperties properties, ConfigurableListableBeanFactory beans) {
-        if (hasHibernateTenants(beans)) {
+        JdbcInbox.Tenants tenants = tenants(properties.jdbc(), beans);
+        if (tenants != JdbcInbox.Tenants.FROM_INTERCEPTOR && hasHibernateTenants(beans)) {
             throw JdbcInbox.tenantsRefused("Hibernate has a tenant identifier resolver");
         }
         return new JdbcInbox(
@@ -86,7 +88,19 @@ public final class StorageAutoConfiguration {
                 isTest(beans)
                         ? Duration.ofMillis(Long.MAX_VALUE)
                         : properties.jdbc().inboxRetention(),
-                properties.jdbc().singleTenant());
+                tenants);
+    }
+
+    private static JdbcInbox.Tenants tenants(JdbcProperties settings, ConfigurableListableBeanFactory beans) {
+        if (!settings.tenantFromInterceptor()) {
+            return settings.singleTenant() ? JdbcInbox.Tenants.NONE : JdbcInbox.Tenants.UNKNOWN;
+        }
+        if (beans.getBeanNamesForType(ListenerInterceptor.class).length == 0) {
+            throw new SetupException(
+                    "reliable-amqp.jdbc.tenant-from-interceptor is true, and there is no ListenerInterceptor.",
+                    "Declare one that chooses the tenant before it calls proceed().");
+        }
+        return JdbcInbox.Tenants.FROM_INTERCEPTOR;
     }
 
     @Bean

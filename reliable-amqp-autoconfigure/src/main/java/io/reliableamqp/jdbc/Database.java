@@ -110,6 +110,16 @@ public final class Database {
         return template;
     }
 
+    /** Runs the work in a new transaction, wherever the application's own would go on this thread. */
+    void inTenantsTransaction(Function<JdbcTemplate, ?> work) {
+        TransactionTemplate template = newTransaction();
+        // At MySQL's default level, our gap locks would hold up the tenant's inserts.
+        template.setIsolationLevel(TransactionDefinition.ISOLATION_READ_COMMITTED);
+        template.executeWithoutResult(status -> {
+            Object unused = work.apply(joined);
+        });
+    }
+
     boolean isManagedBy(@Nullable Object manager) {
         return requireNonNullElse(AopProxyUtils.getSingletonTarget(transactions), transactions)
                 .equals(manager);

@@ -7,6 +7,7 @@ import io.reliableamqp.support.Text;
 import java.time.Duration;
 import java.util.List;
 import java.util.concurrent.Callable;
+import java.util.concurrent.ThreadLocalRandom;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import org.slf4j.Logger;
@@ -14,8 +15,10 @@ import org.slf4j.LoggerFactory;
 import org.springframework.dao.DataAccessException;
 import org.springframework.dao.DuplicateKeyException;
 import org.springframework.dao.TransientDataAccessException;
+import org.springframework.jdbc.BadSqlGrammarException;
 import org.springframework.jdbc.core.JdbcTemplate;
 import org.springframework.transaction.TransactionDefinition;
+import org.springframework.transaction.TransactionException;
 import org.springframework.transaction.TransactionStatus;
 import org.springframework.transaction.UnexpectedRollbackException;
 
@@ -30,31 +33,50 @@ public final class JdbcInbox implements AutoCloseable {
     private static final Pattern WITH_ORIGIN = Pattern.compile("(?s).*@([0-9a-v]{" + Origin.TAG_LENGTH + "})");
     private static final int MAX_ID_BYTES = 255 - 1 - Origin.TAG_LENGTH;
 
+    /** Each purge has room for many more rows than this many messages add. */
+    private static final int MESSAGES_PER_TENANTS_PURGE = 50;
+
+    /** What the application says about its tenants. */
+    public enum Tenants {
+        UNKNOWN,
+        /** Classes that we do not know choose none. */
+        NONE,
+        /** The tenant is chosen before our transaction begins. */
+        FROM_INTERCEPTOR
+    }
+
     private final Database database;
+    private final Tenants tenants;
     private final Table table;
 
     private final Duration retention;
     private final String insert;
     private final Scheduler purger = Scheduler.daemon("inbox");
 
-    /** @param singleTenant whether the application says that classes which we do not know choose no tenant */
-    public JdbcInbox(Database database, Duration retention, boolean singleTenant) {
+    public JdbcInbox(Database database, Duration retention, Tenants tenants) {
         this.database = database;
-
         this.retention = retention;
-        refuseIf(database.routesToTenants());
+        this.tenants = tenants;
+        if (tenants != Tenants.FROM_INTERCEPTOR) {
+            refuseTenants();
+        }
+        this.table = Table.require(database, "inbox", COLUMNS);
+        this.insert = database.dialect.insertIfAbsent(table.name() + " (" + COLUMNS + ") values (?, ?, ?)");
+        purger.execute(this::purge);
+    }
+
+    private void refuseTenants() {
+        refuseRouting();
         if (database.hasHibernateTenants()) {
             throw tenantsRefused("Hibernate is set up for tenants");
         }
-        Class<?> unknown = singleTenant ? null : database.unknownClass().orElse(null);
+        Class<?> unknown =
+                tenants == Tenants.NONE ? null : database.unknownClass().orElse(null);
         if (unknown != null) {
             throw refusal(
                     "the primary database is reached through " + unknown.getName() + ", which may choose a tenant",
                     "If it never chooses a tenant's database or schema, set reliable-amqp.jdbc.single-tenant to true.");
         }
-        this.table = Table.require(database, "inbox", COLUMNS);
-        this.insert = database.dialect.insertIfAbsent(table.name() + " (" + COLUMNS + ") values (?, ?, ?)");
-        purger.execute(this::purge);
     }
 
     public static SetupException tenantsRefused(String finding) {
@@ -65,19 +87,24 @@ public final class JdbcInbox implements AutoCloseable {
         return new SetupException(
                 "A listener is idempotent, and " + finding + ". The inbox's transaction begins before the method can"
                         + " choose a tenant, so every tenant's data would be written as the default tenant's.",
-                ifMistaken + " With tenants, remove idempotent and idempotentBy, and record the message id in the"
-                        + " tenant's own transaction.");
+                ifMistaken + " With tenants, choose the tenant in a ListenerInterceptor, and set"
+                        + " reliable-amqp.jdbc.tenant-from-interceptor to true.");
     }
 
-    private static void refuseIf(boolean routesToTenants) {
-        if (routesToTenants) {
+    private void refuseRouting() {
+        if (tenants != Tenants.FROM_INTERCEPTOR && database.routesToTenants()) {
             throw tenantsRefused("the primary DataSource routes between several databases");
         }
     }
 
     /** See {@link Inbox#runOnce}. */
     public boolean runOnce(String inboxName, Origin origin, Inbox.Key key, Callable<Boolean> work) throws Exception {
-        refuseIf(database.routesToTenants());
+        refuseRouting();
+        // Nothing lists the tenants, so each database is purged by its own messages.
+        if (tenants == Tenants.FROM_INTERCEPTOR
+                && ThreadLocalRandom.current().nextInt(MESSAGES_PER_TENANTS_PURGE) == 0) {
+            purgeTenant();
+        }
         for (int tries = 1; ; tries++) {
             TransactionStatus status = database.transactions.getTransaction(TransactionDefinition.withDefaults());
             boolean recorded = false;
@@ -86,7 +113,7 @@ public final class JdbcInbox implements AutoCloseable {
                 recorded = record(inboxName, origin, key) && !hasFormerRecord(inboxName, key);
                 commit = recorded && work.call();
                 // A router may gain a tenant at any time, also from the method itself.
-                refuseIf(commit && database.routesToTenants());
+                refuseRouting();
                 if (commit && (status.isRollbackOnly() || database.hasAborted())) {
                     throw new UnexpectedRollbackException(
                             "The listener returned normally, but its transaction can only roll back: it was marked so, or a statement in it failed");
@@ -98,9 +125,18 @@ public final class JdbcInbox implements AutoCloseable {
                 if (!recorded && e instanceof TransientDataAccessException && tries < MAX_TRIES) {
                     continue;
                 }
+                if (!recorded
+                        && e instanceof BadSqlGrammarException
+                        && tenants == Tenants.FROM_INTERCEPTOR
+                        && tries == 1) {
+                    // This may be the tenant's first message.
+                    Table.require(database, "inbox", COLUMNS, database::inTenantsTransaction);
+                    continue;
+                }
                 throw e;
             }
-            if (commit) {
+            // A duplicate must not doom a transaction that an interceptor has begun.
+            if (commit || (!recorded && !status.isNewTransaction())) {
                 database.transactions.commit(status);
             } else {
                 database.transactions.rollback(status);
@@ -175,6 +211,16 @@ public final class JdbcInbox implements AutoCloseable {
             log.warn("Could not purge {}: {}", table.name(), Text.oneLine(e.getMostSpecificCause()));
         } finally {
             purger.after(more ? Duration.ofMillis(10) : PURGE_INTERVAL, this::purge);
+        }
+    }
+
+    private void purgeTenant() {
+        try {
+            database.inTenantsTransaction(this::purgeBatch);
+        } catch (BadSqlGrammarException noTableYet) {
+            // Recording the key creates it, or says what is missing.
+        } catch (DataAccessException | TransactionException e) {
+            log.warn("Could not purge a tenant's {}: {}", table.name(), Text.oneLine(e.getMostSpecificCause()));
         }
     }
 

@@ -5,17 +5,26 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import io.reliableamqp.support.SetupException;
 import java.io.IOException;
 import java.io.UncheckedIOException;
+import java.util.function.Consumer;
+import java.util.function.Function;
 import org.springframework.core.io.ClassPathResource;
 import org.springframework.dao.DataAccessException;
 import org.springframework.jdbc.BadSqlGrammarException;
+import org.springframework.jdbc.core.JdbcTemplate;
 
 /** A table that was found at start-up. Its name may include a schema. */
 record Table(Database database, String name) {
 
     /** Makes sure that the outbox's or the inbox's table exists with these columns, or says what to run. */
     static Table require(Database database, String feature, String columns) {
+        return require(database, feature, columns, database::inOwnTransaction);
+    }
+
+    /** @param transactions runs work in the database that must have the table */
+    static Table require(
+            Database database, String feature, String columns, Consumer<Function<JdbcTemplate, ?>> transactions) {
         Table table = new Table(database, database.tablePrefix + feature);
-        if (table.isReadable(columns)) {
+        if (table.isReadable(columns, transactions)) {
             return table;
         }
         ClassPathResource resource = database.dialect.schema(feature);
@@ -25,12 +34,11 @@ record Table(Database database, String name) {
         String why = "";
         if (database.createsTables) {
             try {
-                database.inOwnTransaction(
-                        sql -> sql.batchUpdate(statements.strip().split(";")));
+                transactions.accept(sql -> sql.batchUpdate(statements.strip().split(";")));
                 return table;
             } catch (DataAccessException e) {
                 // Another instance may have been quicker.
-                if (table.isReadable(columns)) {
+                if (table.isReadable(columns, transactions)) {
                     return table;
                 }
                 why = " Creating it failed: " + e.getMostSpecificCause().getMessage();
@@ -61,9 +69,9 @@ record Table(Database database, String name) {
         return name.substring(name.lastIndexOf('.') + 1);
     }
 
-    private boolean isReadable(String columns) {
+    private boolean isReadable(String columns, Consumer<Function<JdbcTemplate, ?>> transactions) {
         try {
-            database.inOwnTransaction(sql -> sql.queryForList("select " + columns + " from " + name + " where 1 = 0"));
+            transactions.accept(sql -> sql.queryForList("select " + columns + " from " + name + " where 1 = 0"));
             return true;
         } catch (BadSqlGrammarException e) {
             return false;

@@ -2,13 +2,18 @@ package io.reliableamqp.tests.storage;
 
 import static io.reliableamqp.tests.storage.Site.texts;
 import static io.reliableamqp.tests.support.Conditions.eventually;
+import static io.reliableamqp.tests.support.Conditions.steadily;
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatCode;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import com.zaxxer.hikari.HikariDataSource;
+import io.reliableamqp.ListenerInterceptor;
 import io.reliableamqp.ReliableListener;
+import io.reliableamqp.tests.support.Wire;
 import java.sql.Connection;
 import java.sql.SQLException;
+import java.time.Duration;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Locale;
@@ -17,10 +22,12 @@ import java.util.function.Supplier;
 import javax.sql.DataSource;
 import org.hibernate.context.spi.CurrentTenantIdentifierResolver;
 import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
 import org.springframework.boot.hibernate.autoconfigure.HibernatePropertiesCustomizer;
+import org.springframework.context.annotation.Bean;
 import org.springframework.jdbc.datasource.AbstractDataSource;
 import org.springframework.jdbc.datasource.DelegatingDataSource;
 import org.springframework.jdbc.datasource.DriverManagerDataSource;
@@ -261,6 +268,98 @@ class TenantsTest {
 
             assertThatThrownBy(() -> site.start(List.of(TablesTest.Pinned.class), resolver))
                     .hasMessageContaining("before the method can choose a tenant");
+        }
+    }
+
+    private static final String FROM_INTERCEPTOR = "reliable-amqp.jdbc.tenant-from-interceptor=true";
+
+    private static final ListenerInterceptor CHOOSES_TENANT = call -> {
+        TENANT.set(call.messages().get(0).getMessageProperties().getAppId());
+        try {
+            call.proceed();
+        } finally {
+            TENANT.remove();
+        }
+    };
+
+    private static void send(Site site, String tenant, String id) {
+        site.wire.send("", site.queue + ".in", Wire.withId(id).appId(tenant).contentType("text/plain"), id);
+    }
+
+    @ParameterizedTest
+    @EnumSource(names = {"H2_JDBC", "POSTGRESQL_JPA", "MARIADB_JDBC"})
+    @Tag("slow")
+    void withAnInterceptorEachTenantsDatabaseGetsItsOwnInboxAndHasItPurged(Stack stack) throws Exception {
+        try (Site home = new Site(stack);
+                Site tenant = new Site(stack)) {
+            home.start(
+                    List.of(router(home, tenant, TENANT::get), CHOOSES_TENANT, TablesTest.Pinned.class),
+                    FROM_INTERCEPTOR,
+                    "reliable-amqp.jdbc.initialize-schema=always",
+                    "reliable-amqp.listener.max-attempts=1");
+
+            send(home, "other", "a");
+            send(home, "other", "a");
+            send(home, null, "a");
+
+            eventually(() -> assertThat(home.entries("a")).isOne());
+            assertThat(tenant.entries("a")).isOne();
+            assertThat(tenant.count("reliable_inbox")).isOne();
+            assertThat(home.count("reliable_inbox")).isOne();
+
+            tenant.sql.update("update reliable_inbox set recorded_at = 1");
+            eventually(() -> {
+                Wire.ids(10).forEach(id -> send(home, "other", id));
+                assertThat(tenant.count("reliable_inbox where recorded_at = 1")).isZero();
+            });
+            eventually(() -> assertThat(tenant.count("reliable_inbox")).isEqualTo(10));
+            assertThat(home.wire.depth(home.queue + ".in.dlq")).isZero();
+        }
+    }
+
+    @Test
+    void aTenantWithoutTheTableIsToldWhatToRunAndTheSettingNeedsAnInterceptor() throws Exception {
+        try (Site home = new Site(Stack.H2_JDBC);
+                Site tenant = new Site(Stack.H2_JDBC)) {
+            home.start(List.of(TablesTest.Pinned.class)).close();
+            DataSource source = router(home, tenant, TENANT::get);
+            assertThatThrownBy(() -> home.start(List.of(source, TablesTest.Pinned.class), FROM_INTERCEPTOR))
+                    .hasMessageContaining("there is no ListenerInterceptor");
+            home.start(
+                    List.of(source, CHOOSES_TENANT, TablesTest.Pinned.class),
+                    FROM_INTERCEPTOR,
+                    "reliable-amqp.jdbc.initialize-schema=never",
+                    "reliable-amqp.listener.max-attempts=1");
+
+            send(home, "other", "a");
+
+            assertThat(Wire.header(home.wire.take(home.queue + ".in.dlq"), "reliable-error"))
+                    .contains("create table reliable_inbox");
+            assertThat(home.entries("a") + tenant.entries("a")).isZero();
+        }
+    }
+
+    static class InOneTransaction {
+        @Bean
+        ListenerInterceptor transaction(TransactionTemplate transactions) {
+            return call -> transactions.executeWithoutResult(
+                    status -> assertThatCode(call::proceed).doesNotThrowAnyException());
+        }
+    }
+
+    @Test
+    void aDuplicateDoesNotFailAnInterceptorsTransaction() throws Exception {
+        try (Site site = new Site(Stack.H2_JDBC)) {
+            site.start(
+                    List.of(InOneTransaction.class, TablesTest.Pinned.class), "reliable-amqp.listener.max-attempts=1");
+
+            site.wire.sendAll(site.queue + ".in", List.of("a", "a", "b"));
+
+            eventually(() -> assertThat(site.entries("b")).isOne());
+            assertThat(site.entries("a")).isOne();
+            steadily(
+                    Duration.ofMillis(300),
+                    () -> assertThat(site.wire.depth(site.queue + ".in.dlq")).isZero());
         }
     }
 
