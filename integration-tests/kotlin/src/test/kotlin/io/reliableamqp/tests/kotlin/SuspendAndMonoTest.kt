@@ -1,5 +1,7 @@
 package io.reliableamqp.tests.kotlin
 
+import io.reliableamqp.DeliveryAttempt
+import io.reliableamqp.ListenerInterceptor
 import io.reliableamqp.ReliableHandler
 import io.reliableamqp.ReliableListener
 import io.reliableamqp.test.RabbitNode
@@ -81,8 +83,9 @@ class SuspendAndMonoTest {
         }
 
         @ReliableListener(queue = "lists", batchSize = 10)
-        suspend fun batch(items: List<Int>) {
+        suspend fun batch(items: List<Int>, attempt: DeliveryAttempt) {
             delay(1)
+            check(attempt.number() == 1)
             lists.addAll(items)
         }
 
@@ -109,9 +112,13 @@ class SuspendAndMonoTest {
     private val wire = Wire(node)
     private val ways = Ways()
     private val others = Others()
+    private val caught = CopyOnWriteArrayList<IOException>()
     private val app = App.on(node)
         .with("reliable-amqp.listener.max-attempts=1", "reliable-amqp.listeners.ways.ack-timeout=3s")
-        .start(ways, others, advised)
+        // proceed() returns before the work fails, so catching hides nothing.
+        .start(ways, others, advised, ListenerInterceptor { call ->
+            try { call.proceed() } catch (e: IOException) { caught.add(e) }
+        })
 
     @AfterAll
     fun close() {
@@ -143,6 +150,7 @@ class SuspendAndMonoTest {
             "any job: AmqpRejectAndDontRequeueException",
             "any never: TimeoutException",
         )
+        assertThat(caught).isEmpty()
         eventually { assertThat(ways.cancelled).containsExactlyInAnyOrder("suspend", "mono", "any") }
         assertThat(wire.drain(replies).map(Wire::text))
             .containsExactlyInAnyOrder("suspend answer", "mono answer", "any answer", "nested answer")
