@@ -17,6 +17,7 @@ import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 import org.springframework.amqp.core.Message;
+import org.springframework.transaction.support.TransactionSynchronizationManager;
 import org.springframework.util.ReflectionUtils;
 
 /** An attempt inside the application's interceptors. The handler's verdict waits until they have returned or thrown. */
@@ -39,6 +40,9 @@ public final class Interception implements Call {
     private @Nullable CompletableFuture<?> finished;
     private @Nullable Throwable thrown;
     private @Nullable HandlerSends sendsOfThrower;
+
+    /** An interceptor's transaction, when it fails, undoes the items of a sender's batch that were handled. */
+    private boolean inTransaction;
 
     /** An {@code Acknowledgment} takes effect at once, as it does without interceptors. */
     private volatile boolean passesVerdictOn;
@@ -102,6 +106,7 @@ public final class Interception implements Call {
             return;
         }
         finished = DONE;
+        inTransaction = TransactionSynchronizationManager.isActualTransactionActive();
         List<Prepared> batch = reader.apply(this);
         if (!batch.isEmpty()) {
             MessageHandler handler = batch.get(0).handler();
@@ -120,15 +125,22 @@ public final class Interception implements Call {
             } else {
                 giveAfterSends(verdict);
             }
-        } else if (verdict instanceof Verdict.Failed failed
-                && (failure.equals(thrown) || failed.failure().reason() != null)) {
-            attempt.give(verdict);
-        } else if (!attempt.give(orFailed(verdict, failure)) && !hasTimedOut() && !failure.equals(thrown)) {
+        } else if (!attempt.give(failedBy(failure, verdict)) && !hasTimedOut() && !failure.equals(thrown)) {
             log.warn(
                     "An interceptor of listener '{}' failed after the message was settled: {}",
                     listenerId,
                     Failure.of(null, failure).summary());
         }
+    }
+
+    private Verdict failedBy(Throwable failure, Verdict verdict) {
+        if (!(verdict instanceof Verdict.Failed failed)) {
+            return orFailed(verdict, failure);
+        }
+        // A reason is final, such as that the work is committed.
+        boolean stands = failure.equals(thrown) || failed.failure().reason() != null;
+        return new Verdict.Failed(
+                stands ? failed.failure() : Failure.of(null, failure), inTransaction ? 0 : failed.itemsHandled());
     }
 
     /** An interceptor's sends count as the handler's do. */

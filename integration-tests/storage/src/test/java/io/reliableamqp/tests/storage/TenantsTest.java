@@ -4,12 +4,13 @@ import static io.reliableamqp.tests.storage.Site.texts;
 import static io.reliableamqp.tests.support.Conditions.eventually;
 import static io.reliableamqp.tests.support.Conditions.steadily;
 import static org.assertj.core.api.Assertions.assertThat;
-import static org.assertj.core.api.Assertions.assertThatCode;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import com.zaxxer.hikari.HikariDataSource;
 import io.reliableamqp.ListenerInterceptor;
 import io.reliableamqp.ReliableListener;
+import io.reliableamqp.RetryLaterException;
+import io.reliableamqp.SendInterceptor;
 import io.reliableamqp.tests.support.Wire;
 import java.sql.Connection;
 import java.sql.SQLException;
@@ -18,6 +19,8 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
+import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.Supplier;
 import javax.sql.DataSource;
 import org.hibernate.context.spi.CurrentTenantIdentifierResolver;
@@ -342,8 +345,13 @@ class TenantsTest {
     static class InOneTransaction {
         @Bean
         ListenerInterceptor transaction(TransactionTemplate transactions) {
-            return call -> transactions.executeWithoutResult(
-                    status -> assertThatCode(call::proceed).doesNotThrowAnyException());
+            return call -> transactions.executeWithoutResult(status -> {
+                try {
+                    call.proceed();
+                } catch (Exception e) {
+                    throw new IllegalStateException(e);
+                }
+            });
         }
     }
 
@@ -360,6 +368,59 @@ class TenantsTest {
             steadily(
                     Duration.ofMillis(300),
                     () -> assertThat(site.wire.depth(site.queue + ".in.dlq")).isZero());
+        }
+    }
+
+    @Test
+    void aSendIsInterceptedOnceAndBeforeTheOutboxKeepsIt() throws Exception {
+        try (Site site = new Site(Stack.H2_JDBC)) {
+            List<Thread> calls = new CopyOnWriteArrayList<>();
+            SendInterceptor stamp = (exchange, key, message) -> {
+                calls.add(Thread.currentThread());
+                message.getMessageProperties().setHeader("tenant", "a");
+            };
+
+            site.start(List.of(stamp), Site.OUTBOX).bean(Shop.class).order("kept");
+
+            assertThat(site.arrivals())
+                    .extracting(each -> Wire.header(each, "tenant"))
+                    .containsExactly("a");
+            assertThat(calls).containsExactly(Thread.currentThread());
+        }
+    }
+
+    static class Postponing {
+        private final AtomicBoolean waited = new AtomicBoolean();
+        private final Shop shop;
+
+        Postponing(Shop shop) {
+            this.shop = shop;
+        }
+
+        @ReliableListener(queue = "${q}.in")
+        void on(String text) {
+            if (text.equals("b") && !waited.getAndSet(true)) {
+                throw RetryLaterException.after(Duration.ZERO);
+            }
+            shop.save(text);
+        }
+    }
+
+    @Test
+    void itemsThatAnInterceptorsTransactionHasUndoneRunAgainAfterAWait() throws Exception {
+        try (Site site = new Site(Stack.H2_JDBC)) {
+            site.start(List.of(InOneTransaction.class, Postponing.class));
+
+            site.wire.send(
+                    "",
+                    site.queue + ".in",
+                    Wire.withId("batch")
+                            .contentType("text/plain")
+                            .headers(Map.of("springBatchFormat", "lengthHeader4")),
+                    "\0\0\0\1a\0\0\0\1b");
+
+            eventually(() -> assertThat(site.entries("b")).isOne());
+            assertThat(site.entries("a")).isOne();
         }
     }
 
