@@ -1,5 +1,6 @@
 package io.reliableamqp.autoconfigure;
 
+import io.reliableamqp.send.PlainListenerAdvice;
 import io.reliableamqp.support.SetupException;
 import io.reliableamqp.support.Text;
 import java.util.Arrays;
@@ -8,6 +9,7 @@ import org.slf4j.LoggerFactory;
 import org.springframework.amqp.core.AcknowledgeMode;
 import org.springframework.amqp.core.Exchange;
 import org.springframework.amqp.core.Queue;
+import org.springframework.amqp.rabbit.core.RabbitTemplate;
 import org.springframework.amqp.rabbit.listener.AbstractMessageListenerContainer;
 import org.springframework.amqp.rabbit.listener.DirectReplyToMessageListenerContainer;
 import org.springframework.amqp.rabbit.listener.RabbitListenerEndpointRegistry;
@@ -70,6 +72,15 @@ final class Enforcement implements SmartLifecycle {
     }
 
     private void checkAcknowledgeMode(String name, AbstractMessageListenerContainer container) {
+        if (PlainListenerAdvice.sharesCommitWithAcks(container) && hasTransactedTemplate()) {
+            violated(
+                    properties,
+                    "Listener container '" + name + "' on " + Arrays.toString(container.getQueueNames())
+                            + " is transacted, and has acknowledge mode MANUAL or a batch size above 1. It commits its acks"
+                            + " before the broker returns a send that no queue takes, so a crash can lose that message.",
+                    "Use AUTO and a batch size of 1, or @ReliableListener(transactional = true). If the messages may be lost,"
+                            + " list the transacted template in reliable-amqp.publisher.exclude-templates.");
+        }
         // The broker allows direct reply-to no other mode.
         if (container.getAcknowledgeMode() == AcknowledgeMode.NONE
                 && !(container instanceof DirectReplyToMessageListenerContainer)) {
@@ -79,6 +90,12 @@ final class Enforcement implements SmartLifecycle {
                             + " has acknowledge mode NONE, so a failure or a stop loses its messages.",
                     "Use AUTO or MANUAL (see spring.rabbitmq.listener.*.acknowledge-mode), or @ReliableListener.");
         }
+    }
+
+    private boolean hasTransactedTemplate() {
+        return beans.getBeansOfType(RabbitTemplate.class, false, true).entrySet().stream()
+                .anyMatch(bean -> bean.getValue().isChannelTransacted()
+                        && !properties.publisher().excludeTemplates().contains(bean.getKey()));
     }
 
     static void violated(ReliableAmqpProperties properties, String problem, String remedy) {

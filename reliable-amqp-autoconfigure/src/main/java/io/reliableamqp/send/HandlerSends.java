@@ -27,6 +27,8 @@ public final class HandlerSends implements AutoCloseable {
     private List<FailedSend> failures = List.of();
     private @Nullable CompletableFuture<Void> waiter;
 
+    private volatile @Nullable Throwable lastFailure;
+
     private HandlerSends() {}
 
     /** Call on the handler's thread, and close it there. */
@@ -80,8 +82,23 @@ public final class HandlerSends implements AutoCloseable {
         };
     }
 
+    /** For a send that throws, and whose outcome is therefore the application's. */
+    static void noteThrown(Throwable failure) {
+        HandlerSends sends = CURRENT.get();
+        if (sends != null) {
+            sends.lastFailure = failure;
+        }
+    }
+
+    /** Whether or not the application took that outcome. */
+    @Nullable
+    Throwable lastFailure() {
+        return lastFailure;
+    }
+
     /** Returns false if the handler sent this after its explicit ack, so that no attempt is left to fail. */
     synchronized boolean noteFailure(SendFuture<Void> send, Throwable cause) {
+        lastFailure = cause;
         failures = failures.isEmpty() ? new ArrayList<>() : failures;
         failures.add(new FailedSend(send, cause));
         return !judged;

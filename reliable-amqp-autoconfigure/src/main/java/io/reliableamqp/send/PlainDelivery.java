@@ -2,6 +2,7 @@ package io.reliableamqp.send;
 
 import com.rabbitmq.client.AMQP.BasicProperties;
 import com.rabbitmq.client.Channel;
+import io.reliableamqp.PublishException;
 import io.reliableamqp.publish.Publisher;
 import java.lang.reflect.InvocationHandler;
 import java.lang.reflect.InvocationTargetException;
@@ -9,42 +10,56 @@ import java.lang.reflect.Method;
 import java.lang.reflect.Proxy;
 import java.util.concurrent.CompletableFuture;
 import java.util.function.Function;
-import java.util.function.Predicate;
 import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.rabbit.connection.ChannelProxy;
 import org.springframework.amqp.rabbit.listener.adapter.AbstractAdaptableMessageListener;
 import org.springframework.util.ReflectionUtils;
 
 /**
- * Stands in for the channel of one delivery to a {@code @RabbitListener} method that has a result. Spring would send
- * the reply on that channel unconfirmed, and settle a future's message whatever became of its sends.
+ * Stands in for the channel of one delivery to a plain listener that replies or settles by itself. Spring would send the
+ * reply on that channel unconfirmed, and the message would be settled whatever became of the listener's sends.
  */
 final class PlainDelivery implements InvocationHandler {
     private static final CompletableFuture<Void> DONE = CompletableFuture.completedFuture(null);
 
+    /** Who acknowledges the message. */
+    enum Settler {
+        CONTAINER,
+        FUTURE,
+        METHOD
+    }
+
+    /** What becomes of the message when a send has failed. */
+    interface Requeues {
+        void pause(PublishException failure);
+
+        /** Rejects it after a pause. Returns false, having done nothing, if the cause is no send. */
+        boolean later(Throwable cause);
+    }
+
+    private final Thread listenersThread = Thread.currentThread();
     private final Channel channel;
+    private final Settler settler;
+    private final Requeues requeues;
     private final SendRequest.Kind replyKind;
     private final @Nullable Function<SendRequest, CompletableFuture<Void>> replies;
-    private final @Nullable Predicate<Throwable> requeuesLater;
     private volatile @Nullable HandlerSends sends;
     private volatile CompletableFuture<Void> reply = DONE;
     private volatile @Nullable Throwable failure;
     private volatile boolean settled;
 
-    /**
-     * @param replies null if they are left to Spring
-     * @param requeuesLater answers whether it takes over the message that has this failure; null unless the method
-     *     returns a future
-     */
+    /** @param replies null if they are left to Spring */
     PlainDelivery(
             Channel channel,
+            Settler settler,
+            Requeues requeues,
             SendRequest.Kind replyKind,
-            @Nullable Function<SendRequest, CompletableFuture<Void>> replies,
-            @Nullable Predicate<Throwable> requeuesLater) {
+            @Nullable Function<SendRequest, CompletableFuture<Void>> replies) {
         this.channel = channel;
+        this.settler = settler;
+        this.requeues = requeues;
         this.replyKind = replyKind;
         this.replies = replies;
-        this.requeuesLater = requeuesLater;
     }
 
     Channel asChannel() {
@@ -74,9 +89,9 @@ final class PlainDelivery implements InvocationHandler {
         this.failure = failure;
     }
 
-    /** Spring leaves the message unsettled if the method throws where it should return a future. */
+    /** Spring leaves the message unsettled if the method throws where it should acknowledge, or return a future. */
     boolean requeueLater(@Nullable Throwable cause) {
-        return !settled && cause != null && requeuesLater != null && requeuesLater.test(cause);
+        return settler != Settler.CONTAINER && !settled && cause != null && requeues.later(cause);
     }
 
     @Override
@@ -93,21 +108,32 @@ final class PlainDelivery implements InvocationHandler {
                             (BasicProperties) arguments[3],
                             (byte[]) arguments[4],
                             replyKind));
-                    return requeuesLater == null ? Publisher.await(reply) : null;
+                    return settler == Settler.FUTURE ? null : Publisher.await(reply);
                 }
             }
             case "basicAck" -> {
-                if (requeuesLater != null) {
-                    settled = true;
-                    acknowledgeAfterSends(method, arguments, requeuesLater);
+                if (settler == Settler.FUTURE) {
+                    acknowledgeAfterSends(method, arguments);
                     return null;
                 }
+                // Elsewhere it may be the callback of a send, and would wait for itself.
+                if (isSettledByMethodItself()) {
+                    Publisher.await(sendsEnded());
+                }
+                settled = true;
             }
             case "basicReject", "basicNack" -> {
                 boolean later = requeueLater(failure);
                 settled = true;
                 if (later) {
                     return null;
+                }
+                HandlerSends begun = sends;
+                if (isSettledByMethodItself()
+                        && Boolean.TRUE.equals(arguments[arguments.length - 1])
+                        && begun != null
+                        && begun.lastFailure() instanceof PublishException failed) {
+                    requeues.pause(failed);
                 }
             }
             default -> {}
@@ -119,14 +145,23 @@ final class PlainDelivery implements InvocationHandler {
         }
     }
 
-    @SuppressWarnings("FutureReturnValueIgnored") // If the ack fails, the channel is closed and the message requeued.
-    private void acknowledgeAfterSends(Method basicAck, Object[] arguments, Predicate<Throwable> requeuesLater) {
+    private boolean isSettledByMethodItself() {
+        return settler == Settler.METHOD && listenersThread.equals(Thread.currentThread());
+    }
+
+    private CompletableFuture<Void> sendsEnded() {
         HandlerSends begun = sends;
-        CompletableFuture.allOf(reply, begun == null ? DONE : begun.ended()).whenComplete((ended, cause) -> {
+        return begun == null ? DONE : begun.ended();
+    }
+
+    @SuppressWarnings("FutureReturnValueIgnored") // If the ack fails, the channel is closed and the message requeued.
+    private void acknowledgeAfterSends(Method basicAck, Object[] arguments) {
+        settled = true;
+        CompletableFuture.allOf(reply, sendsEnded()).whenComplete((ended, cause) -> {
             if (cause == null) {
                 ReflectionUtils.invokeMethod(basicAck, channel, arguments);
             } else {
-                var unused = requeuesLater.test(cause);
+                var unused = requeues.later(cause);
             }
         });
     }

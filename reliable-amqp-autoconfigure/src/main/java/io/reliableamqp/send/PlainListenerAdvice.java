@@ -16,6 +16,7 @@ import java.util.Arrays;
 import java.util.List;
 import java.util.Objects;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.Executor;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.Function;
@@ -95,18 +96,23 @@ public final class PlainListenerAdvice implements MethodInterceptor {
         return new DirectFieldAccessor(container).getPropertyValue(field);
     }
 
-    private boolean settlesLater() {
-        return container.getMessageListener() instanceof MessagingMessageListenerAdapter adapter
-                && hasResults
-                && adapter.isAsyncReplies()
-                && !container.isChannelTransacted();
+    private PlainDelivery.Settler settler() {
+        if (container.isChannelTransacted() || container.getAcknowledgeMode() != AcknowledgeMode.MANUAL) {
+            return PlainDelivery.Settler.CONTAINER;
+        }
+        return hasResults
+                        && container.getMessageListener() instanceof MessagingMessageListenerAdapter adapter
+                        && adapter.isAsyncReplies()
+                ? PlainDelivery.Settler.FUTURE
+                : PlainDelivery.Settler.METHOD;
     }
 
     @Override
     public @Nullable Object invoke(MethodInvocation call) throws Throwable {
         Channel channel = (Channel) requireNonNull(call.getArguments()[0]);
         List<Message> messages = messagesIn(call.getArguments()[1]);
-        PlainDelivery delivery = hasResults ? standIn(channel, messages) : null;
+        PlainDelivery delivery =
+                hasResults || settler() == PlainDelivery.Settler.METHOD ? standIn(channel, messages) : null;
         if (delivery != null) {
             call.getArguments()[0] = delivery.asChannel();
         }
@@ -139,12 +145,13 @@ public final class PlainListenerAdvice implements MethodInterceptor {
     private @Nullable Object awaitSends(MethodInvocation call) throws Throwable {
         try (HandlerSends sends = HandlerSends.begin()) {
             PlainDelivery delivery = PlainDelivery.of(call.getArguments()[0]);
-            if (delivery != null && settlesLater()) {
+            if (delivery != null) {
                 delivery.awaits(sends);
-                return call.proceed();
             }
             Object result = call.proceed();
-            Publisher.await(sends.ended());
+            if (settler() != PlainDelivery.Settler.FUTURE) {
+                Publisher.await(sends.ended());
+            }
             return result;
         }
     }
@@ -154,13 +161,21 @@ public final class PlainListenerAdvice implements MethodInterceptor {
         return data instanceof Message one ? List.of(one) : (List<Message>) requireNonNull(data);
     }
 
-    /** With a transaction manager, or several deliveries to a transaction, this one's sends may still be rolled back. */
     private boolean commitsEachDelivery() {
         return container.isChannelTransacted()
                 && setting("transactionManager") == null
-                && (container.isConsumerBatchEnabled()
-                        || !(container instanceof SimpleMessageListenerContainer)
-                        || Integer.valueOf(1).equals(setting("batchSize")));
+                && !sharesCommitWithAcks(container);
+    }
+
+    /** Whether there is no moment at which its transaction's sends are final and its acks not yet written. */
+    public static boolean sharesCommitWithAcks(AbstractMessageListenerContainer container) {
+        DirectFieldAccessor fields = new DirectFieldAccessor(container);
+        return container.isChannelTransacted()
+                && (container.getAcknowledgeMode() == AcknowledgeMode.MANUAL
+                        || (container instanceof SimpleMessageListenerContainer
+                                && fields.getPropertyValue("transactionManager") == null
+                                && !container.isConsumerBatchEnabled()
+                                && !Integer.valueOf(1).equals(fields.getPropertyValue("batchSize"))));
     }
 
     /** Null for a factory that routes, which could lead elsewhere than to the container's broker. */
@@ -172,11 +187,23 @@ public final class PlainListenerAdvice implements MethodInterceptor {
     private PlainDelivery standIn(Channel channel, List<Message> messages) {
         BrokerClient broker = broker();
         boolean requested = messages.get(0).getMessageProperties().getReplyTo() != null;
+        PlainDelivery.Requeues requeues = new PlainDelivery.Requeues() {
+            @Override
+            public void pause(PublishException failure) {
+                PlainListenerAdvice.this.pause(failure, messages);
+            }
+
+            @Override
+            public boolean later(Throwable cause) {
+                return requeueLater(channel, messages, cause);
+            }
+        };
         return new PlainDelivery(
                 channel,
+                settler(),
+                requeues,
                 requested ? SendRequest.Kind.REQUESTED_REPLY : SendRequest.Kind.USUAL,
-                broker == null ? null : reply -> sendReply(channel, broker, reply),
-                settlesLater() ? failure -> requeueLater(channel, messages, failure) : null);
+                broker == null ? null : reply -> sendReply(channel, broker, reply));
     }
 
     private CompletableFuture<Void> sendReply(Channel channel, BrokerClient broker, SendRequest reply) {
@@ -194,7 +221,9 @@ public final class PlainListenerAdvice implements MethodInterceptor {
             return false;
         }
         boolean requeue = isRequeued(cause);
-        path.threads().execute(() -> {
+        // A method may acknowledge several messages at once, and a later one's ack would then cover this one.
+        Executor thread = settler() == PlainDelivery.Settler.FUTURE ? path.threads() : Runnable::run;
+        thread.execute(() -> {
             if (requeue) {
                 pause(failure, messages);
             } else {

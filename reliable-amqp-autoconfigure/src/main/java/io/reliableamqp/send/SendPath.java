@@ -53,7 +53,12 @@ public final class SendPath {
 
     /** Returns once it is held or confirmed, and otherwise throws a {@link PublishException}. */
     void send(BrokerClient broker, SendRequest request, boolean transactional, TemplateCallbacks template) {
-        traced(request).run(traced -> holdOrAwait(broker, traced, transactional, template));
+        try {
+            traced(request).run(traced -> holdOrAwait(broker, traced, transactional, template));
+        } catch (PublishException e) {
+            HandlerSends.noteThrown(e);
+            throw e;
+        }
     }
 
     private TracedSend traced(SendRequest request) {

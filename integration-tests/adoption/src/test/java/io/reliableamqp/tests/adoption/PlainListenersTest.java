@@ -12,6 +12,7 @@ import io.reliableamqp.test.RabbitNode;
 import io.reliableamqp.tests.support.App;
 import io.reliableamqp.tests.support.Conditions;
 import io.reliableamqp.tests.support.Wire;
+import java.io.IOException;
 import java.time.Duration;
 import java.time.LocalDate;
 import java.util.List;
@@ -32,10 +33,12 @@ import org.springframework.amqp.rabbit.config.ContainerCustomizer;
 import org.springframework.amqp.rabbit.core.RabbitTemplate;
 import org.springframework.amqp.rabbit.listener.RabbitListenerEndpointRegistry;
 import org.springframework.amqp.rabbit.listener.SimpleMessageListenerContainer;
+import org.springframework.amqp.support.AmqpHeaders;
 import org.springframework.beans.factory.annotation.Autowired;
 import org.springframework.beans.factory.annotation.Value;
 import org.springframework.context.annotation.Bean;
 import org.springframework.messaging.converter.JacksonJsonMessageConverter;
+import org.springframework.messaging.handler.annotation.Header;
 import org.springframework.messaging.handler.annotation.SendTo;
 import org.springframework.messaging.handler.annotation.support.DefaultMessageHandlerMethodFactory;
 import tools.jackson.databind.PropertyNamingStrategies;
@@ -239,13 +242,36 @@ class PlainListenersTest extends Fixture {
             run();
             return CompletableFuture.supplyAsync(() -> text);
         }
+
+        @RabbitListener(queues = "${q}.nacked", ackMode = "MANUAL")
+        void nacked(String text, Channel channel, @Header(AmqpHeaders.DELIVERY_TAG) long tag) throws IOException {
+            try {
+                unsettled(text, channel, tag);
+            } catch (RuntimeException e) {
+                channel.basicNack(tag, false, true);
+            }
+        }
+
+        @RabbitListener(queues = "${q}.unsettled", ackMode = "MANUAL")
+        void unsettled(String text, Channel channel, @Header(AmqpHeaders.DELIVERY_TAG) long tag) throws IOException {
+            run();
+            template.convertAndSend(exchange, "key", text);
+            channel.basicAck(tag, false);
+        }
+
+        @RabbitListener(queues = "${q}.acked", ackMode = "MANUAL")
+        void acked(String text, Channel channel, @Header(AmqpHeaders.DELIVERY_TAG) long tag) throws IOException {
+            var unused = returned(text);
+            channel.basicAck(tag, false);
+        }
     }
 
-    private static final List<String> WAYS = List.of("returned", "elsewhere", "thrown", "dropped", "reply", "later");
+    private static final List<String> WAYS =
+            List.of("returned", "elsewhere", "thrown", "dropped", "reply", "later", "nacked", "unsettled", "acked");
 
     @Test
     @Tag("slow")
-    void aFutureOrAReplyWhoseSendFailsKeepsItsMessageAndDoesNotSpin() {
+    void howeverAListenerSendsAndSettlesAFailedSendKeepsItsMessageAndDoesNotSpin() {
         classic(queue, Map.of());
         WAYS.forEach(way -> classic(queue + "." + way, Map.of()));
         String out = classic(queue + ".out", Map.of());

@@ -28,10 +28,12 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
 import org.springframework.amqp.rabbit.annotation.RabbitListener;
+import org.springframework.amqp.rabbit.config.ContainerCustomizer;
 import org.springframework.amqp.rabbit.connection.ConnectionFactory;
 import org.springframework.amqp.rabbit.core.RabbitTemplate;
 import org.springframework.amqp.rabbit.listener.AbstractMessageListenerContainer;
 import org.springframework.amqp.rabbit.listener.RabbitListenerEndpointRegistry;
+import org.springframework.amqp.rabbit.listener.SimpleMessageListenerContainer;
 import org.springframework.amqp.rabbit.transaction.RabbitTransactionManager;
 import org.springframework.beans.factory.annotation.Autowired;
 import org.springframework.beans.factory.annotation.Value;
@@ -252,6 +254,26 @@ class TransactionalChannelTest extends Fixture {
         var server = HeldSendsContract.DATABASE;
         return new JdbcTransactionManager(
                 new DriverManagerDataSource(server.jdbcUrl(), server.user(), server.password()));
+    }
+
+    static class TransactedContainers {
+        @Bean
+        ContainerCustomizer<SimpleMessageListenerContainer> transactedContainers() {
+            return container -> container.setChannelTransacted(true);
+        }
+    }
+
+    @ParameterizedTest
+    @ValueSource(strings = {"acknowledge-mode=manual", "batch-size=2"})
+    void aContainerWhoseAcksWouldShareTheCommitOfItsSendsIsRefused(String setting) {
+        classic(queue, Map.of());
+
+        assertThat(refusal(
+                        app("spring.rabbitmq.listener.simple." + setting),
+                        Transacted.class,
+                        TransactedContainers.class,
+                        TransactedListeners.class))
+                .contains(queue, "transactional = true");
     }
 
     static class TransactedReplies {
