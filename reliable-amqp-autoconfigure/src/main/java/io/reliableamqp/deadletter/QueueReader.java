@@ -9,8 +9,10 @@ import com.rabbitmq.client.Channel;
 import com.rabbitmq.client.DefaultConsumer;
 import com.rabbitmq.client.Delivery;
 import com.rabbitmq.client.Envelope;
+import com.rabbitmq.client.LongString;
 import io.reliableamqp.broker.ManagedConnection;
 import io.reliableamqp.publish.BrokerClient;
+import io.reliableamqp.support.Headers;
 import io.reliableamqp.support.Wait;
 import java.io.IOException;
 import java.time.Duration;
@@ -32,13 +34,14 @@ import org.jspecify.annotations.Nullable;
 final class QueueReader implements AutoCloseable {
     static final int MAX_BYTES = 32 * 1024 * 1024;
 
-    private static final int MAX_ROUND = 1000;
+    private static final int MAX_ROUND = 10_000;
+    private static final int BYTES_PER_DELIVERY = 1024;
     private static final int MAX_SILENT_SECONDS = 10;
     private static final Duration ANSWER_TIMEOUT = Duration.ofSeconds(30);
     private static final Duration REQUEUE_TIMEOUT = Duration.ofSeconds(3);
 
-    /** Stands for a body that did not fit in memory beside the rest of its round. */
-    private static final byte[] OMITTED_BODY = {};
+    /** Stands for the properties of a message that did not fit in memory beside the rest of its round. */
+    private static final BasicProperties OMITTED = new BasicProperties();
 
     private final BrokerClient broker;
     private final String queue;
@@ -46,12 +49,14 @@ final class QueueReader implements AutoCloseable {
     private final DefaultConsumer consumer;
     private final BlockingQueue<Delivery> arrived = new LinkedBlockingQueue<>();
     private final AtomicLong bytesInRound = new AtomicLong();
-    private volatile int largestBody = 1;
+    private final AtomicLong largest = new AtomicLong();
 
     private @Nullable String subscription;
     private boolean hasTurn;
     private int rounds;
     private int roundSize = 1;
+    private int leftInRound;
+    private boolean overflowed;
     private int unread;
 
     QueueReader(BrokerClient broker, String queue) throws IOException {
@@ -61,13 +66,23 @@ final class QueueReader implements AutoCloseable {
         this.consumer = new DefaultConsumer(channel) {
             @Override
             public void handleDelivery(String tag, Envelope envelope, BasicProperties properties, byte[] body) {
-                largestBody = Math.max(largestBody, body.length);
-                boolean fits = bytesInRound.getAndAdd(body.length) <= MAX_BYTES;
-                arrived.add(new Delivery(envelope, properties, fits ? body : OMITTED_BODY));
+                long size = sizeOf(properties, body);
+                largest.accumulateAndGet(size, Math::max);
+                boolean fits = bytesInRound.getAndAdd(size) <= MAX_BYTES;
+                arrived.add(
+                        fits ? new Delivery(envelope, properties, body) : new Delivery(envelope, OMITTED, new byte[0]));
             }
         };
         // A quorum queue may still deliver to a consumer that it has reported as cancelled.
         channel.setDefaultConsumer(consumer);
+    }
+
+    private static long sizeOf(BasicProperties properties, byte[] body) {
+        long size = BYTES_PER_DELIVERY + body.length;
+        for (Object value : Headers.of(properties).values()) {
+            size += value instanceof LongString text ? text.length() : 0;
+        }
+        return size;
     }
 
     /** Returns false if the queue has another consumer. This reader must then be closed. */
@@ -108,28 +123,41 @@ final class QueueReader implements AutoCloseable {
         return unread;
     }
 
-    /** The next round. From now on, earlier rounds may be acknowledged without drawing further deliveries. */
-    List<Delivery> next(int atMost) throws IOException, InterruptedException {
-        int count = rounds == 0 ? 1 : Math.min(Math.min(roundSize, atMost), unread);
-        if (rounds++ > 0) {
-            subscribe(count);
+    /** Asks for more messages. From now on, earlier rounds may be acknowledged without drawing further deliveries. */
+    void beginRound(int atMost) throws IOException {
+        if (rounds++ == 0) {
+            leftInRound = 1;
+            return;
         }
-        List<Delivery> round = new ArrayList<>();
-        for (int i = 0; i < count; i++) {
-            round.add(awaitDelivery());
-        }
-        // Rounds start small, since the size of the bodies is not known.
-        roundSize = Math.max(1, Math.min(Math.min(4 * roundSize, MAX_ROUND), MAX_BYTES / 2 / largestBody));
-        for (Delivery omitted : round) {
-            if (omitted.getBody() == OMITTED_BODY) {
-                // It comes again in a smaller round.
-                unsubscribe();
-                channel.basicNack(omitted.getEnvelope().getDeliveryTag(), false, true);
+        // Rounds start small, since the size of the messages is not known. One large message slows only the next few,
+        // unless a round has overflowed: each overflow counts as a delivery.
+        long expectedSize = overflowed ? largest.get() : largest.getAndSet(BYTES_PER_DELIVERY);
+        roundSize = (int) Math.max(1, Math.min(Math.min(4L * roundSize, MAX_ROUND), MAX_BYTES / 2 / expectedSize));
+        leftInRound = Math.min(Math.min(roundSize, atMost), unread);
+        subscribe(leftInRound);
+    }
+
+    /** The round's next message as soon as it is here, or null at the round's end. */
+    @SuppressWarnings("ReferenceEquality")
+    @Nullable
+    Delivery next() throws IOException, InterruptedException {
+        List<Long> omitted = new ArrayList<>();
+        while (leftInRound > 0) {
+            Delivery delivery = awaitDelivery();
+            leftInRound--;
+            if (delivery.getProperties() != OMITTED) {
+                unread--;
+                return delivery;
             }
+            omitted.add(delivery.getEnvelope().getDeliveryTag());
         }
-        round.removeIf(each -> each.getBody() == OMITTED_BODY);
-        unread -= round.size();
-        return round;
+        // They are the round's last ones, and come again in smaller rounds.
+        for (long tag : omitted) {
+            overflowed = true;
+            unsubscribe();
+            channel.basicNack(tag, false, true);
+        }
+        return null;
     }
 
     /**

@@ -23,6 +23,9 @@ final class Scan {
 
     private static final int MAX_ORDERED = 10_000;
 
+    /** The size of a round while messages are being removed, and so about as many as a crash can duplicate. */
+    private static final int MAX_REMOVALS = 1000;
+
     /** What to do with a selected message. */
     interface Action {
         /** Returns null to keep it, or else a future that completes when it may be removed. */
@@ -91,14 +94,15 @@ final class Scan {
         // The reader has taken the first message already, wanted or not.
         boolean orderNeedsMore = true;
         while (reader.unread() > 0 && failed == null && (cursor.wantsMore() || orderNeedsMore)) {
-            List<Delivery> round = reader.next(cursor.usefulRound());
-            // One round's copies are confirmed while the next is fetched.
+            reader.beginRound(Math.min(cursor.usefulRound(), removals.isEmpty() ? Integer.MAX_VALUE : MAX_REMOVALS));
             settle();
-            round.forEach(delivery -> examine(new ParkedMessage(queues.work(), delivery)));
             // A quorum queue puts requeued messages behind those requeued earlier. To keep the order, the pass must go
             // on until it has taken all the earlier ones too.
-            boolean amongRequeued =
-                    round.stream().allMatch(each -> each.getEnvelope().isRedeliver());
+            boolean amongRequeued = true;
+            for (Delivery delivery = reader.next(); delivery != null; delivery = reader.next()) {
+                amongRequeued &= delivery.getEnvelope().isRedeliver();
+                examine(new ParkedMessage(queues.work(), delivery));
+            }
             orderNeedsMore = renewingAll || (keepsOrder && keptAny && amongRequeued);
         }
     }
