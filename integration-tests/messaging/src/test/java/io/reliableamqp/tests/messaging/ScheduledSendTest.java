@@ -157,6 +157,16 @@ class ScheduledSendTest extends OnSharedBroker {
                             SendOptions.at(time).and(with(each -> each.setPriority(priority))));
         }
 
+        // It joins a delay queue in which others have nearly done their time.
+        Conditions.work(4000);
+        due.put("urgent", Instant.now().plusSeconds(5));
+        app.template()
+                .convertAndSend(
+                        exchange,
+                        "due.a",
+                        "urgent",
+                        SendOptions.after(ofSeconds(5)).and(with(each -> each.setPriority(9))));
+
         eventually(() -> assertThat(arrivals.times).hasSameSizeAs(due));
         assertThat(arrivals.times)
                 .allSatisfy((body, time) -> assertThat(Duration.between(due.get(body), time))
