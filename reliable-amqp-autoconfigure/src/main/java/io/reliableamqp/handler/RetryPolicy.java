@@ -98,7 +98,7 @@ public final class RetryPolicy {
     }
 
     /** The next hop of a wait: the longest delay that does not overshoot, or else the shortest. Null if there is none. */
-    public @Nullable Duration hopFor(long remainingMillis) {
+    public static @Nullable Duration hopFor(List<Duration> delays, long remainingMillis) {
         return delays.stream()
                 .filter(delay -> delay.toMillis() - OVERSHOOT_MILLIS <= remainingMillis)
                 .max(Duration::compareTo)

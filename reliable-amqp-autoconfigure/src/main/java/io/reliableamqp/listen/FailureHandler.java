@@ -159,7 +159,7 @@ final class FailureHandler {
 
     /** Null if there is none, or the wait is short and any would make it much longer. */
     private @Nullable String retryQueueFor(long remainingMillis) {
-        Duration hop = settings.retries().hopFor(remainingMillis);
+        Duration hop = RetryPolicy.hopFor(settings.queuedDelays(), remainingMillis);
         return hop == null
                         || (remainingMillis <= LONGEST_WITHOUT_QUEUE_MILLIS
                                 && hop.toMillis() - remainingMillis > TURN_MILLIS)
@@ -246,7 +246,7 @@ final class FailureHandler {
     OutboundMessage suspectCopyOf(Delivery delivery, int trials, long position) {
         MessageCopy copy = copyOf(delivery, delivery.historyAsReceived())
                 .with(delivery.hasUnknownKey() ? Map.of(History.UNKNOWN_KEY, "true") : Map.of());
-        OutboundMessage whole = copy.dueAt(delivery.historyAsReceived().due())
+        OutboundMessage whole = copy.dueAt(delivery.due)
                 .with(Map.of(History.TRIALS, Integer.toString(trials), History.POSITION, Long.toString(position)))
                 .whole(settings.queues().suspects());
         if (whole != null) {

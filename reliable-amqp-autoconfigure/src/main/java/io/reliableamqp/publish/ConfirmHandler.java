@@ -75,7 +75,8 @@ final class ConfirmHandler {
     void nacked(PendingSend send) {
         Duration pause = AFTER_NACK.after(++send.nacks);
         // A last attempt that ran into the deadline would turn a clear "no" into "unknown".
-        if (hasExpired(send.began - pause.plus(timeout.dividedBy(5)).toNanos())) {
+        if (send.endsAtNack
+                || hasExpired(send.began - pause.plus(timeout.dividedBy(5)).toNanos())) {
             send.reject(message -> message.refused(
                     "the broker answered with a nack " + send.nacks + " times. A queue that it routes to is full or"
                             + " unavailable; other queues may have taken it.",

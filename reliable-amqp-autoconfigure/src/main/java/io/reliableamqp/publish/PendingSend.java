@@ -46,6 +46,7 @@ final class PendingSend {
     List<OutboundMessage> repaired = List.of();
 
     int nacks;
+    boolean endsAtNack;
 
     /** Whether an attempt ended with no answer, so that a later refusal does not prove that it is not stored. */
     boolean mayBeStored;

@@ -62,6 +62,12 @@ public final class Publisher {
         return measured(1, began, submit(List.of(message), Mode.CONFIRM, began, timeout));
     }
 
+    /** For a caller with retries of its own: the first nack ends it. */
+    public CompletableFuture<List<OutboundMessage>> offer(OutboundMessage message) {
+        long began = System.nanoTime();
+        return measured(1, began, submit(List.of(message), Mode.CONFIRM, began, timeout, true));
+    }
+
     /** Sends in one transaction of the broker. Blocks only while too much is unconfirmed. */
     public CompletableFuture<List<OutboundMessage>> commit(List<OutboundMessage> messages) {
         return commit(messages, System.nanoTime());
@@ -94,6 +100,11 @@ public final class Publisher {
     /** @param budgetWait until how long after {@code began} it may wait for the budget */
     CompletableFuture<List<OutboundMessage>> submit(
             List<OutboundMessage> messages, Mode mode, long began, Duration budgetWait) {
+        return submit(messages, mode, began, budgetWait, false);
+    }
+
+    private CompletableFuture<List<OutboundMessage>> submit(
+            List<OutboundMessage> messages, Mode mode, long began, Duration budgetWait, boolean endsAtNack) {
         UnconfirmedException hopeless = failureWithoutTrying(messages, began);
         if (hopeless != null) {
             return CompletableFuture.failedFuture(hopeless);
@@ -110,6 +121,7 @@ public final class Publisher {
             pending.remove(ended);
             budget.release(claim);
         });
+        send.endsAtNack = endsAtNack;
         pending.add(send);
         if (closed) {
             send.fail(Publisher::shutDown);

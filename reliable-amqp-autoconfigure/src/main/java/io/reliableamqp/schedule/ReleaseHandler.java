@@ -32,7 +32,10 @@ public final class ReleaseHandler implements MessageHandler {
         return new Prepared(this, List.of(new Invocation(message, unread -> null)));
     }
 
-    /** Frees its slot at once, so that the prefetch, which counts bytes too, bounds what is unconfirmed. */
+    /**
+     * Frees its slot at once, so that the prefetch, which counts bytes too, bounds what is unconfirmed. A message for a full
+     * queue waits in a delay queue, because here it would hold up those behind it.
+     */
     @Override
     @SuppressWarnings("FutureReturnValueIgnored") // Both outcomes become the verdict.
     public CompletableFuture<?> handle(List<Prepared> batch, Call call) {
@@ -40,7 +43,7 @@ public final class ReleaseHandler implements MessageHandler {
             OutboundMessage message =
                     Envelopes.unwrap(batch.get(0).items().get(0).received());
             publisher
-                    .publish(message)
+                    .offer(message)
                     .whenCompleteAsync(
                             (returned, failure) -> call.give(failure == null ? Verdict.HANDLED : verdictOn(failure)),
                             verdicts);

@@ -1,5 +1,6 @@
 package io.reliableamqp.schedule;
 
+import static java.util.Collections.nCopies;
 import static java.util.Objects.requireNonNull;
 
 import com.rabbitmq.client.AMQP.BasicProperties;
@@ -16,21 +17,29 @@ import java.util.List;
 import java.util.concurrent.Executor;
 import java.util.function.Supplier;
 import java.util.regex.Pattern;
+import java.util.stream.Stream;
 
 /** Addresses a send to the scheduled queue's listener, which passes it through its delay queues until it is due. */
 public final class ScheduledSends implements Schedule {
 
-    /** Seven, which makes ten queues. They are a stored format, and also the waits after a release has failed. */
-    private static final List<Duration> DELAYS = List.of(
-            Duration.ofSeconds(1),
-            Duration.ofSeconds(5),
-            Duration.ofSeconds(30),
-            Duration.ofMinutes(5),
-            Duration.ofMinutes(30),
-            Duration.ofHours(4),
-            Duration.ofDays(1));
+    /**
+     * The waits of a message that its destination does not take. They grow slowly, so that a bounded queue can work off a
+     * burst. The seven different ones make ten queues, and are a stored format.
+     */
+    private static final List<Duration> RETRIES = Stream.of(
+                    nCopies(2, Duration.ofSeconds(1)),
+                    nCopies(6, Duration.ofSeconds(5)),
+                    nCopies(20, Duration.ofSeconds(30)),
+                    nCopies(10, Duration.ofMinutes(5)),
+                    nCopies(6, Duration.ofMinutes(30)),
+                    nCopies(5, Duration.ofHours(4)),
+                    nCopies(1, Duration.ofDays(1)))
+            .flatMap(List::stream)
+            .toList();
 
-    public static final RetryPolicy LADDER = new RetryPolicy(DELAYS, DELAYS.size() + 1, List.of(), List.of());
+    private static final List<Duration> HOPS = RETRIES.stream().distinct().toList();
+
+    public static final RetryPolicy LADDER = new RetryPolicy(RETRIES, RETRIES.size() + 1, List.of(), List.of());
 
     private static final Pattern MILLIS = Pattern.compile("\\d+");
 
@@ -64,7 +73,8 @@ public final class ScheduledSends implements Schedule {
                     "there is no such exchange. Declare it, for instance under reliable-amqp.topology.", null);
         }
         // A delay queue counts from the arrival, so a message that is kept first would be late by that time.
-        String queue = leavesNow ? queues.retry(requireNonNull(LADDER.hopFor(due - clock.now()))) : queues.work();
+        String queue =
+                leavesNow ? queues.retry(requireNonNull(RetryPolicy.hopFor(HOPS, due - clock.now()))) : queues.work();
         History history = new History(queues.work(), 0, message.exchange(), message.routingKey());
         OutboundMessage copy = new MessageCopy(
                         Envelopes.wrap(message), message.body(), history, broker.maxPropertiesBytes())

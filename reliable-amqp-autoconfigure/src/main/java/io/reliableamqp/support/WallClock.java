@@ -16,7 +16,7 @@ public final class WallClock {
 
     /** The first millisecond by which the delay has surely passed. */
     public long after(Duration delay) {
-        return now() + 1 + millisOf(delay.getSeconds() < NEVER.getEpochSecond() ? Instant.EPOCH.plus(delay) : NEVER);
+        return now() + 1 + millisOf(delay.toSeconds() < NEVER.getEpochSecond() ? Instant.EPOCH.plus(delay) : NEVER);
     }
 
     /** Rounded up, and within the years 1970 to 9999. */

@@ -103,6 +103,18 @@ class RetryLaterTest extends OnSharedBroker {
         assertThat(waiting.late.values()).noneMatch(Duration::isNegative);
     }
 
+    @Test
+    void theRetryQueueThatPauseOnAddsServesAWaitToo() {
+        closing(app(
+                        "reliable-amqp.listener.max-attempts=1",
+                        "reliable-amqp.listeners." + queue + ".pause-on=java.net.ConnectException")
+                .start(waiting));
+
+        wire.sendAll(queue, List.of("PT1H"));
+
+        eventually(() -> assertThat(wire.depth(queue + ".retry.1s")).isOne());
+    }
+
     static class Batches {
         final List<Instant> runs = seen();
 

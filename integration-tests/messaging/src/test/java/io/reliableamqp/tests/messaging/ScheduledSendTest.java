@@ -21,6 +21,7 @@ import io.reliableamqp.tests.support.Wire;
 import java.time.Duration;
 import java.time.Instant;
 import java.time.temporal.ChronoUnit;
+import java.util.Collections;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
@@ -215,16 +216,25 @@ class ScheduledSendTest extends OnSharedBroker {
 
     @Test
     @Tag("slow")
-    void aFullQueueGetsItsMessageOnceItHasRoom() {
-        wire.queue(queue, "x-queue-type", "classic", "x-max-length", 1, "x-overflow", "reject-publish");
-        wire.sendAll(queue, List.of("occupant"));
-        App app = closing(
-                app(scheduling).with("reliable-amqp.publisher.timeout=1s").start());
+    void aFullQueueAndAMissingExchangeHoldUpNoOtherAndTheQueueGetsItsMessagesOnceItHasRoom() {
+        String full = wire.queue(
+                unique("full"), "x-queue-type", "classic", "x-max-length", 200, "x-overflow", "reject-publish");
+        wire.sendAll(full, Collections.nCopies(200, "occupant"));
+        String gone = unique("gone");
+        wire.bind(full, gone, "#");
+        App app = closing(app(scheduling).start(arrivals));
+        // One hop each, so that the prefetch has had no reason to grow.
+        SendOptions later = SendOptions.after(ofSeconds(5));
+        Wire.ids(200).forEach(id -> app.publisher().publish("", full, id, later));
+        Wire.ids(200).forEach(id -> app.publisher().publish(gone, "key", id, later));
+        wire.call(channel -> channel.exchangeDelete(gone));
 
-        app.template().convertAndSend("", queue, "waits", SendOptions.after(ofMillis(1)));
-        eventually(() -> assertThat(wire.depth(scheduled + ".retry.5s")).isOne());
+        app.template().convertAndSend(exchange, "due.a", "other", later);
+        Instant sent = Instant.now();
 
-        assertThat(wire.take(queue, 2).stream().map(Wire::text)).containsExactly("occupant", "waits");
+        eventually(() -> assertThat(arrivals.times).containsKey("other"));
+        assertThat(arrivals.times.get("other")).isBefore(sent.plusSeconds(20));
+        assertThat(wire.take(full, 400).stream().map(Wire::text)).containsAll(Wire.ids(200));
     }
 
     @Test
