@@ -169,6 +169,7 @@ class HooksTest extends OnSharedBroker {
         final Set<String> postponed = ConcurrentHashMap.newKeySet();
 
         @Bean
+        @SuppressWarnings("FutureReturnValueIgnored") // The attempt must fail for it.
         ListenerInterceptor meddle(ObjectProvider<ReliablePublisher> publisher) {
             return call -> {
                 String id = call.messages().get(0).getMessageProperties().getMessageId();
