@@ -15,7 +15,7 @@ public interface ListenerCall {
 
     /**
      * Runs the remaining interceptors and the method, and throws what they throw. For a method that returns a stage or a
-     * {@code Mono}, or suspends, it returns once the work has begun, and does not throw the work's failure.
+     * {@code Mono}, or suspends, it may return before the work ends, and never throws the work's failure.
      *
      * @throws IllegalStateException unless it is called once, on the interceptor's thread, before the interceptor returns
      */

@@ -186,6 +186,8 @@ public final class SharedResources
                                         () -> beans.getBean(Inboxes.class).of(listener))
                         : null,
                 () -> DefaultBeans.unique(beans, Validator.class),
+                !sendInterceptors.get().isEmpty()
+                        && !inOrder(ListenerInterceptor.class).isEmpty(),
                 beans);
     }
 

@@ -2,9 +2,10 @@ package io.reliableamqp.convert;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 
+import com.rabbitmq.client.AMQP.BasicProperties;
 import io.reliableamqp.RequestFailedException;
+import io.reliableamqp.support.Headers;
 import io.reliableamqp.support.Text;
-import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.core.Message;
 import org.springframework.amqp.core.MessageProperties;
 
@@ -18,12 +19,15 @@ public final class FailureReply {
 
     private FailureReply() {}
 
-    /** A converter passes on as bytes what it does not take for its own, so the content type follows the request's. */
-    public static Message of(RequestFailedException failure, @Nullable String requestsContentType) {
+    /**
+     * A converter passes on as bytes what it does not take for its own. Jackson's converters name a type in their requests
+     * and read only their own content type, and Spring's default converter reads text.
+     */
+    public static Message of(RequestFailedException failure, BasicProperties request) {
         MessageProperties properties = new MessageProperties();
         properties.setContentType(
-                requestsContentType != null && requestsContentType.contains("json")
-                        ? requestsContentType
+                request.getContentType() != null && Headers.of(request).containsKey("__TypeId__")
+                        ? request.getContentType()
                         : MessageProperties.CONTENT_TYPE_TEXT_PLAIN);
         properties.setContentEncoding(CONTENT_ENCODING);
         properties.setHeader(HEADER, Text.cut(failure.getFailure(), MAX_BYTES));

@@ -181,21 +181,37 @@ final class Execution {
             throw new IllegalStateException("The method returned null, not a "
                     + target.method().getReturnType().getSimpleName());
         }
-        return finish(result);
+        if (result == null || !Stages.isUnfinished(result.getClass())) {
+            return reply(result);
+        }
+        staged = true;
+        CompletableFuture<?> value = valueOf(result);
+        Replies replies = target.replies();
+        if (replies != null && target.context().repliesNeedContext() && replies.hasAddressFor(batch.get(0))) {
+            // Waiting makes the reply leave from this thread, where the interceptors' tenant is.
+            try {
+                value.handle((done, failure) -> done).get();
+            } catch (InterruptedException e) {
+                return CompletableFuture.failedFuture(e);
+            }
+        }
+        return value.thenCompose(this::reply);
+    }
+
+    private CompletableFuture<Void> reply(@Nullable Object value) {
+        Replies replies = target.replies();
+        return replies == null || value == null || Stages.isNoResult(value.getClass())
+                ? DONE
+                : replies.send(batch.get(0), value, call.trace());
     }
 
     /** Goes by the value, because a method declared to return Object may return a stage, and so may a stage. */
-    private CompletableFuture<Void> finish(@Nullable Object result) {
-        if (result == null || Stages.isNoResult(result.getClass())) {
-            return DONE;
+    private CompletableFuture<@Nullable Object> valueOf(@Nullable Object result) {
+        if (result == null || !Stages.isUnfinished(result.getClass())) {
+            return CompletableFuture.<@Nullable Object>completedFuture(result);
         }
-        if (!Stages.isUnfinished(result.getClass())) {
-            Replies replies = target.replies();
-            return replies == null ? DONE : replies.send(batch.get(0), result, call.trace());
-        }
-        staged = true;
         if (result instanceof CompletionStage<?> stage) {
-            return stage.thenCompose(this::finish).toCompletableFuture();
+            return stage.thenCompose(this::valueOf).toCompletableFuture();
         }
         if (Stages.kindOf(result.getClass()) == null) {
             throw new AmqpRejectAndDontRequeueException(
@@ -206,7 +222,7 @@ final class Execution {
             throw new AmqpRejectAndDontRequeueException(
                     "The listener has " + outsideTransaction(settings, "Mono") + ". Do the work in the method.");
         }
-        return Stages.Reactor.subscribe(result, call).thenCompose(this::finish);
+        return Stages.Reactor.subscribe(result, call).thenCompose(this::valueOf);
     }
 
     static boolean inTransaction(ListenerSettings settings) {

@@ -12,6 +12,7 @@ import org.springframework.validation.Validator;
  * What the application lends a listener's method.
  *
  * @param inbox null unless the listener is idempotent
+ * @param repliesNeedContext whether a send interceptor may read what a listener interceptor has set on the thread
  */
 public record HandlerContext(
         Conversion conversion,
@@ -19,4 +20,5 @@ public record HandlerContext(
         HeldSends heldSends,
         @Nullable Inbox inbox,
         Supplier<@Nullable Validator> validator,
+        boolean repliesNeedContext,
         ConfigurableBeanFactory beans) {}

@@ -87,7 +87,7 @@ public final class Interception implements Call {
         passesVerdictOn = false;
         Throwable failure = misuse != null ? misuse : escaped;
         if (finished == null) {
-            conclude(Verdict.HANDLED, failure);
+            conclude(new Verdict.Intercepted(false), failure);
             return DONE;
         }
         // Even a failure waits for the handler's stage, so that the retry does not run beside it.
@@ -121,7 +121,9 @@ public final class Interception implements Call {
     private void conclude(Verdict verdict, @Nullable Throwable failure) {
         if (failure == null) {
             if (sendsOfThrower != null) {
-                sendsOfThrower.ended().whenComplete((ended, lost) -> giveAfterSends(orFailed(Verdict.HANDLED, lost)));
+                sendsOfThrower
+                        .ended()
+                        .whenComplete((ended, lost) -> giveAfterSends(orFailed(new Verdict.Intercepted(true), lost)));
             } else {
                 giveAfterSends(verdict);
             }
@@ -145,7 +147,8 @@ public final class Interception implements Call {
 
     /** An interceptor's sends count as the handler's do. */
     private void giveAfterSends(Verdict verdict) {
-        CompletableFuture<Void> sent = verdict instanceof Verdict.Handled ? sends.ended() : DONE;
+        CompletableFuture<Void> sent =
+                verdict instanceof Verdict.Handled || verdict instanceof Verdict.Intercepted ? sends.ended() : DONE;
         sent.whenComplete((ended, lost) -> attempt.give(orFailed(verdict, lost)));
     }
 

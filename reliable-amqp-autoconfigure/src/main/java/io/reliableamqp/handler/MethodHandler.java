@@ -226,7 +226,7 @@ public final class MethodHandler implements MessageHandler {
 
     @Override
     public boolean isAsynchronous() {
-        return asynchronous;
+        return asynchronous && (replies == null || !target.context().repliesNeedContext());
     }
 
     @Override

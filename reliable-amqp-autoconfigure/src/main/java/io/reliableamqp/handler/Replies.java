@@ -67,6 +67,11 @@ public final class Replies {
                         .one("@SendTo", destinations[0]));
     }
 
+    boolean hasAddressFor(Invocation request) {
+        return sendTo != null
+                || StringUtils.hasText(request.received().properties().getReplyTo());
+    }
+
     /** Completes when the reply is confirmed or held by a transaction, and at once if there is nothing to send. */
     CompletableFuture<Void> send(Invocation request, @Nullable Object result, Tracing.Trace trace) {
         BasicProperties asked = request.received().properties();
@@ -106,7 +111,7 @@ public final class Replies {
                 thrown instanceof RequestFailedException forCaller
                         ? forCaller
                         : new RequestFailedException(what, "The request failed: " + what),
-                asked.getContentType());
+                asked);
         correlate(reply, asked);
         Address address = new Address(asked.getReplyTo());
         return new OutboundMessage(

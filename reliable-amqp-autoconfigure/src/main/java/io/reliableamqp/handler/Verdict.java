@@ -11,6 +11,9 @@ public sealed interface Verdict {
     /** A duplicate is one whose key the inbox had, so that the method did not run. */
     record Handled(boolean duplicate) implements Verdict {}
 
+    /** An interceptor has handled it, which says nothing about the method's dependencies. */
+    record Intercepted(boolean methodRan) implements Verdict {}
+
     record Requeued() implements Verdict {}
 
     /** Of a sender's batch, so many items at the start were handled before the failure. */

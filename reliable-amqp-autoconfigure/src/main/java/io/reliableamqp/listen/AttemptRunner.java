@@ -244,6 +244,13 @@ final class AttemptRunner {
             attempt.trace.end(failed.failure().exception());
             // Only the guilty item should spend an attempt.
             settleAll(batch, Disposition.RETRY_ALONE);
+        } else if (verdict instanceof Verdict.Intercepted intercepted) {
+            batch.forEach(delivery -> report(delivery, Outcome.HANDLED, nanos));
+            attempt.trace.end(null);
+            if (!intercepted.methodRan()) {
+                notCalled();
+            }
+            settleAll(batch, Disposition.SKIP);
         } else {
             Outcome outcome = verdict instanceof Verdict.Handled handled
                     ? handled.duplicate() ? Outcome.DUPLICATE : Outcome.HANDLED

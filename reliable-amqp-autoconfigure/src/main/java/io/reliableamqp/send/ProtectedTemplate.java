@@ -73,7 +73,7 @@ public final class ProtectedTemplate implements MethodInterceptor {
         this.brokers = brokers;
         this.path = path;
         this.moved = moved;
-        this.requests = new TemplateRequests(template);
+        this.requests = new TemplateRequests(template, path.interceptors());
     }
 
     /**
@@ -257,7 +257,10 @@ public final class ProtectedTemplate implements MethodInterceptor {
                 correlation,
                 exchange,
                 routingKey);
-        send(exchange, routingKey, message, correlation, invoked);
+        path.interceptors().before(exchange, routingKey, message, () -> {
+            send(exchange, routingKey, message, correlation, invoked);
+            return message;
+        });
     }
 
     private void send(

@@ -12,13 +12,16 @@ import org.springframework.amqp.core.MessagePostProcessor;
 import org.springframework.amqp.rabbit.core.RabbitTemplate;
 import org.springframework.core.PriorityOrdered;
 
-/** The application's {@link SendInterceptor}s. As a template's first post-processor they see its requests too. */
+/** The application's {@link SendInterceptor}s. It is each template's first post-processor. */
 public final class SendInterceptors implements MessagePostProcessor, PriorityOrdered {
 
     private final Supplier<List<SendInterceptor>> beans;
 
     @SuppressWarnings("ThreadLocalUsage") // One per application context, like its interceptors.
     private final ThreadLocal<BitSet> running = ThreadLocal.withInitial(BitSet::new);
+
+    @SuppressWarnings("ThreadLocalUsage")
+    private final ThreadLocal<@Nullable Message> intercepted = new ThreadLocal<>();
 
     /** @param beans not asked before the first send, because an interceptor may need a template */
     public SendInterceptors(Supplier<List<SendInterceptor>> beans) {
@@ -41,6 +44,21 @@ public final class SendInterceptors implements MessagePostProcessor, PriorityOrd
         }
     }
 
+    /** Applies them before the template has the message, since it would wrap their exception and try them again. */
+    <T extends @Nullable Object> T before(String exchange, String routingKey, Message message, Supplier<T> send) {
+        if (beans.get().isEmpty()) {
+            return send.get();
+        }
+        apply(exchange, routingKey, message);
+        Message outer = intercepted.get();
+        intercepted.set(message);
+        try {
+            return send.get();
+        } finally {
+            intercepted.set(outer);
+        }
+    }
+
     void addTo(RabbitTemplate template) {
         Collection<MessagePostProcessor> present = template.getBeforePublishPostProcessors();
         if (present == null || !present.contains(this)) {
@@ -48,10 +66,14 @@ public final class SendInterceptors implements MessagePostProcessor, PriorityOrd
         }
     }
 
+    /** For what a template sends past its proxy, or on a channel that it was given. */
     @Override
+    @SuppressWarnings("ReferenceEquality")
     public Message postProcessMessage(
             Message message, @Nullable Correlation correlation, String exchange, String routingKey) {
-        apply(exchange, routingKey, message);
+        if (!beans.get().isEmpty() && message != intercepted.get()) {
+            apply(exchange, routingKey, message);
+        }
         return message;
     }
 

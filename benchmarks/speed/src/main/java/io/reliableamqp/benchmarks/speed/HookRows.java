@@ -51,7 +51,7 @@ final class HookRows {
         return Application.withStarter(round).beans(Tenants.class).start(round);
     }
 
-    /** The manual's example. */
+    /** Carries a tenant from sender to handler. */
     static class Tenants {
         private static final ThreadLocal<String> TENANT = ThreadLocal.withInitial(() -> "acme");
 

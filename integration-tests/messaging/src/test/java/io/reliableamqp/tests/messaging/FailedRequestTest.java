@@ -16,6 +16,8 @@ import io.reliableamqp.tests.support.App;
 import io.reliableamqp.tests.support.Wire;
 import java.util.List;
 import org.junit.jupiter.api.Test;
+import org.springframework.amqp.core.Message;
+import org.springframework.amqp.core.MessageBuilder;
 import org.springframework.amqp.rabbit.AsyncRabbitTemplate;
 import org.springframework.amqp.rabbit.connection.CachingConnectionFactory;
 import org.springframework.amqp.rabbit.core.RabbitTemplate;
@@ -98,6 +100,14 @@ class FailedRequestTest extends OnSharedBroker {
                     .isInstanceOf(MessageConversionException.class);
             assertThatThrownBy(() -> async.convertSendAndReceive(queue, zero).get(30, SECONDS))
                     .hasCauseInstanceOf(MessageConversionException.class);
+            if (converter instanceof SimpleMessageConverter) {
+                // As 0.1.0 sends an object.
+                Message json = MessageBuilder.withBody(new byte[] {'0'})
+                        .setContentType("application/json")
+                        .build();
+                assertThatThrownBy(() -> plain.convertSendAndReceive(queue, json))
+                        .isInstanceOf(MessageConversionException.class);
+            }
             plain.stop();
         }
     }

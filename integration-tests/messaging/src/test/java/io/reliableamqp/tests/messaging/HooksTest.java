@@ -6,7 +6,9 @@ import static io.reliableamqp.tests.support.Wire.header;
 import static io.reliableamqp.tests.support.Wire.unique;
 import static io.reliableamqp.tests.support.Wire.withId;
 import static java.nio.charset.StandardCharsets.UTF_8;
+import static java.util.concurrent.TimeUnit.SECONDS;
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatCode;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import com.rabbitmq.client.Delivery;
@@ -26,12 +28,15 @@ import io.reliableamqp.tests.support.Wire;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.time.Duration;
+import java.util.Collections;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.CyclicBarrier;
+import java.util.concurrent.atomic.AtomicInteger;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
 import org.springframework.amqp.core.Message;
@@ -53,6 +58,9 @@ class HooksTest extends OnSharedBroker {
     void clearTenant() {
         TENANT.remove();
     }
+
+    /** More than the threads of a listener whose stages need none. */
+    private static final int STAGES = 40;
 
     static class Tenants {
         final List<String> sent = seen();
@@ -109,6 +117,20 @@ class HooksTest extends OnSharedBroker {
             };
         }
 
+        /** No stage completes before all have begun. */
+        final CyclicBarrier all = new CyclicBarrier(STAGES);
+
+        @ReliableListener(id = "staged", queue = "${q}.staged", concurrency = STAGES)
+        CompletableFuture<String> staged(Message message) {
+            return CompletableFuture.supplyAsync(
+                    () -> {
+                        assertThatCode(() -> all.await(60, SECONDS)).doesNotThrowAnyException();
+                        TENANT.set("a stranger");
+                        return new String(message.getBody(), UTF_8);
+                    },
+                    task -> new Thread(task).start());
+        }
+
         @ReliableListener(id = "work", queue = "${q}")
         String on(String body, DeliveryAttempt attempt) {
             handled.add(body + ", " + attempt.number() + (attempt.isLast() ? " and last" : ""));
@@ -131,6 +153,8 @@ class HooksTest extends OnSharedBroker {
         assertThatThrownBy(() -> app.template().convertAndSend(queue, "nobody's"))
                 .isInstanceOf(NullPointerException.class);
         assertThatThrownBy(() -> app.publisher().publish("", queue, "nobody's"))
+                .isInstanceOf(NullPointerException.class);
+        assertThatThrownBy(() -> app.template().convertSendAndReceive(queue, "nobody's"))
                 .isInstanceOf(NullPointerException.class);
         TENANT.set("a");
         app.template().convertAndSend(queue, "template");
@@ -160,6 +184,112 @@ class HooksTest extends OnSharedBroker {
         assertThat(wire.take(audit, 5))
                 .extracting(each -> header(each, "tenant"))
                 .containsOnly("a", "b");
+    }
+
+    @Test
+    void theReplyOfAStageHasItsRequestsTenant() {
+        String replies = wire.queue(unique("replies"));
+        start(Tenants.class);
+
+        Wire.ids(STAGES)
+                .forEach(id -> wire.send(
+                        "", queue + ".staged", withId(id).replyTo(replies).headers(Map.of("tenant", id)), id));
+
+        assertThat(wire.take(replies, STAGES))
+                .allSatisfy(reply -> assertThat(header(reply, "tenant")).isEqualTo(Wire.text(reply)));
+    }
+
+    @Test
+    void aRequestThatAnInterceptorRefusesIsNotTriedAgain() {
+        AtomicInteger calls = new AtomicInteger();
+        SendInterceptor refusing = (exchange, key, message) -> {
+            calls.incrementAndGet();
+            throw new IllegalArgumentException();
+        };
+        App app = closing(app(
+                        "spring.rabbitmq.template.retry.enabled=true",
+                        "spring.rabbitmq.template.retry.initial-interval=1ms")
+                .start(refusing));
+
+        assertThatThrownBy(() -> app.template().sendAndReceive(queue, new Message(new byte[0])))
+                .isInstanceOf(IllegalArgumentException.class);
+        assertThat(calls).hasValue(1);
+    }
+
+    static class Crm {
+        final List<String> attempts = seen();
+        volatile boolean up;
+
+        @ReliableListener(queue = "${q}", maxAttempts = 1, pauseOn = IOException.class)
+        void on(String body, DeliveryAttempt attempt) {
+            attempts.add(body + " " + attempt.number() + " " + attempt.isLast() + " " + up);
+            if (!up) {
+                throw new ArithmeticException();
+            }
+        }
+    }
+
+    @Test
+    void whatAnInterceptorFiltersOrCatchesDoesNotEndTheWaitForADependency() {
+        Crm crm = new Crm();
+        start(crm, (ListenerInterceptor) call -> {
+            String id = call.messages().get(0).getMessageProperties().getMessageId();
+            try {
+                if (!id.equals("filtered")) {
+                    call.proceed();
+                }
+            } catch (ArithmeticException e) {
+                if (!id.equals("caught")) {
+                    throw new IOException(e);
+                }
+            }
+        });
+
+        send("healthy", "healthy");
+        for (String id : List.of("filtered", "caught")) {
+            int before = Collections.frequency(copy(crm.attempts), "healthy 1 true false");
+            send(id, id);
+            eventually(() -> assertThat(
+                            Collections.frequency(copy(crm.attempts), "healthy 1 true false") + 10 * wire.depth(dlq))
+                    .isGreaterThan(before + 1));
+        }
+        crm.up = true;
+
+        eventually(() -> assertThat(crm.attempts.contains("healthy 1 true true") || wire.depth(dlq) > 0)
+                .isTrue());
+        assertThat(wire.depth(dlq)).isZero();
+    }
+
+    static class Items {
+        final List<String> calls = seen();
+
+        @ReliableListener(queue = "${q}")
+        void on(String item) {
+            calls.add(item);
+            if (calls.size() == 2) {
+                throw new ArithmeticException();
+            }
+        }
+    }
+
+    @Test
+    void aSendersBatchGoesOnWhereAnInterceptorMadeItWait() {
+        Items items = new Items();
+        start(items, (ListenerInterceptor) call -> {
+            try {
+                call.proceed();
+            } catch (ArithmeticException e) {
+                throw RetryLaterException.after(Duration.ZERO);
+            }
+        });
+
+        wire.send(
+                "",
+                queue,
+                withId("batch").contentType("text/plain").headers(Map.of("springBatchFormat", "lengthHeader4")),
+                "\0\0\0\1a\0\0\0\1b");
+
+        eventually(() -> assertThat(copy(items.calls)).containsExactly("a", "b", "b"));
     }
 
     /** A message's id says what the interceptor does, and its body what the method does. */
@@ -314,7 +444,7 @@ class HooksTest extends OnSharedBroker {
             throw ordered.size() == 2 ? RetryLaterException.after(Duration.ZERO) : new IllegalStateException();
         }
 
-        @ReliableListener(queue = "${q}", batchSize = 2, maxAttempts = 1)
+        @ReliableListener(queue = "${q}", batchSize = 2, maxAttempts = 2)
         void on(DeliveryAttempt attempt, List<String> bodies) {
             batches.add(bodies + " " + attempt.number() + " " + attempt.isLast());
             throw new IllegalStateException();
@@ -324,7 +454,6 @@ class HooksTest extends OnSharedBroker {
     @Test
     void theAttemptIsRightInOrderAndInBatches() {
         Counting counting = new Counting();
-        wire.queue(queue, "x-delivery-limit", Integer.MAX_VALUE);
         start(counting);
 
         wire.sendAll(queue + ".ordered", List.of("a"));
@@ -332,7 +461,8 @@ class HooksTest extends OnSharedBroker {
         eventually(() -> {
             wire.sendAll(queue, List.of("x", "x", "x", "x"));
             wire.take(dlq, 4);
-            assertThat(copy(counting.batches)).containsOnly("[x, x] 1 false", "[x] 1 true");
+            assertThat(copy(counting.batches))
+                    .containsOnly("[x, x] 1 false", "[x] 1 false", "[x, x] 2 false", "[x] 2 true");
         });
 
         wire.take(queue + ".ordered.dlq");
