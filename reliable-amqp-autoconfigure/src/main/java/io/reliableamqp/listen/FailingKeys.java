@@ -56,8 +56,8 @@ final class FailingKeys {
         if (delivery.key != null && delivery.notBefore > 0 && failedAt.containsKey(delivery.key)) {
             boolean outage = failedAt.size() >= KEYS_OF_AN_OUTAGE && lastSuccess < now - successHorizon;
             Parking last = parkings.get(delivery.key);
-            boolean sameRun = outage && last != null && delivery.receivedAt <= last.time;
-            parkings.put(delivery.key, new Parking(sameRun ? last.time : now, outage));
+            long runBegan = outage && last != null && delivery.receivedAt <= last.time ? last.time : now;
+            parkings.put(delivery.key, new Parking(runBegan, outage));
         }
     }
 

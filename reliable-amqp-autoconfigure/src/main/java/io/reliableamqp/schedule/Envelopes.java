@@ -23,7 +23,7 @@ final class Envelopes {
     private static final String HEADER = "reliable-scheduled";
     private static final String ROUTING = "routing";
     private static final String EXPIRATION = "expiration";
-    /** A quorum queue lets only its next message expire, so one with a priority would hold up earlier ones. */
+    /** On RabbitMQ 4.0 only the next message expires, so one with a priority would hold up earlier ones. */
     private static final String PRIORITY = "priority";
 
     private static final String USER_ID = "user-id";

@@ -225,8 +225,9 @@ class ScheduledSendTest extends OnSharedBroker {
         App app = closing(app(scheduling).start(arrivals));
         // One hop each, so that the prefetch has had no reason to grow.
         SendOptions later = SendOptions.after(ofSeconds(5));
-        Wire.ids(200).forEach(id -> app.publisher().publish("", full, id, later));
-        Wire.ids(200).forEach(id -> app.publisher().publish(gone, "key", id, later));
+        Wire.ids(200).forEach(id -> app.publisher().publish("", full, id, later).join());
+        Wire.ids(200)
+                .forEach(id -> app.publisher().publish(gone, "key", id, later).join());
         wire.call(channel -> channel.exchangeDelete(gone));
 
         app.template().convertAndSend(exchange, "due.a", "other", later);
