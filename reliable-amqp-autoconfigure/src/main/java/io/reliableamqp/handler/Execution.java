@@ -187,7 +187,10 @@ final class Execution {
         staged = true;
         CompletableFuture<?> value = valueOf(result);
         Replies replies = target.replies();
-        if (replies != null && target.context().repliesNeedContext() && replies.hasAddressFor(batch.get(0))) {
+        if (replies == null) {
+            return value;
+        }
+        if (target.context().repliesNeedContext() && replies.hasAddressFor(batch.get(0))) {
             // Waiting makes the reply leave from this thread, where the interceptors' tenant is.
             try {
                 value.handle((done, failure) -> done).get();
