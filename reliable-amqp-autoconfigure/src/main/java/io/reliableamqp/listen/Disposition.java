@@ -12,7 +12,7 @@ sealed interface Disposition {
     Disposition REQUEUE = new Requeue();
     Disposition RETRY_ALONE = new RetryAlone();
 
-    /** A duplicate is not handled, and so says nothing about the handler's dependencies. */
+    /** A duplicate, or what an interceptor settles, is not handled: it says nothing about the handler's dependencies. */
     record Acknowledge(boolean handled) implements Disposition {}
 
     /** The handler asked to have it delivered again. */
