@@ -34,8 +34,11 @@ class ManualExamplesTest extends Fixture {
             import org.springframework.amqp.rabbit.core.RabbitTemplate;
             import org.springframework.beans.factory.annotation.Autowired;
             import org.springframework.boot.test.context.SpringBootTest;
+            import org.springframework.context.annotation.Bean;
+            import org.springframework.context.event.EventListener;
             import org.springframework.stereotype.Component;
             import org.springframework.transaction.annotation.Transactional;
+            import org.springframework.util.Assert;
             """;
 
     /** The application that the examples are taken to be part of. */
@@ -49,23 +52,41 @@ class ManualExamplesTest extends Fixture {
                 record Scan() {}
                 record Reading() {}
                 record AccountEvent() {}
+                record Call() {}
+                record Mail() {}
+                record Inquiry() {}
+                record Quote() {}
+                static class HttpServerErrorException extends RuntimeException {}
+                interface Tenant {
+                    static String current() { return ""; }
+                    static void set(String tenant) {}
+                    static void clear() {}
+                }
                 interface OrderDesk { void place(Order order); }
                 interface Service {
                     void save(Object entity);
                     void ship(Order order);
                     void cancelIfUnpaid(Order order);
+                    void record(Call call);
+                    void send(Mail mail);
+                    void openTicket(String id, String reason);
+                    boolean has(Inquiry inquiry);
+                    Quote quote(Inquiry inquiry);
                     void apply(AccountEvent event);
                     void start(Scan scan, Runnable whenDone);
                 }
                 RabbitTemplate rabbitTemplate;
                 ReliablePublisher publisher;
                 DeadLetters deadLetters;
-                Service orders, payments, warehouse, accounts, scanner;
+                Service orders, payments, warehouse, accounts, scanner, crm, support, primary, backup, stock, prices;
+                ReliableListeners listeners;
+                String tenant;
                 Order order;
                 Change change;
                 Instant midnight;
                 List<Order> newOrders;
                 List<Reading> archive;
+                void fulfil(Order order) {}
                 Object charge(Order order) { return order; }
             }
             """;
