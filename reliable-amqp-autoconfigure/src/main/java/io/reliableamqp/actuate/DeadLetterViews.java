@@ -71,7 +71,7 @@ record DeadLetterViews(Jobs jobs, Summaries summaries, MessageViews views) {
         for (Long fingerprint : requireNonNull(page.fingerprints())) {
             Json letter = found.getOrDefault(fingerprint, new ArrayDeque<>()).poll();
             if (letter != null) {
-                shown.add(letter.with("selection", Summaries.nameOfMessage(name, position)));
+                shown.add(letter.with("position", position).with("selection", Summaries.nameOfMessage(name, position)));
             }
             position++;
         }

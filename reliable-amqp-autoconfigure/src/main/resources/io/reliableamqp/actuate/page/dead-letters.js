@@ -10,6 +10,9 @@ import {searchForm} from './search.js';
 import {state, watch} from './state.js';
 import {depth} from './status.js';
 
+/** A scan may read the whole queue to find a page, so it brings several. */
+const FETCHED = 10 * PAGE_SIZE;
+
 const fullName = ({exception, reason}) => exception ? `${exception} (${reason})` : reason;
 const shortName = ({exception, reason}) => exception?.replace(/.*[.$]/, '') || reason;
 
@@ -25,7 +28,7 @@ function causeButton(cause, onclick) {
 
 export function deadLettersCard(listener, search, signal) {
   const searching = Object.keys(search).length > 0;
-  const [causes, messages] = [loader(listener, signal), loader(listener, signal)];
+  const [causes, messages] = [loader(listener, signal), loader(listener, signal, {reusesAnswer: true})];
   const [title, age, changed] = [focusable(el('h2', 'Dead letters')), el('span.muted'), el('span.pill.warn')];
   const overall = el('span.overall');
 
@@ -74,9 +77,13 @@ export function deadLettersCard(listener, search, signal) {
     const what = `${plural(count, 'message')} parked with ${fullName(cause)}`;
     const showPage = offset => {
       position = {cause: fullName(cause), offset};
-      messages.load('/dead-letters', {selection, offset, limit: PAGE_SIZE}, ({deadLetters, gone}, content) => fill(content,
-          gone > 0 && el('p.banner.warn', `${number(gone)} of these left the queue after the list was loaded.`),
-          deadLetters.map(letter => messageRow(listener, letter, opened, reload))));
+      messages.load('/dead-letters', {selection, offset: offset - offset % FETCHED, limit: FETCHED}, ({deadLetters}, content) => {
+        const shown = deadLetters.filter(letter => letter.position >= offset && letter.position < offset + PAGE_SIZE);
+        const gone = Math.min(PAGE_SIZE, count - offset) - shown.length;
+        fill(content,
+            gone > 0 && el('p.banner.warn', `${number(gone)} of these left the queue after the list was loaded.`),
+            shown.map(letter => messageRow(listener, letter, opened, reload)));
+      });
     };
     fill(panel,
         el('div.bar', el('h3.grow', shortName(cause)), actionButtons({listener, selection, count, what}, ` ${number(count)}`, reload)),

@@ -4,13 +4,17 @@ import {button, el, fill} from './dom.js';
 import {number} from './format.js';
 import {isWell, watch, whileBusy} from './state.js';
 
-/** Returns the element, and 'load(path, parameters, render)'. A later load replaces one that still runs. */
-export function loader(listener, signal) {
+/**
+ * Returns the element, and 'load(path, parameters, render)'. A later load replaces one that still runs. With
+ * 'reusesAnswer', asking the same again needs no scan.
+ */
+export function loader(listener, signal, {reusesAnswer = false} = {}) {
   const [text, progress, content] = [el('span', ''), el('progress'), el('div')];
   const waiting = Object.assign(el('p.reading', text, progress), {hidden: true});
   let running = null;
   let retry = null;
   let mayRetry = true;
+  let last = {};
 
   async function load(path, parameters, render) {
     running?.abort();
@@ -20,14 +24,17 @@ export function loader(listener, signal) {
     progress.removeAttribute('value');
     waiting.hidden = false;
     content.inert = true;
-    const [answer, failure] = await whileBusy(scan(path, {listener, ...parameters}, own.signal))
-        .then(result => [result], error => [null, error]);
+    const question = JSON.stringify([path, parameters]);
+    const [answer, failure] = reusesAnswer && question === last.question
+        ? [last.answer]
+        : await whileBusy(scan(path, {listener, ...parameters}, own.signal)).then(result => [result], error => [null, error]);
     if (own.signal.aborted) return;
     running = null;
     waiting.hidden = true;
     content.inert = false;
     if (answer) {
       mayRetry = true;
+      last = {question, answer};
       render(answer, content);
     } else {
       retry = () => load(path, parameters, render);

@@ -276,6 +276,9 @@ class PageTest extends Scenario {
         browser.type(".pager input", "45");
         browser.key("Enter", 13, "\r");
         browser.awaitText("881 to 900 of 900", "b899");
+        browser.press(".pager", "Previous");
+        browser.awaitText("861 to 880 of 900", "b860", "b879");
+        assertThat(browser.text()).doesNotContain("b859", "b880", "left the queue");
         browser.screenshot("page-incident");
 
         park("later", 7, "bank.Timeout");
