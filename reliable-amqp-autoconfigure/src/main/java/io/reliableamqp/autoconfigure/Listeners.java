@@ -165,6 +165,7 @@ public final class Listeners implements SmartInitializingSingleton, SmartLifecyc
     /** Adds a listener that start-up did not find. */
     void add(ListenerDefinition definition) {
         synchronized (this) {
+            Assert.state(!destroyed, "The application is closed");
             if (early != null) {
                 early.add(definition);
                 return;

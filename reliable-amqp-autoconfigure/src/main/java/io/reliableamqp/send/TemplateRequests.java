@@ -75,10 +75,17 @@ final class TemplateRequests {
                 ? Conversion.copyOf(given)
                 : template.getMessageConverter().toMessage(payload, new MessageProperties());
         Message message = argument(call, MessagePostProcessor.class) instanceof MessagePostProcessor processor
-                ? processor.postProcessMessage(converted, correlation, exchange, key)
+                ? Conversion.copyOf(processor.postProcessMessage(converted, correlation, exchange, key))
                 : converted;
         return interceptors.<@Nullable Message>before(
-                exchange, key, message, () -> template.sendAndReceive(exchange, key, message, correlation));
+                exchange, key, message, () -> template.sendAndReceive(exchange, key, withId(message), correlation));
+    }
+
+    /** An idempotent listener parks what has no id. */
+    private static Message withId(Message message) {
+        MessageProperties properties = message.getMessageProperties();
+        properties.setMessageId(SendRules.orNewId(properties.getMessageId()));
+        return message;
     }
 
     private static @Nullable Object argument(MethodInvocation call, Class<?> type) {

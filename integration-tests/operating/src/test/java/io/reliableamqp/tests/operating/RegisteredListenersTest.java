@@ -34,6 +34,7 @@ import java.util.function.Supplier;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
+import org.springframework.amqp.core.Message;
 import org.springframework.amqp.rabbit.listener.RabbitListenerEndpointRegistry;
 import org.springframework.amqp.support.AmqpHeaders;
 import org.springframework.context.support.GenericApplicationContext;
@@ -124,6 +125,29 @@ class RegisteredListenersTest extends Scenario {
         App app = closing(app().start(Early.class));
 
         assertThat(app.template().convertSendAndReceive(queue, "Ada")).isEqualTo("Ada via " + queue);
+    }
+
+    @Test
+    void eachRequestHasAnIdAndAClosedApplicationRefusesToRegister() {
+        App app = closing(app().start());
+        ReliableListeners listeners = app.bean(ReliableListeners.class);
+        listeners.register(spec(), new Object() {
+            @ReliableHandler(isDefault = true)
+            @SuppressWarnings("UnusedMethod")
+            String on(Message request) {
+                return "id " + request.getMessageProperties().getMessageId();
+            }
+        });
+        Message request = new Message(new byte[0]);
+
+        assertThat(app.template().convertSendAndReceive(queue, request))
+                .isNotIn("id null", app.template().convertSendAndReceive(queue, request));
+        request.getMessageProperties().setMessageId("own");
+        assertThat(app.template().convertSendAndReceive(queue, request)).isEqualTo("id own");
+
+        app.close();
+        assertThatThrownBy(() -> listeners.register(spec(), String.class, handled::add))
+                .hasMessage("The application is closed");
     }
 
     @Test
