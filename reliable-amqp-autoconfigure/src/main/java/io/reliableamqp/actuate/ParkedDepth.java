@@ -7,10 +7,11 @@ import com.rabbitmq.client.AMQP;
 import io.reliableamqp.publish.BrokerClient;
 import java.util.concurrent.CompletableFuture;
 import java.util.function.Supplier;
+import org.jspecify.annotations.Nullable;
 
 /**
  * The depth of a dead-letter queue. The broker leaves out what a scan holds, on any instance, and a slow quorum queue
- * reports zero. So the figure falls only at an answer that is neither, or once there has long been no such answer.
+ * reports zero. So the figure falls only at an answer that is neither, and is unknown once there has long been no such answer.
  */
 final class ParkedDepth implements Supplier<CompletableFuture<Integer>> {
 
@@ -22,7 +23,7 @@ final class ParkedDepth implements Supplier<CompletableFuture<Integer>> {
     private final BrokerClient broker;
     private final String queue;
     private int depth;
-    private long lastSure = System.nanoTime();
+    private long lastSure = System.nanoTime() - LONGEST_HELD;
 
     ParkedDepth(BrokerClient broker, String queue) {
         this.broker = broker;
@@ -38,14 +39,17 @@ final class ParkedDepth implements Supplier<CompletableFuture<Integer>> {
                 .thenCombine(asked, (state, since) -> state == null ? null : accept(state, since));
     }
 
-    private synchronized int accept(AMQP.Queue.DeclareOk state, long asked) {
+    /** Null if it may be hiding messages, and there is no recent figure. */
+    private synchronized @Nullable Integer accept(AMQP.Queue.DeclareOk state, long asked) {
         long now = System.nanoTime();
         int ready = state.getMessageCount();
         if (state.getConsumerCount() == 0 && (ready > 0 || now - asked < SLOW)) {
             lastSure = now;
             depth = ready;
+        } else if (now - lastSure < LONGEST_HELD) {
+            depth = Math.max(depth, ready);
         } else {
-            depth = now - lastSure < LONGEST_HELD ? Math.max(depth, ready) : ready;
+            return null;
         }
         return depth;
     }

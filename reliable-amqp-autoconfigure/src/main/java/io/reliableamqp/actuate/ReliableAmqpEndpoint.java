@@ -119,6 +119,10 @@ public final class ReliableAmqpEndpoint {
             @Nullable String id,
             @Nullable String exception,
             @Nullable String reason,
+            @Nullable String routingKey,
+            @Nullable String from,
+            @Nullable String until,
+            @Nullable String text,
             @Nullable Integer limit,
             @Nullable Boolean all,
             @Nullable Integer perSecond,
@@ -132,6 +136,11 @@ public final class ReliableAmqpEndpoint {
                 .with("id", id)
                 .with("exception", exception)
                 .with("reason", reason)
+                .with("routingKey", routingKey)
+                .with("from", from)
+                .with("until", until)
+                // It may be part of a payload.
+                .with("text", text == null ? null : "(given)")
                 .with("limit", limit)
                 .with("all", all)
                 .with("perSecond", perSecond);
@@ -145,7 +154,7 @@ public final class ReliableAmqpEndpoint {
                 throw new IllegalArgumentException(
                         "Nothing is selected. Give selection, id, exception or reason, or all: true.");
             }
-            return select(listener, selection, id, exception, reason)
+            return narrow(select(listener, selection, id, exception, reason), routingKey, from, until, text)
                     .withLimit(requireNonNullElse(limit, Integer.MAX_VALUE));
         };
         WebEndpointResponse<Object> response = answer(() -> {

@@ -94,7 +94,7 @@ final class DeadLetterQueue {
                 Thread.currentThread().interrupt();
             }
             throw new AmqpException(
-                    "Could not go through '%s'; %d were removed from it, and none is lost. Try again once this is over: %s"
+                    "Could not go through '%s'; %d were removed from it, and none is lost, though a replay may have left some in both queues. Try again once this is over: %s"
                             .formatted(queues.deadLetters(), cursor.removed(), Refusal.describe(e)),
                     e);
         }

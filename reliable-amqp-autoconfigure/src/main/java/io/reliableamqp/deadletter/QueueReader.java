@@ -12,12 +12,13 @@ import com.rabbitmq.client.Envelope;
 import com.rabbitmq.client.LongString;
 import io.reliableamqp.broker.ManagedConnection;
 import io.reliableamqp.publish.BrokerClient;
-import io.reliableamqp.support.Headers;
 import io.reliableamqp.support.Wait;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.ArrayList;
+import java.util.Collection;
 import java.util.List;
+import java.util.Map;
 import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.atomic.AtomicLong;
@@ -66,7 +67,7 @@ final class QueueReader implements AutoCloseable {
         this.consumer = new DefaultConsumer(channel) {
             @Override
             public void handleDelivery(String tag, Envelope envelope, BasicProperties properties, byte[] body) {
-                long size = sizeOf(properties, body);
+                long size = BYTES_PER_DELIVERY + body.length + sizeOf(properties.getHeaders());
                 largest.accumulateAndGet(size, Math::max);
                 boolean fits = bytesInRound.getAndAdd(size) <= MAX_BYTES;
                 arrived.add(
@@ -77,12 +78,14 @@ final class QueueReader implements AutoCloseable {
         channel.setDefaultConsumer(consumer);
     }
 
-    private static long sizeOf(BasicProperties properties, byte[] body) {
-        long size = BYTES_PER_DELIVERY + body.length;
-        for (Object value : Headers.of(properties).values()) {
-            size += value instanceof LongString text ? text.length() : 0;
+    private static long sizeOf(@Nullable Object header) {
+        if (header instanceof Map<?, ?> table) {
+            return sizeOf(table.values());
         }
-        return size;
+        if (header instanceof Collection<?> values) {
+            return values.stream().mapToLong(QueueReader::sizeOf).sum();
+        }
+        return header instanceof LongString text ? text.length() : header instanceof byte[] bytes ? bytes.length : 16;
     }
 
     /** Returns false if the queue has another consumer. This reader must then be closed. */
@@ -171,6 +174,12 @@ final class QueueReader implements AutoCloseable {
         String next = channel.basicConsume(queue, false, Integer.toString(1_000_000_000 + rounds), consumer);
         unsubscribe();
         subscription = next;
+    }
+
+    /** Like {@link #unsubscribe()}, but the queue keeps a consumer, which takes one more message and puts it back. */
+    void holdTurn() throws IOException {
+        rounds++;
+        subscribe(1);
     }
 
     /** From now on, all rounds may be acknowledged without drawing further deliveries. */

@@ -1,5 +1,7 @@
 package io.reliableamqp.deadletter;
 
+import static java.util.Objects.requireNonNull;
+
 import com.rabbitmq.client.Delivery;
 import io.reliableamqp.broker.Queues;
 import io.reliableamqp.publish.BrokerClient;
@@ -8,7 +10,9 @@ import io.reliableamqp.publish.Publisher;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Map;
 import java.util.concurrent.CompletableFuture;
+import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -33,10 +37,7 @@ final class Scan {
         CompletableFuture<?> on(ParkedMessage letter);
     }
 
-    private record Removal(
-            long tag,
-            CompletableFuture<?> allowed,
-            @Nullable ParkedMessage renewed) {}
+    private record Removal(ParkedMessage letter, CompletableFuture<?> allowed, boolean isRenewal) {}
 
     private final BrokerClient broker;
     private final Queues queues;
@@ -111,15 +112,21 @@ final class Scan {
         CompletableFuture<?> allowed = failed == null ? offer(letter) : null;
         if (allowed != null) {
             parked--;
-            removals.add(new Removal(letter.tag(), allowed, null));
-        } else if (failed == null && (renewingAll || letter.isNearDeliveryLimit())) {
+            removals.add(new Removal(letter, allowed, false));
+        } else {
+            keepOrRenew(letter);
+        }
+        cursor.report(parked, --unexamined);
+    }
+
+    private void keepOrRenew(ParkedMessage letter) {
+        if (unrenewed == null && (renewingAll || letter.isNearDeliveryLimit())) {
             renewingAll = keepsOrder;
             OutboundMessage renewal = letter.renewal(queues.deadLetters(), broker.maxPropertiesBytes());
-            removals.add(new Removal(letter.tag(), broker.publisher().publish(renewal), letter));
+            removals.add(new Removal(letter, broker.publisher().publish(renewal), true));
         } else {
             keptAny = true;
         }
-        cursor.report(parked, --unexamined);
     }
 
     private @Nullable CompletableFuture<?> offer(ParkedMessage letter) {
@@ -133,9 +140,15 @@ final class Scan {
 
     private void finish() throws IOException {
         if (!removals.isEmpty()) {
-            // A classic queue counts no cancelled consumer, so the wait comes first.
-            removals.forEach(Scan::isAllowed);
-            reader.unsubscribe();
+            // A classic queue counts no cancelled consumer, and what we keep must stay hidden from other readers.
+            boolean keepsNone = removals.stream().allMatch(Scan::isAllowed) && !keptAny;
+            if (keepsNone) {
+                reader.unsubscribe();
+            } else {
+                reader.holdTurn();
+            }
+        }
+        while (!removals.isEmpty()) {
             settle();
         }
         if (keptAny && acknowledgedAny) {
@@ -145,27 +158,29 @@ final class Scan {
 
     /** Waits for the copies, and acknowledges the messages that may go. */
     private void settle() throws IOException {
-        List<Removal> due = new ArrayList<>();
-        for (Removal each : removals) {
-            if (isAllowed(each)) {
-                due.add(each);
-            } else {
-                keptAny = true;
-                failed = failed == null ? each.allowed() : failed;
-                unrenewed = unrenewed == null ? each.renewed() : unrenewed;
-            }
-        }
+        Map<Boolean, List<Removal>> byOutcome = removals.stream().collect(Collectors.partitioningBy(Scan::isAllowed));
+        List<Removal> due = requireNonNull(byOutcome.get(true));
+        List<Removal> refused = requireNonNull(byOutcome.get(false));
+        keptAny |= !refused.isEmpty();
         if (keptAny) {
             for (Removal each : due) {
-                reader.acknowledge(each.tag());
+                reader.acknowledge(each.letter().tag());
             }
         } else if (!due.isEmpty()) {
-            reader.acknowledgeUpTo(due.get(due.size() - 1).tag());
+            reader.acknowledgeUpTo(due.get(due.size() - 1).letter().tag());
         }
         acknowledgedAny |= !due.isEmpty();
-        cursor.countRemoved(
-                (int) due.stream().filter(each -> each.renewed() == null).count());
+        cursor.countRemoved((int) due.stream().filter(each -> !each.isRenewal()).count());
         removals.clear();
+        for (Removal each : refused) {
+            failed = failed == null ? each.allowed() : failed;
+            if (each.isRenewal()) {
+                unrenewed = each.letter();
+            } else {
+                // A replay that is tried again and again must not use up the delivery limit.
+                keepOrRenew(each.letter());
+            }
+        }
     }
 
     private static boolean isAllowed(Removal removal) {

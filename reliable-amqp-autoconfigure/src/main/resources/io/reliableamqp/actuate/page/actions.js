@@ -49,9 +49,7 @@ async function remove(action, {listener, selection, count}, perSecond, afterward
   if (!answer) return;
   if (!job) {
     unknown(action, `The application no longer knows of this ${action}, and may have restarted.`);
-  } else if (job.error) {
-    notify(job.error, '.bad');
-  } else {
+  } else if (!job.error) {
     const done = `${action === 'replay' ? 'Replayed' : 'Discarded'} ${plural(job.count, 'message')}.`;
     if (job.count === count) notify(done);
     else if (job.stopped) notify(`Stopped. ${done}`);
@@ -74,8 +72,11 @@ async function discard(target, afterwards) {
   if (!isFree(target)) return;
   const saved = el('span.muted');
   const save = async () => {
+    const agree = saved.closest('dialog').querySelector('.danger');
+    agree.disabled = true;
     saved.textContent = 'Downloading…';
     saved.textContent = (await download(target)).text;
+    agree.disabled = false;
   };
   const agreed = await confirmed(`Discard ${target.what}?`, `Discard ${number(target.count)} for good`, '.danger',
       el('p.muted', 'This cannot be undone. Messages parked since the list was loaded stay.'),

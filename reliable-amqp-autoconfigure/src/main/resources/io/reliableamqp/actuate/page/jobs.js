@@ -1,11 +1,12 @@
 // Shows the replays and discards that run on this instance, whoever began them, and waits for their ends.
 import {write} from './api.js';
 import {$, button, el, show} from './dom.js';
-import {duration, number} from './format.js';
+import {duration, number, time} from './format.js';
 import {notify} from './notices.js';
 import {refresh, state, watch, whileBusy} from './state.js';
 
 const bars = new Map();
+const reportedFailures = new Set();
 
 export const runningWrites = () => state.overview?.jobs.filter(job => job.action !== 'read' && !job.endedAt) ?? [];
 
@@ -40,6 +41,12 @@ function newBar(id) {
 }
 
 export function showJobs() {
+  for (const {id, action, listener, endedAt, error} of state.overview.jobs) {
+    if (error && !reportedFailures.has(id)) {
+      reportedFailures.add(id);
+      notify(`The ${action} in ${listener} broke off at ${time(endedAt)}. ${error}`, '.warn');
+    }
+  }
   const running = runningWrites();
   for (const [id, bar] of bars) {
     if (!running.some(job => job.id === id)) {

@@ -34,7 +34,7 @@ export async function whileBusy(work) {
 function schedule() {
   clearTimeout(timer);
   const busy = awaited > 0 && !state.failure;
-  timer = setTimeout(() => document.hidden ? schedule() : refresh(), busy ? BUSY_MILLIS : IDLE_MILLIS);
+  timer = setTimeout(() => document.hidden && !awaited ? schedule() : refresh(), busy ? BUSY_MILLIS : IDLE_MILLIS);
 }
 
 export async function refresh() {

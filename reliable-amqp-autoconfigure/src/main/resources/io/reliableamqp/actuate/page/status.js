@@ -20,7 +20,7 @@ export const schedules = listener => listener.queues.some(queue => queue.stage =
 
 /** Zero if all is well. */
 export function trouble(listener) {
-  return STATES[listener.state].trouble || (depth(listener, 'parked') > 0 ? 2 : listener.warnings.length > 0 ? 1 : 0);
+  return STATES[listener.state].trouble || (depth(listener, 'parked') !== 0 ? 2 : listener.warnings.length > 0 ? 1 : 0);
 }
 
 export const statePill = ({state}) => el('span.pill' + STATES[state].tone, STATES[state].label);

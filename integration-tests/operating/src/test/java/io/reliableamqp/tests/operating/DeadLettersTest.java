@@ -367,6 +367,20 @@ class DeadLettersTest extends Scenario {
     }
 
     @Test
+    @Tag("slow")
+    void aReplayThatKeepsFailingUsesUpNoMessage() {
+        wire.queue(dlq, "x-delivery-limit", 20);
+        wire.queue(queue, "x-queue-type", "classic", "x-max-length", 0, "x-overflow", "reject-publish");
+        DeadLetters letters = start(PAUSED, "reliable-amqp.publisher.timeout=500ms");
+        List<String> parked = park("m", 3, "shop.Timeout");
+
+        ids(25).forEach(attempt ->
+                assertThatThrownBy(() -> letters.replay("work")).hasMessageContaining("none is lost"));
+
+        assertThat(idsOf(wire.drain(dlq))).containsAll(parked);
+    }
+
+    @Test
     void aReaderThatKeepsThrowingUsesUpNoMessage() {
         wire.queue(dlq, "x-delivery-limit", 20);
         DeadLetters letters = startPaused();

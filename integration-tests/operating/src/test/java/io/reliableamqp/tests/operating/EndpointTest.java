@@ -93,6 +93,12 @@ class EndpointTest extends Scenario {
         assertThat(http.post("discard", "{'listener': 'work', 'all': true, 'notAfter': 1}")
                         .text())
                 .contains("too late");
+        for (String narrower :
+                List.of("'until': '2020-01-01T00:00:00Z'", "'routingKey': 'other'", "'text': 'secret'")) {
+            assertThat(http.post("discard", "{'listener': 'work', 'all': true, " + narrower + "}")
+                            .text())
+                    .isEqualTo("{\"count\":0}");
+        }
         assertThat(http.post("purge", "{}").status()).isEqualTo(400);
         // What a form on another site could send.
         HttpRequest.Builder form =
