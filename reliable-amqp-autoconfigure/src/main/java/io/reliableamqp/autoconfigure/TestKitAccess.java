@@ -9,6 +9,7 @@ import io.reliableamqp.broker.Refusal;
 import io.reliableamqp.deadletter.History;
 import io.reliableamqp.jdbc.JdbcOutbox;
 import io.reliableamqp.listen.Listener;
+import io.reliableamqp.listen.ListenerStatus;
 import io.reliableamqp.listen.Outcome;
 import io.reliableamqp.listen.OutcomeObserver;
 import io.reliableamqp.support.WallClock;
@@ -33,6 +34,9 @@ import org.springframework.beans.factory.BeanFactory;
  * a context that has this bean touches only the rows that it wrote itself.
  */
 public final class TestKitAccess implements OutcomeObserver {
+
+    /** Longer than any gap between the tries of {@code pauseOn}. */
+    private static final Duration WAIT_WORTH_AWAITING = Duration.ofSeconds(15);
 
     private final BeanFactory beans;
     private final BiConsumer<String, Message> onHandled;
@@ -79,6 +83,10 @@ public final class TestKitAccess implements OutcomeObserver {
     }
 
     private static boolean hasWork(Listener listener) {
+        ListenerStatus.Wait wait = listener.status().waiting();
+        if (wait != null && wait.untilNextTry().compareTo(WAIT_WORTH_AWAITING) > 0) {
+            return false;
+        }
         Queues queues = listener.settings().queues();
         boolean queued = listener.isStarted()
                 && Stream.of(queues.work(), queues.suspects())

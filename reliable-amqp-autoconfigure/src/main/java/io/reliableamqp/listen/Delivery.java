@@ -73,6 +73,9 @@ final class Delivery {
 
     long receivedAt;
     long notBefore;
+    /** Whether its handler asked for {@link #notBefore}. */
+    boolean postponed;
+
     int requeues;
     /** Whether it must not share a batch. */
     boolean alone;

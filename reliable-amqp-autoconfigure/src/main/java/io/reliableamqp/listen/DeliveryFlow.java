@@ -151,6 +151,7 @@ final class DeliveryFlow {
     void settle(@Nullable OpenChannel on, Delivery delivery, Disposition disposition, boolean stopping, long now) {
         dispatcher.gotVerdict(delivery, disposition instanceof Disposition.Acknowledge done && done.handled(), now);
         stalls.progressed(now);
+        delivery.postponed = disposition instanceof Disposition.Postpone;
         if (disposition instanceof Disposition.Acknowledge) {
             failingKeys.succeeded(delivery, now);
             acknowledge(on, delivery, now);
@@ -231,6 +232,12 @@ final class DeliveryFlow {
         if (throughBroker) {
             returnToBroker(requireNonNull(on), delivery, now);
         }
+    }
+
+    /** Pausing and resuming is the way out of an absurdly long wait. */
+    void resumed() {
+        pause.tryAtOnce();
+        detached.endPostponements();
     }
 
     /** Only requeues with no pause between them are a loop. */

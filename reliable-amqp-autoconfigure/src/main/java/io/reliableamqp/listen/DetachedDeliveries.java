@@ -59,6 +59,10 @@ final class DetachedDeliveries {
         detachedAt.keySet().forEach(delivery -> delivery.requeues = 0);
     }
 
+    void endPostponements() {
+        detachedAt.keySet().stream().filter(delivery -> delivery.postponed).forEach(delivery -> delivery.notBefore = 0);
+    }
+
     void expire(long now) {
         if (!detachedAt.isEmpty()) {
             detachedAt.entrySet().stream()

@@ -98,6 +98,7 @@ final class ListenerStateMachine {
 
     void start(long now) {
         started = true;
+        flow.resumed();
         finishStop();
         if (phase == Phase.STOPPED) {
             connectProblem = "it has not subscribed yet";

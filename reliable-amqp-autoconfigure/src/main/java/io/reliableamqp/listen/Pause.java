@@ -114,6 +114,12 @@ final class Pause {
         }
     }
 
+    /** The listener has been resumed by hand, which overrules what a handler asked for. */
+    void tryAtOnce() {
+        askedUntil = 0;
+        nextTry = 0;
+    }
+
     /** Null unless it is waiting. */
     ListenerStatus.@Nullable Wait status(long now) {
         return cause == null || now - opensAt() > LAPSE

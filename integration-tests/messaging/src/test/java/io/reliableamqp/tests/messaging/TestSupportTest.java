@@ -157,6 +157,8 @@ class TestSupportTest {
                 rabbit.convertAndSend("", "reminders", "follow-up", SendOptions.after(Duration.ofHours(1)));
             } else if (body.startsWith("postponed") && asked.add(body)) {
                 throw RetryLaterException.after(Duration.ofDays(2));
+            } else if (body.equals("pausing")) {
+                throw RetryLaterException.pausingListener(Duration.ofDays(2));
             }
         }
     }
@@ -192,6 +194,9 @@ class TestSupportTest {
             if (repetition.getCurrentRepetition() == 2) {
                 traffic.advance(Duration.ofDays(30));
                 assertThat(arrived()).hasSize(6).contains(postponed).endsWith("next week");
+            } else {
+                rabbit.convertAndSend("reminders", "pausing");
+                traffic.awaitIdle();
             }
         }
     }

@@ -8,6 +8,7 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import io.reliableamqp.Acknowledgment;
 import io.reliableamqp.ReliableHandler;
 import io.reliableamqp.ReliableListener;
+import io.reliableamqp.ReliableListeners;
 import io.reliableamqp.RetryLaterException;
 import io.reliableamqp.tests.support.App;
 import io.reliableamqp.tests.support.Conditions;
@@ -183,6 +184,19 @@ class WaitingTest extends OnSharedBroker {
         start(listener);
 
         eventually(() -> assertThat(copy(listener.handled)).isEqualTo(ids));
+    }
+
+    @Test
+    void pausingAndResumingEndsAWaitThatAHandlerAskedFor() {
+        Reluctant listener = new Reluctant();
+        listener.firstTime = id -> RetryLaterException.pausingListener(Duration.ofDays(1));
+        ReliableListeners listeners = start(listener).bean(ReliableListeners.class);
+        wire.sendAll(queue, List.of("a"));
+        eventually(() -> assertThat(listener.asked).hasSize(1));
+        listeners.pause("work");
+        listeners.resume("work");
+
+        eventually(() -> assertThat(copy(listener.handled)).containsExactly("a"));
     }
 
     @Test
