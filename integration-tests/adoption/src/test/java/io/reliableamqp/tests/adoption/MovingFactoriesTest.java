@@ -186,4 +186,25 @@ class MovingFactoriesTest extends Fixture {
         assertThatThrownBy(() -> app.template().convertAndSend(queue, "x"))
                 .hasMessageContaining("differs from thread to thread");
     }
+
+    @ParameterizedTest
+    @ValueSource(booleans = {false, true})
+    void listenersFollowAResetAfterSpringsConnectionWasLost(boolean springReconnects) {
+        OnQueue listener = new OnQueue();
+        App app = start(listener);
+        CachingConnectionFactory factory = app.bean(CachingConnectionFactory.class);
+        eventually(() -> assertThat(wire.consumers(queue)).isOne());
+        var springs = (AMQConnection) factory.createConnection().getDelegate();
+        springs.getFrameHandler().close();
+        eventually(() -> assertThat(springs.isOpen()).isFalse());
+        if (springReconnects) {
+            factory.createConnection();
+        }
+
+        factory.setVirtualHost(OTHER);
+        factory.resetConnection();
+        app.template().convertAndSend(queue, "after");
+
+        eventually(() -> assertThat(listener.runs).containsExactly("after"));
+    }
 }

@@ -5,6 +5,17 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import static java.util.concurrent.TimeUnit.SECONDS;
 import static org.assertj.core.api.Assertions.assertThat;
 
+import java.io.UncheckedIOException;
+import java.util.concurrent.Executor;
+import org.junit.jupiter.params.provider.ValueSource;
+import org.springframework.amqp.rabbit.connection.ConnectionFactory;
+import org.springframework.amqp.rabbit.listener.adapter.MessageListenerAdapter;
+import org.springframework.amqp.rabbit.listener.adapter.ReplyingMessageListener;
+import org.springframework.amqp.core.Message;
+import org.springframework.core.env.Environment;
+import org.springframework.jdbc.datasource.DriverManagerDataSource;
+import org.springframework.jdbc.support.JdbcTransactionManager;
+import org.springframework.transaction.support.TransactionTemplate;
 import com.fasterxml.jackson.annotation.JsonFormat;
 import com.rabbitmq.client.Channel;
 import io.reliableamqp.ReliablePublisher;
@@ -259,6 +270,21 @@ class PlainListenersTest extends Fixture {
             channel.basicAck(tag, false);
         }
 
+        @RabbitListener(queues = "${q}.callback", ackMode = "MANUAL")
+        void callback(String text, Channel channel, @Header(AmqpHeaders.DELIVERY_TAG) long tag) {
+            var unused = returned(text).whenCompleteAsync((sent, failure) -> {
+                try {
+                    if (failure == null) {
+                        channel.basicAck(tag, false);
+                    } else {
+                        channel.basicReject(tag, true);
+                    }
+                } catch (IOException e) {
+                    throw new UncheckedIOException(e);
+                }
+            });
+        }
+
         @RabbitListener(queues = "${q}.acked", ackMode = "MANUAL")
         void acked(String text, Channel channel, @Header(AmqpHeaders.DELIVERY_TAG) long tag) throws IOException {
             var unused = returned(text);
@@ -267,7 +293,7 @@ class PlainListenersTest extends Fixture {
     }
 
     private static final List<String> WAYS =
-            List.of("returned", "elsewhere", "thrown", "dropped", "reply", "later", "nacked", "unsettled", "acked");
+            List.of("returned", "elsewhere", "thrown", "dropped", "reply", "later", "nacked", "unsettled", "acked", "callback");
 
     @Test
     @Tag("slow")
@@ -297,25 +323,156 @@ class PlainListenersTest extends Fixture {
         WAYS.forEach(way -> assertThat(wire.depth(queue + "." + way)).as(way).isZero());
     }
 
-    @Test
+    @ParameterizedTest
+    @ValueSource(ints = {2, 20})
     @Tag("slow")
-    void aMessageIsKeptBeforeItsFailingSendRunsItIntoTheBrokersDeliveryLimit() throws Exception {
+    void aMessageIsKeptBeforeItsFailingSendRunsItIntoTheBrokersDeliveryLimit(int limit) throws Exception {
         RabbitNode node = closing(RabbitNode.start());
         Wire own = closing(new Wire(node));
-        own.sendAll(own.queue(queue, "x-delivery-limit", 20), List.of("template"));
-        for (int i = 0; i < 19; i++) {
+        own.sendAll(own.queue(queue, "x-delivery-limit", limit), List.of("template"));
+        for (int i = 0; i < limit - 1; i++) {
             eventually(() -> assertThat(own.<Object>call(channel -> channel.basicGet(queue, false)))
                     .isNotNull());
         }
 
         App app = closing(App.on(node).with("q=" + queue, "x=" + exchange).start(new Forwarder()));
 
+        eventually(() -> assertThat(log.with("WARN", queue, "requeued in 2 s")).isNotEmpty());
         eventually(() ->
                 assertThat(log.with("ERROR", queue, "reliable-amqp.unroutable")).isNotEmpty());
         app.close();
         assertThat(own.drain("reliable-amqp.unroutable")).singleElement().satisfies(kept -> {
             assertThat(kept.getProperties().getMessageId()).isEqualTo("template");
+            assertThat(kept.getProperties().getDeliveryMode()).isEqualTo(2);
             assertThat(Wire.header(kept, "reliable-routing-key")).isEqualTo(queue);
         });
+    }
+
+    /** Binds a queue once the listener has paused, and gives what then arrives. */
+    private List<String> afterPause(int count) {
+        eventually(() -> assertThat(log.with("WARN", queue, "is requeued in")).isNotEmpty());
+        String out = classic(queue + ".out", Map.of());
+        wire.bind(out, exchange, "key");
+        return wire.take(out, count).stream().map(Wire::text).toList();
+    }
+
+    static class TransactedContainers {
+        @Bean
+        ContainerCustomizer<SimpleMessageListenerContainer> customizer() {
+            return container -> container.setChannelTransacted(true);
+        }
+    }
+
+    @Test
+    void aTransactedListenerWhoseExchangeIsMissingOrDeletedPauses() {
+        wire.sendAll(classic(queue, Map.of()), List.of("template"));
+        start(new Forwarder(), TransactedContainers.class, TransactionalChannelTest.Transacted.class);
+        assertThat(afterPause(1)).containsExactly("template");
+
+        int pauses = log.with("WARN", queue, "is requeued in").size();
+        wire.call(channel -> channel.exchangeDelete(exchange));
+        wire.sendAll(queue, List.of("template"));
+        eventually(() -> assertThat(log.with("WARN", queue, "is requeued in")).hasSizeGreaterThan(pauses));
+    }
+
+    static class Adapted {
+        @Bean
+        SimpleMessageListenerContainer container(
+                ConnectionFactory factory, @Value("${q}") String queue, @Value("${x}") String exchange) {
+            MessageListenerAdapter adapter =
+                    new MessageListenerAdapter((ReplyingMessageListener<Object, Object>) body -> "reply");
+            adapter.setResponseAddress(exchange + "/key");
+            SimpleMessageListenerContainer container = new SimpleMessageListenerContainer(factory);
+            container.setQueueNames(queue);
+            container.setMessageListener(adapter);
+            return container;
+        }
+    }
+
+    @ParameterizedTest
+    @ValueSource(booleans = {false, true})
+    void anAdaptersReplyIsConfirmedAlsoOnARoutingFactory(boolean routing) {
+        wire.bind(classic(queue, Map.of()), exchange, "another");
+        wire.sendAll(queue, List.of("request"));
+        start(routing ? new Object[] {Adapted.class, MovingFactoriesTest.Routing.class} : new Object[] {Adapted.class});
+
+        assertThat(afterPause(1)).containsExactly("reply");
+    }
+
+    record ManualBatch(RabbitTemplate template, Environment settings) {
+        @RabbitListener(queues = "${q}", ackMode = "MANUAL")
+        void on(List<Message> batch, Channel channel) throws IOException {
+            for (Message each : batch) {
+                String id = each.getMessageProperties().getMessageId();
+                if (!id.equals("first")) {
+                    template.convertAndSend(settings.getProperty("x"), "key", id);
+                }
+                channel.basicAck(each.getMessageProperties().getDeliveryTag(), false);
+            }
+        }
+    }
+
+    @Test
+    void whatABatchHasNotAcknowledgedWhenItsSendFailsIsRequeued() {
+        wire.sendAll(classic(queue, Map.of()), List.of("first", "second", "third"));
+        App app = closing(app(
+                        "spring.rabbitmq.listener.simple.consumer-batch-enabled=true",
+                        "spring.rabbitmq.listener.simple.batch-size=3")
+                .start(ManualBatch.class));
+
+        assertThat(afterPause(2)).containsExactlyInAnyOrder("second", "third");
+        assertAllSettled(app);
+    }
+
+    static class Later {
+        final CompletableFuture<String> result = new CompletableFuture<>();
+
+        @RabbitListener(queues = "${q}")
+        @SendTo("${q}.out")
+        CompletableFuture<String> on(String text) {
+            return result;
+        }
+    }
+
+    @Test
+    void aReplyDoesNotJoinTheTransactionThatCompletesItsFuture() {
+        wire.sendAll(classic(queue, Map.of()), List.of("request"));
+        String out = classic(queue + ".out", Map.of());
+        Later listener = new Later();
+        App app = start(listener, Transactions.class);
+        eventually(() -> assertThat(listener.result.getNumberOfDependents()).isPositive());
+
+        new TransactionTemplate(app.bean(JdbcTransactionManager.class)).executeWithoutResult(status -> {
+            listener.result.complete("reply");
+            status.setRollbackOnly();
+        });
+
+        assertThat(Wire.text(wire.take(out))).isEqualTo("reply");
+    }
+
+    static class Transactions {
+        @Bean
+        JdbcTransactionManager transactionManager() {
+            return new JdbcTransactionManager(new DriverManagerDataSource("jdbc:h2:mem:"));
+        }
+    }
+
+    record Discarding(ReliablePublisher publisher, Environment settings) {
+        @RabbitListener(queues = "${q}")
+        void on(String text, @Header(AmqpHeaders.REDELIVERED) boolean again) {
+            Executor pool = again ? Runnable::run : task -> {};
+            var unused = publisher.publish("", settings.getProperty("q") + ".out", again ? "again" : text)
+                    .thenRunAsync(() -> {}, pool);
+        }
+    }
+
+    @Test
+    @Tag("slow")
+    void aCallbackThatItsPoolDiscardsDoesNotHangTheListener() {
+        wire.sendAll(classic(queue, Map.of()), List.of("first"));
+        String out = classic(queue + ".out", Map.of());
+        closing(app("reliable-amqp.publisher.timeout=1s").start(Discarding.class));
+
+        assertThat(wire.take(out, 2)).extracting(Wire::text).containsExactly("first", "again");
     }
 }

@@ -5,6 +5,11 @@ import static io.reliableamqp.tests.support.Conditions.eventually;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import io.reliableamqp.actuate.ReliableAmqpHealth;
+import org.junit.jupiter.params.provider.CsvSource;
+import org.springframework.amqp.rabbit.connection.CachingConnectionFactory;
+import org.springframework.beans.factory.annotation.Value;
+import org.springframework.context.annotation.Bean;
 import com.rabbitmq.client.ConnectionFactory;
 import io.reliableamqp.Outbox;
 import io.reliableamqp.ReliableListener;
@@ -59,28 +64,45 @@ class SharedTablesTest {
         }
     }
 
-    @Test
-    void rowsFollowARenamedApplicationAndAMovedBrokerButNotAnotherServiceOnAnotherBroker() throws Exception {
-        try (Site site = new Site(Stack.H2_JDBC)) {
-            String[] moved = site.closing(site.node.proxy()).properties();
-            Shop billing = site.shop(BILLING);
-            billing.outbox().stop();
-            billing.order("before the move");
+    static class Addressed {
+        @Bean
+        CachingConnectionFactory factory(@Value("${address}") String address) {
+            CachingConnectionFactory factory = new CachingConnectionFactory(RabbitNode.shared().connectionFactory());
+            factory.setAddresses(address);
+            return factory;
+        }
+    }
 
-            Shop stranger = site.shop(with(moved, SHIPPING));
-            stranger.order("the stranger's");
-            assertThat(Wire.text(site.wire.take(site.queue))).isEqualTo("the stranger's");
-            stranger.context.close();
-            assertThat(site.count("reliable_outbox")).isOne();
-
+    @ParameterizedTest
+    @CsvSource({"H2, billing, DOWN", "POSTGRESQL, billing, DOWN", "MYSQL, billing, DOWN", "H2, shipping, UP"})
+    void rowsOfANamesakeElsewhereOrOfAnotherNameWaitAndHealthSaysSo(Engine engine, String name, String status)
+            throws Exception {
+        try (Site site = new Site(Stack.jdbcOn(engine))) {
+            String here = "address=127.0.0.1:" + site.node.port();
+            String there = "address=127.0.0.1:" + site.closing(site.node.proxy()).port();
+            Shop writer = site.start(List.of(Addressed.class), Site.OUTBOX, BILLING, here).bean(Shop.class);
+            writer.outbox().stop();
+            writer.order("waiting");
             site.sql.update(AGE);
-            Shop afterMove = site.shop(with(moved, BILLING));
-            assertThat(texts(site.arrivals())).containsExactly("before the move");
-            afterMove.context.close();
 
-            billing.order("k:1");
-            site.shop("spring.application.name=invoicing").order("k:2");
-            assertThat(texts(site.arrivals())).containsExactly("k:1", "k:2");
+            App app = site.start(
+                    List.of(Addressed.class),
+                    Site.OUTBOX,
+                    "spring.application.name=" + name,
+                    name.equals("billing") ? there : here);
+            app.bean(Shop.class).order("own");
+
+            assertThat(Wire.text(site.wire.take(site.queue))).isEqualTo("own");
+            Outbox outbox = app.bean(Outbox.class);
+            assertThat(outbox.countStuck()).isOne();
+            String error = outbox.stuck(1).get(0).error();
+            ReliableAmqpHealth health = app.bean(ReliableAmqpHealth.class);
+            assertThat(health.health().getStatus().getCode()).isEqualTo(status);
+            assertThat(health.health().getDetails().toString()).contains(error);
+
+            site.sql.update(error.substring(error.indexOf("update ")));
+            assertThat(texts(site.arrivals())).containsExactly("waiting");
+            eventually(() -> assertThat(health.health().getStatus().getCode()).isEqualTo("UP"));
         }
     }
 
@@ -106,18 +128,15 @@ class SharedTablesTest {
         }
     }
 
-    @ParameterizedTest
-    @ValueSource(booleans = {true, false})
-    void rowsThatMayBeAnothersAreLeftWhileTheirWriterIsAtWork(boolean format1) throws Exception {
+    @Test
+    void rowsOfFormat1AreLeftWhileTheirWriterIsAtWork() throws Exception {
         try (Site site = new Site(Stack.H2_JDBC)) {
             Shop writer = site.shop(with(site.closing(site.node.proxy()).properties(), BILLING));
             writer.outbox().stop();
             writer.order("old");
             site.sql.update(AGE);
             writer.order("recent");
-            if (format1) {
-                site.sql.update(TO_FORMAT_1);
-            }
+            site.sql.update(TO_FORMAT_1);
 
             Shop shop = site.shop(BILLING);
             shop.order("own");
@@ -128,25 +147,6 @@ class SharedTablesTest {
             shop.outbox().stop();
             shop.outbox().start();
             assertThat(texts(site.arrivals())).containsExactlyInAnyOrder("old", "recent");
-        }
-    }
-
-    @ParameterizedTest
-    @EnumSource(Engine.class)
-    void aBusyInstanceAtAnotherAddressDoesNotStrandTheRowsOfOneThatIsGone(Engine engine) throws Exception {
-        try (Site site = new Site(Stack.jdbcOn(engine))) {
-            Shop gone = site.shop(with(site.closing(site.node.proxy()).properties(), BILLING));
-            Shop busy = site.shop(with(site.closing(site.node.proxy()).properties(), BILLING));
-            gone.outbox().stop();
-            busy.outbox().stop();
-            gone.order("gone");
-            site.sql.update(AGE);
-            busy.order("busy");
-            site.sql.update("update reliable_outbox set created_at = created_at + 300000");
-
-            site.shop(BILLING);
-
-            assertThat(Wire.text(site.wire.take(site.queue))).isEqualTo("gone");
         }
     }
 

@@ -6,6 +6,7 @@ import static io.reliableamqp.tests.support.Conditions.steadily;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import org.springframework.aop.framework.ProxyFactory;
 import com.zaxxer.hikari.HikariDataSource;
 import io.reliableamqp.ListenerInterceptor;
 import io.reliableamqp.ReliableListener;
@@ -199,12 +200,19 @@ class TenantsTest {
             for (DataSource source : List.of(
                     new OwnDataSource(source(site), new HashMap<>()),
                     bySchema,
+                    advised(source(site)),
                     router(bySchema, source(site), () -> null))) {
                 assertThatThrownBy(() -> site.start(List.of(source, TablesTest.Pinned.class)))
                         .hasMessageContaining("before the method can choose a tenant")
                         .hasStackTraceContaining("reliable-amqp.jdbc.single-tenant");
             }
         }
+    }
+
+    private static DataSource advised(DataSource target) {
+        ProxyFactory proxy = new ProxyFactory(target);
+        proxy.setProxyTargetClass(true);
+        return (DataSource) proxy.getProxy();
     }
 
     record Onboarding(Shop shop, DataSource source, Engine.Place other) {
