@@ -17,7 +17,7 @@ public interface Outbox extends Lifecycle {
     record Backlog(long rows, Duration oldestAge) {}
 
     /**
-     * A row that has failed at least once, or that was written for another virtual host or broker and has not been sent
+     * A row that has failed at least once, or that was written under another virtual host, broker or name and has not been sent
      * within a minute. Later rows of its key wait for it.
      */
     record StuckRow(

@@ -3,6 +3,7 @@ package io.reliableamqp.actuate;
 import io.reliableamqp.Outbox;
 import io.reliableamqp.broker.Queues;
 import io.reliableamqp.handler.ListenerSettings;
+import io.reliableamqp.jdbc.JdbcOutbox;
 import io.reliableamqp.listen.Listener;
 import io.reliableamqp.listen.ListenerChanges;
 import io.reliableamqp.publish.BrokerClient;
@@ -43,6 +44,7 @@ public final class Monitor implements SmartLifecycle, AutoCloseable, ListenerCha
     private final Map<Subject, PolledValue<Integer>> readings = new ConcurrentHashMap<>();
     private final PolledValue<Outbox.Backlog> backlog;
     private final PolledValue<Long> stuckRows;
+    private final PolledValue<JdbcOutbox.Neglect> neglect;
     private volatile boolean running;
 
     /** @param brokers by the name of the connection factory */
@@ -57,6 +59,9 @@ public final class Monitor implements SmartLifecycle, AutoCloseable, ListenerCha
                 reading(() -> CompletableFuture.supplyAsync(() -> outbox == null ? null : outbox.backlog(), database));
         this.stuckRows = reading(
                 () -> CompletableFuture.supplyAsync(() -> outbox == null ? null : outbox.countStuck(), database));
+        this.neglect = reading(() -> outbox instanceof JdbcOutbox rows
+                ? CompletableFuture.supplyAsync(rows::neglect, database)
+                : CompletableFuture.completedFuture(null));
     }
 
     private <T> PolledValue<T> reading(Supplier<CompletableFuture<T>> source) {
@@ -135,6 +140,10 @@ public final class Monitor implements SmartLifecycle, AutoCloseable, ListenerCha
 
     PolledValue<Outbox.Backlog> backlog() {
         return backlog;
+    }
+
+    PolledValue<JdbcOutbox.Neglect> neglect() {
+        return neglect;
     }
 
     PolledValue<Long> stuckRows() {

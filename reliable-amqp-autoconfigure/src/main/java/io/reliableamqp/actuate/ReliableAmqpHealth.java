@@ -24,7 +24,7 @@ public final class ReliableAmqpHealth implements HealthIndicator {
 
     @Override
     public Health health() {
-        monitor.refresh(Stream.empty());
+        monitor.refresh(Stream.of(monitor.neglect(), monitor.stuckRows()));
         List<String> problems = new ArrayList<>();
         List<String> undeclared = new ArrayList<>();
         monitor.brokers().forEach((name, broker) -> {
@@ -35,6 +35,14 @@ public final class ReliableAmqpHealth implements HealthIndicator {
             broker.declarer().problems().forEach((what, why) -> undeclared.add(what.describe() + ": " + why));
         });
         List<String> warnings = new ArrayList<>();
+        var neglect = monitor.neglect().latest();
+        if (neglect != null) {
+            (neglect.ours() ? problems : warnings).add(neglect.description());
+        }
+        long stuck = requireNonNullElse(monitor.stuckRows().latest(), 0L);
+        if (stuck > 0) {
+            warnings.add(stuck + " outbox row(s) are stuck");
+        }
         Map<String, Object> listeners = new TreeMap<>();
         for (Listener listener : monitor.listeners()) {
             ListenerStatus status = listener.status();

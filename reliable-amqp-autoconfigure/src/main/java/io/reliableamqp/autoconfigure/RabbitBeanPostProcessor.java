@@ -115,7 +115,12 @@ final class RabbitBeanPostProcessor implements BeanPostProcessor {
 
     private void advise(AbstractMessageListenerContainer container) {
         SharedResources shared = resources.get();
-        PlainListenerAdvice.install(container, held, shared.sendPath(), shared.brokers()::of);
+        PlainListenerAdvice.install(
+                container,
+                held,
+                shared.sendPath(),
+                shared.brokers()::of,
+                properties.get().publisher().timeout());
     }
 
     private Object protect(RabbitTemplate template, String name) {

@@ -1,6 +1,7 @@
 package io.reliableamqp.autoconfigure;
 
 import io.reliableamqp.ListenerInterceptor;
+import io.reliableamqp.broker.FactoryAccess;
 import io.reliableamqp.jdbc.Database;
 import io.reliableamqp.jdbc.JdbcInbox;
 import io.reliableamqp.jdbc.JdbcOutbox;
@@ -9,6 +10,7 @@ import io.reliableamqp.jdbc.Origin;
 import io.reliableamqp.send.FactoryTargets;
 import io.reliableamqp.support.SetupException;
 import java.time.Duration;
+import java.util.List;
 import java.util.Objects;
 import javax.sql.DataSource;
 import org.springframework.amqp.rabbit.connection.ConnectionFactory;
@@ -136,10 +138,11 @@ public final class StorageAutoConfiguration {
         String mainPackage = AutoConfigurationPackages.has(beans)
                 ? AutoConfigurationPackages.get(beans).stream().findFirst().orElse("")
                 : "";
-        return Origin.of(
-                String.valueOf(factory.getVirtualHost()),
-                beans.getBean(Environment.class).getProperty("spring.application.name", mainPackage),
-                factory.getHost() + ":" + factory.getPort() + addressSuffix);
+        String application = beans.getBean(Environment.class).getProperty("spring.application.name", mainPackage);
+        // What a resolver gives may change at any time, and is taken to be the same for one application only.
+        List<?> addresses = FactoryAccess.addressesOf(factory);
+        Object address = addresses.isEmpty() ? "the broker of " + application : addresses.get(0);
+        return Origin.of(String.valueOf(factory.getVirtualHost()), application, address + addressSuffix);
     }
 
     /** Hibernate finds a resolver bean by itself, so its settings need not name one. */

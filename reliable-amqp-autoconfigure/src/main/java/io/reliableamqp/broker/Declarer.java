@@ -22,13 +22,13 @@ import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
 /**
- * Creates what is missing on one broker, and uses what exists as it is. All talk with the broker happens on the control
- * thread.
+ * Creates what is missing on one broker, and uses what exists as it is. Declaring happens on the control thread.
  */
 public final class Declarer {
 
     private static final Logger log = LoggerFactory.getLogger(Declarer.class);
     private static final Backoff RETRY = new Backoff(Duration.ofSeconds(2), Duration.ofMinutes(1));
+    private static final int REMEMBERED_EXCHANGES = 10_000;
 
     /** A refusal that closed a connection, and when to ask again, by {@link System#nanoTime()}. */
     private record FatalRefusal(Refusal refusal, int count, long nextAttempt) {}
@@ -41,6 +41,7 @@ public final class Declarer {
     private final Map<Declaration, String> problems = new ConcurrentHashMap<>();
     private final Differences differences = new Differences();
     private final Map<Declaration, FatalRefusal> fatalRefusals = new HashMap<>();
+    private final Set<String> foundExchanges = ConcurrentHashMap.newKeySet();
     private @Nullable Channel channel;
 
     /**
@@ -176,6 +177,35 @@ public final class Declarer {
                     }
                 },
                 control);
+    }
+
+    /** Asks on the caller's thread, until the exchange has been found once. False if the broker will not say. */
+    public boolean lacksExchange(String name) {
+        if (name.isEmpty() || foundExchanges.contains(name)) {
+            return false;
+        }
+        Channel asked = null;
+        try {
+            asked = connection.openChannel();
+            asked.exchangeDeclarePassive(name);
+        } catch (IOException | RuntimeException e) {
+            Refusal refusal = Refusal.in(e);
+            if (refusal == null || refusal.isNotFound()) {
+                return refusal != null;
+            }
+        } finally {
+            ManagedConnection.closeQuietly(asked);
+        }
+        if (foundExchanges.size() >= REMEMBERED_EXCHANGES) {
+            forgetExchanges();
+        }
+        foundExchanges.add(name);
+        return false;
+    }
+
+    /** Call when one of those that were found may have been deleted. */
+    public void forgetExchanges() {
+        foundExchanges.clear();
     }
 
     /** What the broker may refuse by closing the connection is tried on another connection than the listeners'. */

@@ -16,7 +16,7 @@ import org.springframework.beans.DirectFieldAccessor;
 import org.springframework.util.ReflectionUtils;
 
 /** What is needed of a Spring connection factory beyond its public interface. */
-final class FactoryAccess {
+public final class FactoryAccess {
 
     /** How long to wait for the broker to answer the closing of a connection. */
     static final int CLOSE_MILLIS = 1000;
@@ -62,8 +62,9 @@ final class FactoryAccess {
                 : null;
     }
 
-    /** For messages only. Empty if they are not a fixed list. */
-    static List<?> addressesOf(ConnectionFactory factory) {
+    /** Empty if they are not a fixed list. */
+    public static List<?> addressesOf(ConnectionFactory given) {
+        ConnectionFactory factory = targetOf(given);
         DirectFieldAccessor fields = new DirectFieldAccessor(factory);
         if (!isPlain(factory)
                 || !fields.isReadableProperty("addresses")

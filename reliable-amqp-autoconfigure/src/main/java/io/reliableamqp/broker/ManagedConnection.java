@@ -27,6 +27,7 @@ import org.springframework.amqp.AmqpAuthenticationException;
 import org.springframework.amqp.AmqpException;
 import org.springframework.amqp.rabbit.connection.AutoRecoverConnectionNotCurrentlyOpenException;
 import org.springframework.amqp.rabbit.connection.ConnectionFactory;
+import org.springframework.amqp.rabbit.connection.ConnectionListener;
 import org.springframework.amqp.rabbit.connection.RabbitUtils;
 import org.springframework.aop.support.AopUtils;
 import org.springframework.core.NestedExceptionUtils;
@@ -47,6 +48,13 @@ public final class ManagedConnection {
     private final ClientConnections known;
     private final ChannelLimit channelLimit = new ChannelLimit(this::connectUnshared);
     private final ReentrantLock connecting = new ReentrantLock();
+    private final ConnectionListener followsSpring = this::follow;
+    private final ShutdownListener followsReset = signal -> {
+        if (signal.isInitiatedByApplication()) {
+            closeUnshared();
+        }
+    };
+    private volatile String placeOfUnshared = "";
     private volatile @Nullable Outage outage;
     private volatile @Nullable Connection connection;
     private volatile @Nullable Connection unshared;
@@ -150,9 +158,11 @@ public final class ManagedConnection {
 
     /** Spring's is opened first, so that its admin declares the application's beans. Resetting it closes ours too. */
     private Connection connectBesideSprings(ConnectionFactory factory) {
-        Connection springs = null;
+        factory.removeConnectionListener(followsSpring);
+        factory.addConnectionListener(followsSpring);
         try {
-            springs = borrow(factory);
+            borrow(factory);
+            follow(borrowed);
         } catch (AmqpException e) {
             Refusal refusal = Refusal.closingConnection(NestedExceptionUtils.getMostSpecificCause(e));
             if (refusal == null) {
@@ -161,23 +171,28 @@ public final class ManagedConnection {
             // If it was the login that was refused, ours fails too. A refused declaration is logged by Spring.
             log.debug("The broker closed Spring's connection: {}", Text.oneLine(refusal.text()));
         }
+        placeOfUnshared = placeOf(factory);
         Connection own = requireNonNull(FactoryAccess.connectUnshared(factory));
         known.add(own);
         unshared = own;
-        if (springs != null) {
-            closeWith(springs, own);
-        }
         return own;
     }
 
-    private static void closeWith(Connection leader, Connection follower) {
-        ShutdownListener follow = signal -> {
-            if (signal.isInitiatedByApplication()) {
-                follower.abort(FactoryAccess.CLOSE_MILLIS);
-            }
-        };
-        leader.addShutdownListener(follow);
-        follower.addShutdownListener(signal -> leader.removeShutdownListener(follow));
+    /** For each connection that Spring makes. One that was lost before a reset could not pass that reset on. */
+    private void follow(org.springframework.amqp.rabbit.connection.@Nullable Connection springs) {
+        Connection bare = springs == null ? null : springs.getDelegate();
+        if (bare != null) {
+            bare.removeShutdownListener(followsReset);
+            bare.addShutdownListener(followsReset);
+        }
+        // Spring holds its lock here, and a scope may wait for that while it holds its own.
+        if (!AopUtils.isAopProxy(factories.get()) && !placeOfUnshared.equals(placeOf(factories.get()))) {
+            closeUnshared();
+        }
+    }
+
+    private static String placeOf(ConnectionFactory factory) {
+        return FactoryAccess.addressesOf(factory) + factory.getVirtualHost();
     }
 
     /** Closes the connection if Spring does not know it. The next use makes a new one. */

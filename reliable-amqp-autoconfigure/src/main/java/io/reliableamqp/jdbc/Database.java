@@ -196,8 +196,8 @@ public final class Database {
 
     /** A class that could choose a tenant whenever a transaction begins, now or later, without our seeing it. */
     Optional<Class<?>> unknownClass() {
-        Class<?> manager = AopUtils.getTargetClass(transactions);
-        return manager.getName().startsWith("org.springframework.")
+        Class<?> manager = transactions.getClass();
+        return manager.getName().startsWith("org.springframework.") && !AopUtils.isAopProxy(transactions)
                 ? Router.unknownClassIn(source)
                 : Optional.of(manager);
     }

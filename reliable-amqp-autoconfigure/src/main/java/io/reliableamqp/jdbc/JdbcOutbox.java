@@ -86,6 +86,24 @@ public final class JdbcOutbox implements Outbox, HeldSends.Store, SmartLifecycle
         return outbox.inOwnTransaction(OutboxTable::countStuck);
     }
 
+    /** @param ours whether the row may be this application's, or holds up one that is */
+    public record Neglect(String description, boolean ours) {}
+
+    /** About a row that no relay sends. Null if there is none. */
+    public @Nullable Neglect neglect() {
+        return outbox.inOwnTransaction(table -> {
+                    List<StuckRow> any = table.abandoned(1);
+                    List<StuckRow> ours = any.isEmpty() ? any : table.abandonedAndOurConcern();
+                    return (ours.isEmpty() ? any : ours)
+                            .stream()
+                                    .map(row -> new Neglect(
+                                            "Outbox row " + row.id() + " is not being sent. " + row.error(),
+                                            !ours.isEmpty()))
+                                    .findFirst();
+                })
+                .orElse(null);
+    }
+
     @Override
     public int retry(Collection<Long> rowIds) {
         return outbox.inOwnTransaction(table -> table.retry(rowIds));

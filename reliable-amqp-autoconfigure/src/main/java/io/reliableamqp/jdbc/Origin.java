@@ -9,8 +9,8 @@ import java.util.UUID;
  * Internal. Who wrote an outbox row or an inbox record, so that services can share the tables. It is stored as three
  * hashes of five characters, which fit into the columns of format 1.
  *
- * <p>A row is ours if its virtual host is ours, and its application or its address is too. So it survives a renamed
- * application or a moved broker, and never goes to another virtual host.
+ * <p>A row is ours only if all three are, since {@code localhost} or a namesake may lead to another broker. A record is
+ * ours if its virtual host is, and its application or its address is too.
  *
  * @param ownsFormat1 whether rows with no origin count as ours
  */
@@ -52,14 +52,17 @@ public record Origin(String virtualHostHash, String applicationHash, String addr
                 || (tag.startsWith(virtualHostHash) && tag.endsWith(addressHash));
     }
 
-    /** As SQL, the outbox rows for our address and virtual host. Their {@code routing} column is one letter and the tag. */
+    /** As SQL, the outbox rows that name us. Their {@code routing} column is one letter and the tag. */
+    String ownRows() {
+        return "routing like '_" + tag() + "'";
+    }
+
     String rowsOfAddress() {
         return "routing like '_" + virtualHostHash + "_____" + addressHash + "'";
     }
 
-    /** These are ours from before the broker moved, or a namesake's on another broker. */
-    String rowsOfEarlierAddress() {
-        return "(routing like '_" + virtualHostHash + applicationHash + "_____' and not " + rowsOfAddress() + ")";
+    String rowsOfApplication() {
+        return "routing like '______" + applicationHash + "_____'";
     }
 
     static String rowsOfFormat1() {

@@ -288,13 +288,30 @@ final class OutboxTable {
 
     /** The oldest rows that this application will not send, and that nobody else has sent. */
     List<Outbox.StuckRow> abandoned(int limit) {
+        return abandoned("", limit);
+    }
+
+    /** The oldest of those that have our name or none, or hold up a row of ours. */
+    List<Outbox.StuckRow> abandonedAndOurConcern() {
+        return abandoned(
+                " and (%s or %s or exists (select 1 from%s e where e.key_hash = o.key_hash and e.id > o.id and e.%s and %s))"
+                        .formatted(
+                                origin.rowsOfApplication(),
+                                Origin.rowsOfFormat1(),
+                                name,
+                                origin.ownRows(),
+                                "o.routing like '_" + origin.virtualHostHash() + "%'"),
+                1);
+    }
+
+    private List<Outbox.StuckRow> abandoned(String condition, int limit) {
         if (!origin.ownsFormat1()) {
             // This relay is only a guest in the table: a test's, or that of an outbox that is off.
             return List.of();
         }
         return sql.query(
-                "select id, message_id, exchange, routing_key, created_at, routing from" + name + " where not "
-                        + ownership.ownRows() + " and created_at < ? order by id limit ?",
+                "select id, message_id, exchange, routing_key, created_at, routing from" + name + " o where not "
+                        + ownership.ownRows() + condition + " and created_at < ? order by id limit ?",
                 (columns, number) -> new Outbox.StuckRow(
                         columns.getLong(1),
                         columns.getString(2),
@@ -314,8 +331,8 @@ final class OutboxTable {
             return "It is of format 1, which names no origin, and its writer is still at work or another service shares the"
                     + " table. Hand over those rows that are this application's: " + update + "id in (" + id + ")";
         }
-        return "It was written for another virtual host or broker address, and waits for its application. If that is this"
-                + " one, hand its rows over: " + update + "routing like '_"
+        return "It was written for another virtual host, broker address or application name, and waits for its writer. If that is this"
+                + " application, hand its rows over: " + update + "routing like '_"
                 + routing.substring(1).replaceAll("[^0-9a-z]", "?") + "'";
     }
 

@@ -1,16 +1,12 @@
 package io.reliableamqp.jdbc;
 
-import static java.util.stream.Collectors.joining;
-
 import java.time.Duration;
-import java.util.List;
 import org.springframework.jdbc.core.JdbcTemplate;
 
 /**
- * Which outbox rows this application sends. Those for its own address and virtual host are certain. Those of format 1,
- * and those with its name and another address, are its own from before an upgrade or a move, or else another
- * service's. So it adopts them only once their writer has fallen silent, and format 1 never in a table that it has seen
- * another service use.
+ * Which outbox rows this application sends. Those that name it are certain. Those of format 1 are its own from before an
+ * upgrade, or else another service's. So it adopts them only once their writer has fallen silent, and never in a table
+ * in which it has seen a row for another broker or virtual host.
  */
 final class Ownership {
 
@@ -19,7 +15,10 @@ final class Ownership {
 
     private static final Duration REVIEW_INTERVAL = Duration.ofMinutes(1);
 
-    private record Written(String routing, long lastId, long silentAt) {}
+    /** While rows wait to be adopted, because a healthy neighbour's rows are in the table only for moments. */
+    private static final Duration WATCH_INTERVAL = Duration.ofSeconds(1);
+
+    private record Written(long lastId, long lastTime) {}
 
     private final Origin origin;
     private volatile boolean tableIsShared;
@@ -34,37 +33,26 @@ final class Ownership {
     }
 
     String ownRows() {
-        return "(" + origin.rowsOfAddress() + adoptedRows + ")";
-    }
-
-    private String doubtfulRows() {
-        return origin.ownsFormat1() && !tableIsShared
-                ? "(" + origin.rowsOfEarlierAddress() + " or " + Origin.rowsOfFormat1() + ")"
-                : origin.rowsOfEarlierAddress();
+        return "(" + origin.ownRows() + adoptedRows + ")";
     }
 
     /** Reads the whole table. Returns how soon to ask again. */
     Duration review(JdbcTemplate sql, String table) {
+        String format1 = Origin.rowsOfFormat1();
         tableIsShared = tableIsShared
-                || !sql.queryForList("select id from %s where not (%s or %s or %s) limit 1"
-                                .formatted(
-                                        table,
-                                        origin.rowsOfAddress(),
-                                        origin.rowsOfEarlierAddress(),
-                                        Origin.rowsOfFormat1()))
+                || !sql.queryForList("select id from %s where not (%s or %s) limit 1"
+                                .formatted(table, origin.rowsOfAddress(), format1))
                         .isEmpty();
-        List<Written> writers = sql.query(
-                "select routing, max(id), max(created_at) from " + table + " where " + doubtfulRows()
-                        + " group by routing",
-                (row, number) -> new Written(row.getString(1), row.getLong(2), row.getLong(3) + SILENCE.toMillis()));
-        long now = System.currentTimeMillis();
-        adoptedRows = writers.stream()
-                .filter(each -> each.silentAt <= now && each.routing.matches("\\w+"))
-                .map(each -> " or (routing = '" + each.routing + "' and id <= " + each.lastId + ")")
-                .collect(joining());
-        return Duration.ofMillis(writers.stream()
-                .mapToLong(each -> each.silentAt - now)
-                .filter(wait -> wait > 0)
-                .reduce(REVIEW_INTERVAL.toMillis(), Math::min));
+        if (tableIsShared || !origin.ownsFormat1()) {
+            adoptedRows = "";
+            return REVIEW_INTERVAL;
+        }
+        Written written = sql.query(
+                        "select max(id), max(created_at) from " + table + " where " + format1,
+                        (row, number) -> new Written(row.getLong(1), row.getLong(2)))
+                .get(0);
+        boolean silent = written.lastTime + SILENCE.toMillis() <= System.currentTimeMillis();
+        adoptedRows = silent && written.lastId > 0 ? " or (" + format1 + " and id <= " + written.lastId + ")" : "";
+        return silent ? REVIEW_INTERVAL : WATCH_INTERVAL;
     }
 }

@@ -11,6 +11,7 @@ import java.util.Set;
 import java.util.stream.Stream;
 import javax.sql.DataSource;
 import org.jspecify.annotations.Nullable;
+import org.springframework.aop.support.AopUtils;
 import org.springframework.jdbc.datasource.DelegatingDataSource;
 import org.springframework.jdbc.datasource.DriverManagerDataSource;
 import org.springframework.jdbc.datasource.LazyConnectionDataSourceProxy;
@@ -55,6 +56,9 @@ record Router(AbstractRoutingDataSource source) {
 
     /** The first class in this DataSource that may choose a database or a schema in a way that we cannot see. */
     static Optional<Class<?>> unknownClassIn(@Nullable DataSource source) {
+        if (source != null && AopUtils.isAopProxy(source)) {
+            return Optional.of(source.getClass());
+        }
         if (source == null
                 || POOLS_AND_DRIVERS.stream().anyMatch(source.getClass().getName()::startsWith)) {
             return Optional.empty();

@@ -37,7 +37,7 @@ public final class OutboundMessage {
             return this == REQUIRED || this == OPTIONAL;
         }
 
-        boolean needsExchange() {
+        public boolean needsExchange() {
             return this == REQUIRED || this == DELAYED;
         }
     }

@@ -5,6 +5,8 @@ import static java.util.concurrent.TimeUnit.SECONDS;
 import com.rabbitmq.client.AMQP.BasicProperties;
 import com.rabbitmq.client.Channel;
 import com.rabbitmq.client.ReturnListener;
+import com.rabbitmq.client.ShutdownListener;
+import com.rabbitmq.client.ShutdownSignalException;
 import io.reliableamqp.RefusedException;
 import io.reliableamqp.UnroutableException;
 import io.reliableamqp.broker.Declaration;
@@ -88,6 +90,8 @@ public final class CommitReturns {
         // Spring's channel is a proxy that may have reopened, so it may or may not have the listener already.
         channel.removeReturnListener(returns);
         channel.addReturnListener(returns);
+        channel.removeShutdownListener(returns);
+        channel.addShutdownListener(returns);
         returns.hasSends = true;
         if (isCommittedAfterDatabase(channel)) {
             TransactionSynchronizationManager.registerSynchronization(new AfterDatabase(this, channel));
@@ -183,7 +187,7 @@ public final class CommitReturns {
     }
 
     /** Never blocks. It tries until the application closes, and runs the action once the copy is confirmed. */
-    void keep(
+    private void keep(
             BrokerClient broker,
             String exchange,
             String routingKey,
@@ -194,21 +198,24 @@ public final class CommitReturns {
         threads.execute(() -> store(broker, copyOf(exchange, routingKey, properties, body), kept));
     }
 
+    CompletableFuture<?> storeOnce(BrokerClient broker, OutboundMessage copy) {
+        broker.reconciler().want(List.of(queue));
+        return broker.reconciler()
+                .start()
+                .thenComposeAsync(declared -> broker.publisher().publish(copy), threads);
+    }
+
     @SuppressWarnings("FutureReturnValueIgnored") // Both outcomes are handled.
     private void store(BrokerClient broker, OutboundMessage copy, Runnable kept) {
-        broker.reconciler().want(List.of(queue));
-        broker.reconciler()
-                .start()
-                .thenComposeAsync(declared -> broker.publisher().publish(copy), threads)
-                .whenComplete((returned, failure) -> {
-                    obstacle = failure;
-                    if (failure == null) {
-                        unkept.decrementAndGet();
-                        kept.run();
-                    } else if (!closed) {
-                        CompletableFuture.delayedExecutor(1, SECONDS, threads).execute(() -> store(broker, copy, kept));
-                    }
-                });
+        storeOnce(broker, copy).whenComplete((returned, failure) -> {
+            obstacle = failure;
+            if (failure == null) {
+                unkept.decrementAndGet();
+                kept.run();
+            } else if (!closed) {
+                CompletableFuture.delayedExecutor(1, SECONDS, threads).execute(() -> store(broker, copy, kept));
+            }
+        });
     }
 
     /** Returns once all that came back is kept, or cannot be. */
@@ -228,7 +235,7 @@ public final class CommitReturns {
     }
 
     /** Runs on the connection's reader thread, before the commit's answer is read. */
-    private final class Returns implements ReturnListener {
+    private final class Returns implements ReturnListener, ShutdownListener {
         final AtomicReference<@Nullable UnroutableException> first = new AtomicReference<>();
         final Queue<UnroutableException> notKept = new ConcurrentLinkedQueue<>();
         volatile boolean hasSends;
@@ -236,6 +243,13 @@ public final class CommitReturns {
 
         Returns(BrokerClient broker) {
             this.broker = broker;
+        }
+
+        @Override
+        public void shutdownCompleted(ShutdownSignalException cause) {
+            if (!cause.isInitiatedByApplication()) {
+                broker.declarer().forgetExchanges();
+            }
         }
 
         @Override
@@ -256,11 +270,12 @@ public final class CommitReturns {
     }
 
     /** The copy must not expire, nor go to the queues that its CC and BCC headers name. */
-    private static OutboundMessage copyOf(String exchange, String routingKey, BasicProperties properties, byte[] body) {
+    static OutboundMessage copyOf(String exchange, String routingKey, BasicProperties properties, byte[] body) {
         Map<String, Object> headers = new HashMap<>(Headers.of(properties));
         headers.remove("CC");
         headers.remove("BCC");
-        BasicProperties.Builder copy = properties.builder().expiration(null).userId(null);
+        BasicProperties.Builder copy =
+                properties.builder().expiration(null).userId(null).deliveryMode(OutboundMessage.PERSISTENT);
         BasicProperties bare = copy.headers(headers).build();
         headers.put("reliable-exchange", exchange);
         headers.put("reliable-routing-key", routingKey);

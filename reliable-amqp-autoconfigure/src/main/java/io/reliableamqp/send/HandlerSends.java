@@ -1,9 +1,12 @@
 package io.reliableamqp.send;
 
+import io.reliableamqp.UnconfirmedException;
+import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
+import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -54,6 +57,28 @@ public final class HandlerSends implements AutoCloseable {
         }
         Throwable failure = judge();
         return failure == null ? NO_FAILURE : CompletableFuture.failedFuture(failure);
+    }
+
+    /** For a listener with no timeout of its own: an executor may discard a callback and tell nobody. */
+    CompletableFuture<Void> endedWithin(Duration limit) {
+        CompletableFuture<Void> ended = ended();
+        if (ended.isDone()) {
+            return ended;
+        }
+        return ended.thenApply(done -> true)
+                .completeOnTimeout(false, limit.toMillis(), TimeUnit.MILLISECONDS)
+                .thenAccept(inTime -> {
+                    if (!inTime) {
+                        throw new UnconfirmedException(
+                                "?",
+                                "?",
+                                "?",
+                                "a callback of the listener's sends has not ended within " + limit.toSeconds()
+                                        + " s. Give it an executor that discards no task, or raise"
+                                        + " reliable-amqp.publisher.timeout.",
+                                null);
+                    }
+                });
     }
 
     /** Counts a send of this thread. Null if no handler is running on it. */

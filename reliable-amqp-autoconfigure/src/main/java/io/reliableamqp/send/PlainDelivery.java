@@ -1,5 +1,7 @@
 package io.reliableamqp.send;
 
+import static java.util.Objects.requireNonNullElse;
+
 import com.rabbitmq.client.AMQP.BasicProperties;
 import com.rabbitmq.client.Channel;
 import io.reliableamqp.PublishException;
@@ -8,9 +10,14 @@ import java.lang.reflect.InvocationHandler;
 import java.lang.reflect.InvocationTargetException;
 import java.lang.reflect.Method;
 import java.lang.reflect.Proxy;
+import java.time.Duration;
+import java.util.List;
+import java.util.NavigableMap;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ConcurrentSkipListMap;
 import java.util.function.Function;
 import org.jspecify.annotations.Nullable;
+import org.springframework.amqp.core.Message;
 import org.springframework.amqp.rabbit.connection.ChannelProxy;
 import org.springframework.amqp.rabbit.listener.adapter.AbstractAdaptableMessageListener;
 import org.springframework.util.ReflectionUtils;
@@ -31,35 +38,39 @@ final class PlainDelivery implements InvocationHandler {
 
     /** What becomes of the message when a send has failed. */
     interface Requeues {
-        void pause(PublishException failure);
+        void pause(PublishException failure, List<Message> messages);
 
-        /** Rejects it after a pause. Returns false, having done nothing, if the cause is no send. */
-        boolean later(Throwable cause);
+        /** Rejects them after a pause. Returns false, having done nothing, if the cause is no send. */
+        boolean later(Throwable cause, List<Message> messages);
     }
 
     private final Thread listenersThread = Thread.currentThread();
     private final Channel channel;
     private final Settler settler;
     private final Requeues requeues;
-    private final SendRequest.Kind replyKind;
-    private final @Nullable Function<SendRequest, CompletableFuture<Void>> replies;
+    private final boolean requested;
+    private final Function<SendRequest, CompletableFuture<Void>> replies;
+    private final Duration patience;
+    private final NavigableMap<Long, Message> unsettled = new ConcurrentSkipListMap<>();
     private volatile @Nullable HandlerSends sends;
-    private volatile CompletableFuture<Void> reply = DONE;
+    private volatile @Nullable CompletableFuture<Void> lateReply;
     private volatile @Nullable Throwable failure;
-    private volatile boolean settled;
 
-    /** @param replies null if they are left to Spring */
+    /** @param patience how long an ack waits for the listener's sends */
     PlainDelivery(
             Channel channel,
+            List<Message> messages,
             Settler settler,
             Requeues requeues,
-            SendRequest.Kind replyKind,
-            @Nullable Function<SendRequest, CompletableFuture<Void>> replies) {
+            Function<SendRequest, CompletableFuture<Void>> replies,
+            Duration patience) {
         this.channel = channel;
         this.settler = settler;
         this.requeues = requeues;
-        this.replyKind = replyKind;
+        this.requested = messages.get(0).getMessageProperties().getReplyTo() != null;
         this.replies = replies;
+        this.patience = patience;
+        messages.forEach(each -> unsettled.put(each.getMessageProperties().getDeliveryTag(), each));
     }
 
     Channel asChannel() {
@@ -91,7 +102,13 @@ final class PlainDelivery implements InvocationHandler {
 
     /** Spring leaves the message unsettled if the method throws where it should acknowledge, or return a future. */
     boolean requeueLater(@Nullable Throwable cause) {
-        return settler != Settler.CONTAINER && !settled && cause != null && requeues.later(cause);
+        List<Message> rest = List.copyOf(unsettled.values());
+        boolean requeued =
+                settler != Settler.CONTAINER && !rest.isEmpty() && cause != null && requeues.later(cause, rest);
+        if (requeued) {
+            unsettled.clear();
+        }
+        return requeued;
     }
 
     @Override
@@ -101,39 +118,34 @@ final class PlainDelivery implements InvocationHandler {
                 return arguments[0] instanceof Channel other && channel.equals(unwrap(other));
             }
             case "basicPublish" -> {
-                if (replies != null && isReply()) {
-                    reply = replies.apply(new SendRequest(
-                            (String) arguments[0],
-                            (String) arguments[1],
-                            (BasicProperties) arguments[3],
-                            (byte[]) arguments[4],
-                            replyKind));
-                    return settler == Settler.FUTURE ? null : Publisher.await(reply);
+                if (isReply()) {
+                    reply(arguments);
+                    return null;
                 }
             }
             case "basicAck" -> {
-                if (settler == Settler.FUTURE) {
+                if (settler == Settler.FUTURE || lateReply != null) {
                     acknowledgeAfterSends(method, arguments);
                     return null;
                 }
                 // Elsewhere it may be the callback of a send, and would wait for itself.
-                if (isSettledByMethodItself()) {
+                if (settler == Settler.METHOD && isOnListenersThread()) {
                     Publisher.await(sendsEnded());
                 }
-                settled = true;
+                var unused = settle(method, arguments);
             }
             case "basicReject", "basicNack" -> {
-                boolean later = requeueLater(failure);
-                settled = true;
-                if (later) {
+                if (requeueLater(failure)) {
                     return null;
                 }
+                List<Message> rejected = settle(method, arguments);
                 HandlerSends begun = sends;
-                if (isSettledByMethodItself()
+                // On the caller's thread, whose next ack of several messages would cover a requeue that was put off.
+                if (settler == Settler.METHOD
                         && Boolean.TRUE.equals(arguments[arguments.length - 1])
                         && begun != null
                         && begun.lastFailure() instanceof PublishException failed) {
-                    requeues.pause(failed);
+                    requeues.pause(failed, rejected);
                 }
             }
             default -> {}
@@ -145,25 +157,51 @@ final class PlainDelivery implements InvocationHandler {
         }
     }
 
-    private boolean isSettledByMethodItself() {
-        return settler == Settler.METHOD && listenersThread.equals(Thread.currentThread());
+    private boolean isOnListenersThread() {
+        return listenersThread.equals(Thread.currentThread());
+    }
+
+    /** A transaction on the thread that completes a future is not the listener's, so it must not hold the reply. */
+    private void reply(Object[] publish) {
+        boolean late = settler == Settler.FUTURE || !isOnListenersThread();
+        SendRequest.Kind kind = requested
+                ? (late ? SendRequest.Kind.IMMEDIATE_REPLY : SendRequest.Kind.REQUESTED_REPLY)
+                : (late ? SendRequest.Kind.IMMEDIATE : SendRequest.Kind.USUAL);
+        CompletableFuture<Void> sent = replies.apply(new SendRequest(
+                (String) publish[0], (String) publish[1], (BasicProperties) publish[3], (byte[]) publish[4], kind));
+        if (late && settler != Settler.CONTAINER) {
+            lateReply = sent;
+        } else {
+            Publisher.await(sent);
+        }
+    }
+
+    /** Gives the messages that this ack, nack or reject covers. */
+    private List<Message> settle(Method method, Object[] arguments) {
+        long tag = (Long) arguments[0];
+        boolean multiple = !method.getName().equals("basicReject") && (Boolean) arguments[1];
+        var covered = unsettled.subMap(multiple ? 0 : tag, true, multiple && tag == 0 ? Long.MAX_VALUE : tag, true);
+        List<Message> messages = List.copyOf(covered.values());
+        covered.clear();
+        return messages;
     }
 
     private CompletableFuture<Void> sendsEnded() {
         HandlerSends begun = sends;
-        return begun == null ? DONE : begun.ended();
+        return begun == null ? DONE : begun.endedWithin(patience);
     }
 
     @SuppressWarnings("FutureReturnValueIgnored") // If the ack fails, the channel is closed and the message requeued.
     private void acknowledgeAfterSends(Method basicAck, Object[] arguments) {
-        settled = true;
-        CompletableFuture.allOf(reply, sendsEnded()).whenComplete((ended, cause) -> {
-            if (cause == null) {
-                ReflectionUtils.invokeMethod(basicAck, channel, arguments);
-            } else {
-                var unused = requeues.later(cause);
-            }
-        });
+        List<Message> messages = settle(basicAck, arguments);
+        CompletableFuture.allOf(requireNonNullElse(lateReply, DONE), sendsEnded())
+                .whenComplete((ended, cause) -> {
+                    if (cause == null) {
+                        ReflectionUtils.invokeMethod(basicAck, channel, arguments);
+                    } else {
+                        var unused = requeues.later(cause, messages);
+                    }
+                });
     }
 
     /** What the method itself publishes on its channel stays there. */

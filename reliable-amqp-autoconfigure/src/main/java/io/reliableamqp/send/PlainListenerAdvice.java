@@ -1,16 +1,19 @@
 package io.reliableamqp.send;
 
+import static java.nio.charset.StandardCharsets.UTF_8;
 import static java.util.Objects.requireNonNull;
 
 import com.rabbitmq.client.Channel;
 import io.reliableamqp.PublishException;
 import io.reliableamqp.publish.BrokerClient;
+import io.reliableamqp.publish.OutboundMessage;
 import io.reliableamqp.publish.Publisher;
+import io.reliableamqp.support.Sha256;
 import io.reliableamqp.support.Text;
 import io.reliableamqp.support.Wait;
 import java.io.IOException;
+import java.nio.ByteBuffer;
 import java.time.Duration;
-import java.time.temporal.ChronoUnit;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
@@ -32,12 +35,14 @@ import org.springframework.amqp.core.AcknowledgeMode;
 import org.springframework.amqp.core.Message;
 import org.springframework.amqp.core.MessageProperties;
 import org.springframework.amqp.rabbit.connection.ConnectionFactory;
+import org.springframework.amqp.rabbit.connection.RoutingConnectionFactory;
 import org.springframework.amqp.rabbit.listener.AbstractMessageListenerContainer;
 import org.springframework.amqp.rabbit.listener.SimpleMessageListenerContainer;
 import org.springframework.amqp.rabbit.listener.adapter.MessagingMessageListenerAdapter;
 import org.springframework.amqp.rabbit.support.DefaultMessagePropertiesConverter;
 import org.springframework.amqp.rabbit.transaction.RabbitTransactionManager;
 import org.springframework.beans.DirectFieldAccessor;
+import org.springframework.util.ConcurrentLruCache;
 
 /**
  * What a Spring listener container needs now that its listener's sends can fail. Spring requeues at once when a listener
@@ -52,18 +57,26 @@ public final class PlainListenerAdvice implements MethodInterceptor {
     /** From RabbitMQ 4, a quorum queue drops a message that is returned once more, unless it is set otherwise. */
     private static final int DEFAULT_DELIVERY_LIMIT = 20;
 
+    private static final int REMEMBERED_COPIES = 10_000;
+
     private final AbstractMessageListenerContainer container;
     private final HeldSends held;
     private final SendPath path;
     private final Function<ConnectionFactory, BrokerClient> brokers;
     private final boolean hasResults;
     private final AtomicInteger failuresInARow = new AtomicInteger();
+    private final Duration patience;
+    private final ConcurrentLruCache<ByteBuffer, AtomicBoolean> copied =
+            new ConcurrentLruCache<>(REMEMBERED_COPIES, message -> new AtomicBoolean());
+    private volatile @Nullable BrokerClient routedBroker;
 
     private PlainListenerAdvice(
             AbstractMessageListenerContainer container,
             HeldSends held,
             SendPath path,
-            Function<ConnectionFactory, BrokerClient> brokers) {
+            Function<ConnectionFactory, BrokerClient> brokers,
+            Duration sendTimeout) {
+        this.patience = sendTimeout.multipliedBy(10);
         this.container = container;
         this.held = held;
         this.path = path;
@@ -76,8 +89,9 @@ public final class PlainListenerAdvice implements MethodInterceptor {
             AbstractMessageListenerContainer container,
             HeldSends held,
             SendPath path,
-            Function<ConnectionFactory, BrokerClient> brokers) {
-        PlainListenerAdvice advice = new PlainListenerAdvice(container, held, path, brokers);
+            Function<ConnectionFactory, BrokerClient> brokers,
+            Duration sendTimeout) {
+        PlainListenerAdvice advice = new PlainListenerAdvice(container, held, path, brokers, sendTimeout);
         if (advice.setting("adviceChain") instanceof Advice[] own
                 && Stream.of(own).noneMatch(PlainListenerAdvice.class::isInstance)) {
             List<Advice> chain = new ArrayList<>(List.of(own));
@@ -111,6 +125,10 @@ public final class PlainListenerAdvice implements MethodInterceptor {
     public @Nullable Object invoke(MethodInvocation call) throws Throwable {
         Channel channel = (Channel) requireNonNull(call.getArguments()[0]);
         List<Message> messages = messagesIn(call.getArguments()[1]);
+        // Asked before the listener can bind a key of its own.
+        if (container.getConnectionFactory() instanceof RoutingConnectionFactory) {
+            routedBroker = brokers.apply(container.getConnectionFactory());
+        }
         PlainDelivery delivery =
                 hasResults || settler() == PlainDelivery.Settler.METHOD ? standIn(channel, messages) : null;
         if (delivery != null) {
@@ -150,7 +168,7 @@ public final class PlainListenerAdvice implements MethodInterceptor {
             }
             Object result = call.proceed();
             if (settler() != PlainDelivery.Settler.FUTURE) {
-                Publisher.await(sends.ended());
+                Publisher.await(sends.endedWithin(patience));
             }
             return result;
         }
@@ -178,32 +196,26 @@ public final class PlainListenerAdvice implements MethodInterceptor {
                                 && !Integer.valueOf(1).equals(fields.getPropertyValue("batchSize"))));
     }
 
-    /** Null for a factory that routes, which could lead elsewhere than to the container's broker. */
-    private @Nullable BrokerClient broker() {
-        ConnectionFactory factory = container.getConnectionFactory();
-        return factory.getPublisherConnectionFactory() == null ? null : brokers.apply(factory);
+    private BrokerClient broker() {
+        BrokerClient routed = routedBroker;
+        return routed != null ? routed : brokers.apply(container.getConnectionFactory());
     }
 
-    private PlainDelivery standIn(Channel channel, List<Message> messages) {
+    private PlainDelivery standIn(Channel channel, List<Message> delivered) {
         BrokerClient broker = broker();
-        boolean requested = messages.get(0).getMessageProperties().getReplyTo() != null;
         PlainDelivery.Requeues requeues = new PlainDelivery.Requeues() {
             @Override
-            public void pause(PublishException failure) {
+            public void pause(PublishException failure, List<Message> messages) {
                 PlainListenerAdvice.this.pause(failure, messages);
             }
 
             @Override
-            public boolean later(Throwable cause) {
+            public boolean later(Throwable cause, List<Message> messages) {
                 return requeueLater(channel, messages, cause);
             }
         };
         return new PlainDelivery(
-                channel,
-                settler(),
-                requeues,
-                requested ? SendRequest.Kind.REQUESTED_REPLY : SendRequest.Kind.USUAL,
-                broker == null ? null : reply -> sendReply(channel, broker, reply));
+                channel, delivered, settler(), requeues, reply -> sendReply(channel, broker, reply), patience);
     }
 
     private CompletableFuture<Void> sendReply(Channel channel, BrokerClient broker, SendRequest reply) {
@@ -270,34 +282,49 @@ public final class PlainListenerAdvice implements MethodInterceptor {
                 queues(),
                 seconds,
                 Text.oneLine(failure.getMessage()));
-        messages.forEach(this::keepIfAtDeliveryLimit);
+        messages.forEach(this::keepIfCounted);
         Wait.until(() -> !container.isActive(), Duration.ofSeconds(seconds));
     }
 
-    /** Without the starter the send would have waited, or lost only the output. No client can read a queue's limit. */
-    private void keepIfAtDeliveryLimit(Message message) {
+    /**
+     * Keeps a copy of a message whose returns the broker counts, at its first such failure: no client can read a queue's
+     * limit, and a lost connection returns every prefetched message at once.
+     */
+    private void keepIfCounted(Message message) {
         MessageProperties properties = message.getMessageProperties();
-        BrokerClient broker = broker();
-        if (broker == null
-                || !(properties.getHeaders().get("x-delivery-count") instanceof Number count)
-                || count.intValue() != DEFAULT_DELIVERY_LIMIT) {
+        if (!(properties.getHeaders().get("x-delivery-count") instanceof Number count) || count.intValue() == 0) {
             return;
         }
+        byte[] id = String.valueOf(properties.getMessageId()).getBytes(UTF_8);
+        AtomicBoolean kept = copied.get(ByteBuffer.wrap(Sha256.of(id, message.getBody())));
+        // Messages with no id may look alike, so each gets a copy of its own at the default limit.
+        boolean last = count.intValue() == DEFAULT_DELIVERY_LIMIT;
+        if (kept.get() && !(last && properties.getMessageId() == null)) {
+            return;
+        }
+        OutboundMessage copy = CommitReturns.copyOf(
+                "",
+                String.valueOf(properties.getConsumerQueue()),
+                new DefaultMessagePropertiesConverter().fromMessageProperties(properties, "UTF-8"),
+                message.getBody());
+        // Before the limit, a copy that cannot be made must not hold up a message whose send would now succeed.
+        boolean stored = store(copy);
+        while (!stored && last && !Wait.until(() -> !container.isActive(), Duration.ofSeconds(1))) {
+            stored = store(copy);
+        }
+        kept.set(stored);
         log.error(
-                "The broker may now drop message {} of the listener on {}, so a copy goes to the queue '{}'",
+                "The broker may drop message {} of the listener on {} at its delivery limit. A copy {} the queue '{}'",
                 Text.oneLine(properties.getMessageId()),
                 queues(),
+                stored ? "is in" : "could not be put into",
                 CommitReturns.QUEUE);
-        AtomicBoolean kept = new AtomicBoolean();
-        path.commitReturns()
-                .keep(
-                        broker,
-                        "",
-                        String.valueOf(properties.getConsumerQueue()),
-                        new DefaultMessagePropertiesConverter().fromMessageProperties(properties, "UTF-8"),
-                        message.getBody(),
-                        () -> kept.set(true));
-        Wait.until(() -> kept.get() || !container.isActive(), ChronoUnit.YEARS.getDuration());
+    }
+
+    private boolean store(OutboundMessage copy) {
+        CompletableFuture<?> stored = path.commitReturns().storeOnce(broker(), copy);
+        Wait.until(() -> stored.isDone() || !container.isActive(), patience);
+        return stored.isDone() && !stored.isCompletedExceptionally();
     }
 
     private static <T extends Throwable> @Nullable T causeOf(Throwable failure, Class<T> type) {

@@ -6,6 +6,7 @@ import java.lang.reflect.Proxy;
 import java.util.List;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
+import org.springframework.amqp.rabbit.listener.adapter.MessageListenerAdapter;
 import org.springframework.amqp.rabbit.listener.adapter.MessagingMessageListenerAdapter;
 import org.springframework.amqp.rabbit.listener.api.RabbitListenerErrorHandler;
 import org.springframework.beans.DirectFieldAccessor;
@@ -17,7 +18,7 @@ final class PlainListenerMethods {
 
     static boolean haveResults(@Nullable Object listener) {
         if (!(listener instanceof MessagingMessageListenerAdapter adapter)) {
-            return false;
+            return listener instanceof MessageListenerAdapter;
         }
         DirectFieldAccessor fields = new DirectFieldAccessor(adapter);
         return Stream.of("invokerHandlerMethod", "delegatingHandler.handlers")

@@ -152,6 +152,14 @@ public final class SendPath {
 
     private void publishOn(Channel channel, BrokerClient broker, SendRequest request, boolean mandatory) {
         OutboundMessage message = rules.apply(broker, request, false);
+        // The broker would close the channel, which returns all that its consumer has prefetched.
+        if (broker.declarer().lacksExchange(message.exchange())) {
+            if (message.routing().needsExchange()) {
+                throw message.refused(
+                        "there is no such exchange. Declare it, for instance under reliable-amqp.topology.", null);
+            }
+            return;
+        }
         commitReturns.watch(channel, broker, message);
         try {
             channel.basicPublish(

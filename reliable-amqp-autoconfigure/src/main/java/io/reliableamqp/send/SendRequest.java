@@ -11,7 +11,9 @@ record SendRequest(String exchange, String routingKey, BasicProperties propertie
         /** No transaction holds it. */
         IMMEDIATE,
         /** A reply to a reply-to address. Its requester may have gone away, so no queue need take it. */
-        REQUESTED_REPLY
+        REQUESTED_REPLY,
+        /** Such a reply that no transaction holds. */
+        IMMEDIATE_REPLY
     }
 
     SendRequest with(BasicProperties others) {
@@ -19,6 +21,6 @@ record SendRequest(String exchange, String routingKey, BasicProperties propertie
     }
 
     boolean isHoldable() {
-        return kind != Kind.IMMEDIATE;
+        return kind == Kind.USUAL || kind == Kind.REQUESTED_REPLY;
     }
 }

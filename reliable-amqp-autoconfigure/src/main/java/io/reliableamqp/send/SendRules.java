@@ -120,6 +120,7 @@ public final class SendRules {
     private Routing routing(SendRequest request, boolean forPlugin) {
         String exchange = request.exchange();
         if (request.kind() == SendRequest.Kind.REQUESTED_REPLY
+                || request.kind() == SendRequest.Kind.IMMEDIATE_REPLY
                 || (exchange.isEmpty() && request.routingKey().startsWith(Address.AMQ_RABBITMQ_REPLY_TO))) {
             return Routing.UNCHECKED;
         }

@@ -5,25 +5,16 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import static java.util.concurrent.TimeUnit.SECONDS;
 import static org.assertj.core.api.Assertions.assertThat;
 
-import java.io.UncheckedIOException;
-import java.util.concurrent.Executor;
-import org.junit.jupiter.params.provider.ValueSource;
-import org.springframework.amqp.rabbit.connection.ConnectionFactory;
-import org.springframework.amqp.rabbit.listener.adapter.MessageListenerAdapter;
-import org.springframework.amqp.rabbit.listener.adapter.ReplyingMessageListener;
-import org.springframework.amqp.core.Message;
-import org.springframework.core.env.Environment;
-import org.springframework.jdbc.datasource.DriverManagerDataSource;
-import org.springframework.jdbc.support.JdbcTransactionManager;
-import org.springframework.transaction.support.TransactionTemplate;
 import com.fasterxml.jackson.annotation.JsonFormat;
 import com.rabbitmq.client.Channel;
 import io.reliableamqp.ReliablePublisher;
+import io.reliableamqp.test.PostgresServer;
 import io.reliableamqp.test.RabbitNode;
 import io.reliableamqp.tests.support.App;
 import io.reliableamqp.tests.support.Conditions;
 import io.reliableamqp.tests.support.Wire;
 import java.io.IOException;
+import java.io.UncheckedIOException;
 import java.time.Duration;
 import java.time.LocalDate;
 import java.util.List;
@@ -32,26 +23,36 @@ import java.util.Optional;
 import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.concurrent.Executor;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.ValueSource;
+import org.springframework.amqp.core.Message;
 import org.springframework.amqp.rabbit.annotation.RabbitListener;
 import org.springframework.amqp.rabbit.annotation.RabbitListenerConfigurer;
 import org.springframework.amqp.rabbit.config.ContainerCustomizer;
+import org.springframework.amqp.rabbit.connection.ConnectionFactory;
 import org.springframework.amqp.rabbit.core.RabbitTemplate;
 import org.springframework.amqp.rabbit.listener.RabbitListenerEndpointRegistry;
 import org.springframework.amqp.rabbit.listener.SimpleMessageListenerContainer;
+import org.springframework.amqp.rabbit.listener.adapter.MessageListenerAdapter;
+import org.springframework.amqp.rabbit.listener.adapter.ReplyingMessageListener;
 import org.springframework.amqp.support.AmqpHeaders;
 import org.springframework.beans.factory.annotation.Autowired;
 import org.springframework.beans.factory.annotation.Value;
 import org.springframework.context.annotation.Bean;
+import org.springframework.core.env.Environment;
+import org.springframework.jdbc.datasource.DriverManagerDataSource;
+import org.springframework.jdbc.support.JdbcTransactionManager;
 import org.springframework.messaging.converter.JacksonJsonMessageConverter;
 import org.springframework.messaging.handler.annotation.Header;
 import org.springframework.messaging.handler.annotation.SendTo;
 import org.springframework.messaging.handler.annotation.support.DefaultMessageHandlerMethodFactory;
+import org.springframework.transaction.support.TransactionTemplate;
 import tools.jackson.databind.PropertyNamingStrategies;
 import tools.jackson.databind.json.JsonMapper;
 
@@ -292,8 +293,8 @@ class PlainListenersTest extends Fixture {
         }
     }
 
-    private static final List<String> WAYS =
-            List.of("returned", "elsewhere", "thrown", "dropped", "reply", "later", "nacked", "unsettled", "acked", "callback");
+    private static final List<String> WAYS = List.of(
+            "returned", "elsewhere", "thrown", "dropped", "reply", "later", "nacked", "unsettled", "acked", "callback");
 
     @Test
     @Tag("slow")
@@ -435,11 +436,16 @@ class PlainListenersTest extends Fixture {
     }
 
     @Test
-    void aReplyDoesNotJoinTheTransactionThatCompletesItsFuture() {
+    @Tag("slow")
+    void aReplyDoesNotJoinTheTransactionThatCompletesItsFuture() throws Exception {
         wire.sendAll(classic(queue, Map.of()), List.of("request"));
         String out = classic(queue + ".out", Map.of());
         Later listener = new Later();
-        App app = start(listener, Transactions.class);
+        var server = closing(PostgresServer.start());
+        App app = start(
+                listener,
+                new JdbcTransactionManager(
+                        new DriverManagerDataSource(server.jdbcUrl(), server.user(), server.password())));
         eventually(() -> assertThat(listener.result.getNumberOfDependents()).isPositive());
 
         new TransactionTemplate(app.bean(JdbcTransactionManager.class)).executeWithoutResult(status -> {
@@ -450,18 +456,12 @@ class PlainListenersTest extends Fixture {
         assertThat(Wire.text(wire.take(out))).isEqualTo("reply");
     }
 
-    static class Transactions {
-        @Bean
-        JdbcTransactionManager transactionManager() {
-            return new JdbcTransactionManager(new DriverManagerDataSource("jdbc:h2:mem:"));
-        }
-    }
-
     record Discarding(ReliablePublisher publisher, Environment settings) {
         @RabbitListener(queues = "${q}")
         void on(String text, @Header(AmqpHeaders.REDELIVERED) boolean again) {
             Executor pool = again ? Runnable::run : task -> {};
-            var unused = publisher.publish("", settings.getProperty("q") + ".out", again ? "again" : text)
+            var unused = publisher
+                    .publish("", settings.getProperty("q") + ".out", again ? "again" : text)
                     .thenRunAsync(() -> {}, pool);
         }
     }

@@ -5,14 +5,10 @@ import static io.reliableamqp.tests.support.Conditions.eventually;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
-import io.reliableamqp.actuate.ReliableAmqpHealth;
-import org.junit.jupiter.params.provider.CsvSource;
-import org.springframework.amqp.rabbit.connection.CachingConnectionFactory;
-import org.springframework.beans.factory.annotation.Value;
-import org.springframework.context.annotation.Bean;
 import com.rabbitmq.client.ConnectionFactory;
 import io.reliableamqp.Outbox;
 import io.reliableamqp.ReliableListener;
+import io.reliableamqp.actuate.ReliableAmqpHealth;
 import io.reliableamqp.test.RabbitNode;
 import io.reliableamqp.tests.support.App;
 import io.reliableamqp.tests.support.Wire;
@@ -22,8 +18,11 @@ import java.util.stream.Stream;
 import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.EnumSource;
-import org.junit.jupiter.params.provider.ValueSource;
+import org.springframework.amqp.rabbit.connection.CachingConnectionFactory;
+import org.springframework.beans.factory.annotation.Value;
+import org.springframework.context.annotation.Bean;
 
 /** Services that share a database schema, and one service whose name or broker changes. */
 class SharedTablesTest {
@@ -67,20 +66,23 @@ class SharedTablesTest {
     static class Addressed {
         @Bean
         CachingConnectionFactory factory(@Value("${address}") String address) {
-            CachingConnectionFactory factory = new CachingConnectionFactory(RabbitNode.shared().connectionFactory());
+            CachingConnectionFactory factory =
+                    new CachingConnectionFactory(RabbitNode.shared().connectionFactory());
             factory.setAddresses(address);
             return factory;
         }
     }
 
     @ParameterizedTest
-    @CsvSource({"H2, billing, DOWN", "POSTGRESQL, billing, DOWN", "MYSQL, billing, DOWN", "H2, shipping, UP"})
+    @CsvSource({"H2, billing, DOWN", "POSTGRESQL, billing, DOWN", "MARIADB, billing, DOWN", "H2, shipping, UP"})
     void rowsOfANamesakeElsewhereOrOfAnotherNameWaitAndHealthSaysSo(Engine engine, String name, String status)
             throws Exception {
         try (Site site = new Site(Stack.jdbcOn(engine))) {
             String here = "address=127.0.0.1:" + site.node.port();
-            String there = "address=127.0.0.1:" + site.closing(site.node.proxy()).port();
-            Shop writer = site.start(List.of(Addressed.class), Site.OUTBOX, BILLING, here).bean(Shop.class);
+            String there =
+                    "address=127.0.0.1:" + site.closing(site.node.proxy()).port();
+            Shop writer = site.start(List.of(Addressed.class), Site.OUTBOX, BILLING, here)
+                    .bean(Shop.class);
             writer.outbox().stop();
             writer.order("waiting");
             site.sql.update(AGE);
@@ -97,8 +99,8 @@ class SharedTablesTest {
             assertThat(outbox.countStuck()).isOne();
             String error = outbox.stuck(1).get(0).error();
             ReliableAmqpHealth health = app.bean(ReliableAmqpHealth.class);
+            eventually(() -> assertThat(health.health().getDetails().toString()).contains(error));
             assertThat(health.health().getStatus().getCode()).isEqualTo(status);
-            assertThat(health.health().getDetails().toString()).contains(error);
 
             site.sql.update(error.substring(error.indexOf("update ")));
             assertThat(texts(site.arrivals())).containsExactly("waiting");
