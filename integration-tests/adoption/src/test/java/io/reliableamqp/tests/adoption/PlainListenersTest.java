@@ -8,7 +8,6 @@ import static org.assertj.core.api.Assertions.assertThat;
 import com.fasterxml.jackson.annotation.JsonFormat;
 import com.rabbitmq.client.Channel;
 import io.reliableamqp.ReliablePublisher;
-import io.reliableamqp.test.PostgresServer;
 import io.reliableamqp.test.RabbitNode;
 import io.reliableamqp.tests.support.App;
 import io.reliableamqp.tests.support.Conditions;
@@ -46,7 +45,6 @@ import org.springframework.beans.factory.annotation.Autowired;
 import org.springframework.beans.factory.annotation.Value;
 import org.springframework.context.annotation.Bean;
 import org.springframework.core.env.Environment;
-import org.springframework.jdbc.datasource.DriverManagerDataSource;
 import org.springframework.jdbc.support.JdbcTransactionManager;
 import org.springframework.messaging.converter.JacksonJsonMessageConverter;
 import org.springframework.messaging.handler.annotation.Header;
@@ -357,17 +355,13 @@ class PlainListenersTest extends Fixture {
         return wire.take(out, count).stream().map(Wire::text).toList();
     }
 
-    static class TransactedContainers {
-        @Bean
-        ContainerCustomizer<SimpleMessageListenerContainer> customizer() {
-            return container -> container.setChannelTransacted(true);
-        }
-    }
-
     @Test
     void aTransactedListenerWhoseExchangeIsMissingOrDeletedPauses() {
         wire.sendAll(classic(queue, Map.of()), List.of("template"));
-        start(new Forwarder(), TransactedContainers.class, TransactionalChannelTest.Transacted.class);
+        start(
+                new Forwarder(),
+                TransactionalChannelTest.TransactedContainers.class,
+                TransactionalChannelTest.Transacted.class);
         assertThat(afterPause(1)).containsExactly("template");
 
         int pauses = log.with("WARN", queue, "is requeued in").size();
@@ -436,16 +430,11 @@ class PlainListenersTest extends Fixture {
     }
 
     @Test
-    @Tag("slow")
-    void aReplyDoesNotJoinTheTransactionThatCompletesItsFuture() throws Exception {
+    void aReplyDoesNotJoinTheTransactionThatCompletesItsFuture() {
         wire.sendAll(classic(queue, Map.of()), List.of("request"));
         String out = classic(queue + ".out", Map.of());
         Later listener = new Later();
-        var server = closing(PostgresServer.start());
-        App app = start(
-                listener,
-                new JdbcTransactionManager(
-                        new DriverManagerDataSource(server.jdbcUrl(), server.user(), server.password())));
+        App app = start(listener, TransactionalChannelTest.databaseManager());
         eventually(() -> assertThat(listener.result.getNumberOfDependents()).isPositive());
 
         new TransactionTemplate(app.bean(JdbcTransactionManager.class)).executeWithoutResult(status -> {

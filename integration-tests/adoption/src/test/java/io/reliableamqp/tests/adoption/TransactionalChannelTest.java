@@ -250,7 +250,7 @@ class TransactionalChannelTest extends Fixture {
         container.start();
     }
 
-    private static PlatformTransactionManager databaseManager() {
+    static PlatformTransactionManager databaseManager() {
         var server = HeldSendsContract.DATABASE;
         return new JdbcTransactionManager(
                 new DriverManagerDataSource(server.jdbcUrl(), server.user(), server.password()));
