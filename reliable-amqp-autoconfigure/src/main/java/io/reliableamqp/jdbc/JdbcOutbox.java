@@ -86,7 +86,7 @@ public final class JdbcOutbox implements Outbox, HeldSends.Store, SmartLifecycle
         return outbox.inOwnTransaction(OutboxTable::countStuck);
     }
 
-    /** @param ours whether the row may be this application's, or holds up one that is */
+    /** It is ours if the row may be this application's, or holds up one that is. */
     public record Neglect(String description, boolean ours) {}
 
     /** About a row that no relay sends. Null if there is none. */
