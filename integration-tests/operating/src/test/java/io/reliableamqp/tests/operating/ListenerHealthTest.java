@@ -139,7 +139,7 @@ class ListenerHealthTest extends Scenario {
         wire.call(channel -> {
             channel.confirmSelect();
             for (boolean taken = true; taken; taken = channel.waitForConfirms(10_000)) {
-                channel.basicPublish("", queue, Wire.withId("filler").build(), new byte[1]);
+                channel.basicPublish("", queue, Wire.withId("filler").build(), new byte[] {'f'});
             }
             return true;
         });
