@@ -33,8 +33,13 @@ public interface Outbox extends Lifecycle {
     /** Counts every row, so it takes a while on a large backlog. */
     Backlog backlog();
 
-    /** Failed rows first, in the order of their next attempts. */
-    List<StuckRow> stuck(int limit);
+    /** The oldest stuck rows. */
+    default List<StuckRow> stuck(int limit) {
+        return stuck(0, limit);
+    }
+
+    /** One page of the stuck rows, in the order of their ids. */
+    List<StuckRow> stuck(int offset, int limit);
 
     /** How many rows are stuck. */
     long countStuck();

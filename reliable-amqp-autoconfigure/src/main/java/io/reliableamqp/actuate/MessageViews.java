@@ -1,20 +1,27 @@
 package io.reliableamqp.actuate;
 
+import static java.nio.charset.StandardCharsets.UTF_8;
 import static java.util.Objects.requireNonNullElse;
 
 import io.reliableamqp.DeadLetter;
+import io.reliableamqp.DeadLetters.Selection;
 import io.reliableamqp.Outbox;
 import io.reliableamqp.support.Headers;
+import io.reliableamqp.support.Sha256;
 import io.reliableamqp.support.Text;
 import java.util.Base64;
+import java.util.HexFormat;
 import java.util.Locale;
 import java.util.Map;
+import java.util.Set;
+import java.util.UUID;
 import java.util.function.Function;
 import java.util.function.Predicate;
 import java.util.function.UnaryOperator;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.core.MessageProperties;
+import org.springframework.util.StringUtils;
 
 /**
  * The one place that decides what the endpoint reveals of a message, by showing, exporting or finding it. What is hidden
@@ -23,14 +30,34 @@ import org.springframework.amqp.core.MessageProperties;
 record MessageViews(EndpointProperties settings) {
 
     private static final int BODY_BYTES = 8 * 1024;
+
+    /** More than is shown, even in UTF-32, so that a cut is always marked. */
+    private static final int READ_BYTES = 5 * BODY_BYTES;
+
     private static final int HEADER_BYTES = 1024;
-    private static final int SEARCHED_BINARY_BYTES = 4 * 1024 * 1024;
+    private static final int SEARCHED_BYTES = 4 * 1024 * 1024;
+    private static final String DIGEST = "sha256:";
+    private static final byte[] SECRET = UUID.randomUUID().toString().getBytes(UTF_8);
+
+    /** A message without an id is named by a digest, which would confirm a guess at a hidden body or header. */
+    private String id(DeadLetter letter) {
+        if (StringUtils.hasLength(letter.message().getMessageProperties().getMessageId())
+                || (settings.showPayloads() && settings.showHeaders())) {
+            return letter.id();
+        }
+        return DIGEST + HexFormat.of().formatHex(Sha256.of(SECRET, letter.id().getBytes(UTF_8)), 0, 12);
+    }
+
+    /** Those of the selection that are shown with this id. */
+    Selection withId(Selection wide, String id) {
+        return id.startsWith(DIGEST) ? wide.matching(letter -> id(letter).equals(id)) : wide.withIds(Set.of(id));
+    }
 
     /** For reading. Long values are cut, and end in a mark. */
     Json show(DeadLetter letter) {
         Json json = describe(letter, value -> Text.shorten(value, HEADER_BYTES));
         if (settings.showPayloads()) {
-            ReadableBody body = ReadableBody.of(letter.message(), BODY_BYTES + 1);
+            ReadableBody body = ReadableBody.of(letter.message(), READ_BYTES);
             String shown = Text.shorten(body.text(), BODY_BYTES);
             json.with("body", shown).with("bodyIsText", body.isText()).with("bodyIsCut", !shown.equals(body.text()));
         }
@@ -57,7 +84,7 @@ record MessageViews(EndpointProperties settings) {
         return letter -> {
             MessageProperties properties = letter.message().getMessageProperties();
             return Stream.of(
-                                    letter.id(),
+                                    id(letter),
                                     letter.reason(),
                                     letter.exception(),
                                     letter.exchange(),
@@ -69,7 +96,7 @@ record MessageViews(EndpointProperties settings) {
                             && headers(properties).entrySet().stream()
                                     .anyMatch(header -> has.test(header.getKey() + ": " + header.getValue())))
                     || (settings.showPayloads()
-                            && has.test(ReadableBody.of(letter.message(), SEARCHED_BINARY_BYTES)
+                            && has.test(ReadableBody.of(letter.message(), SEARCHED_BYTES)
                                     .text()));
         };
     }
@@ -77,7 +104,7 @@ record MessageViews(EndpointProperties settings) {
     private Json describe(DeadLetter letter, UnaryOperator<String> headerValue) {
         MessageProperties properties = letter.message().getMessageProperties();
         Json json = new Json()
-                .with("id", letter.id())
+                .with("id", id(letter))
                 .with("reason", letter.reason())
                 .with("exception", letter.exception())
                 .with("attempts", letter.attempts())

@@ -2,6 +2,8 @@ package io.reliableamqp.actuate;
 
 import io.reliableamqp.convert.BodyText;
 import io.reliableamqp.convert.Compression;
+import java.nio.charset.Charset;
+import java.util.Arrays;
 import java.util.HexFormat;
 import org.springframework.amqp.core.Message;
 import org.springframework.amqp.support.converter.MessageConversionException;
@@ -13,21 +15,29 @@ import org.springframework.amqp.support.converter.MessageConversionException;
  */
 record ReadableBody(String text, boolean isText) {
 
-    /** @param maxEscapedBytes how much to give of a body that is no text */
-    static ReadableBody of(Message message, int maxEscapedBytes) {
-        Message unpacked = message;
+    private static final int MAX_CHARACTER_BYTES = 4;
+
+    /** @param maxBytes how much to give of a body that is compressed, or is no text */
+    static ReadableBody of(Message message, int maxBytes) {
+        byte[] bytes = message.getBody();
         try {
-            unpacked = Compression.unpack(message);
-            String text = BodyText.decode(unpacked.getBody(), BodyText.lenientCharset(unpacked.getMessageProperties()));
+            Message unpacked = Compression.unpackBeginning(message, maxBytes);
+            bytes = unpacked.getBody();
+            Charset charset = BodyText.lenientCharset(unpacked.getMessageProperties());
+            String text = BodyText.decode(bytes, charset);
+            // The cut may have split a character.
+            boolean isCut = bytes.length == maxBytes && bytes.length != message.getBody().length;
+            for (int split = 1; isCut && text == null && split < MAX_CHARACTER_BYTES; split++) {
+                text = BodyText.decode(Arrays.copyOf(bytes, maxBytes - split), charset);
+            }
             if (text != null) {
                 return new ReadableBody(text, true);
             }
         } catch (MessageConversionException e) {
             // That may be why it was parked, and its bytes are then what the reader needs.
         }
-        byte[] bytes = unpacked.getBody();
         StringBuilder escaped = new StringBuilder();
-        for (int i = 0; i < Math.min(bytes.length, maxEscapedBytes); i++) {
+        for (int i = 0; i < Math.min(bytes.length, maxBytes); i++) {
             if (bytes[i] >= ' ' && bytes[i] <= '~' && bytes[i] != '\\') {
                 escaped.append((char) bytes[i]);
             } else {

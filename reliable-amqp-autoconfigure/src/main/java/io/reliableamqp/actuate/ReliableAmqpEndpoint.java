@@ -15,7 +15,6 @@ import java.time.OffsetDateTime;
 import java.time.format.DateTimeParseException;
 import java.util.List;
 import java.util.Map;
-import java.util.Set;
 import java.util.concurrent.CancellationException;
 import java.util.concurrent.CompletionException;
 import java.util.concurrent.Future;
@@ -196,7 +195,8 @@ public final class ReliableAmqpEndpoint {
             @Nullable String reason) {
         List<Long> fingerprints =
                 name == null ? null : summaries.selection(known(listener), name).fingerprints();
-        return new Selection(id == null ? null : Set.of(id), exception, reason, null, fingerprints, Integer.MAX_VALUE);
+        Selection wide = new Selection(null, exception, reason, null, fingerprints, Integer.MAX_VALUE);
+        return id == null ? wide : messages.withId(wide, id);
     }
 
     private Selection narrow(
@@ -256,10 +256,8 @@ public final class ReliableAmqpEndpoint {
         if (offset < 0 || limit < 0) {
             throw new IllegalArgumentException("The offset and the limit are zero or more.");
         }
-        List<Json> rows = outbox().stuck((int) Math.min((long) offset + limit, Integer.MAX_VALUE)).stream()
-                .skip(offset)
-                .map(messages::show)
-                .toList();
+        List<Json> rows =
+                outbox().stuck(offset, limit).stream().map(messages::show).toList();
         return new Json().with("stuck", rows).with("count", outbox().countStuck());
     }
 

@@ -25,9 +25,17 @@ public final class Compression {
 
     /** The message itself if it is not compressed, and otherwise a new one with the remaining content encoding. */
     public static Message unpack(Message message) {
+        return unpack(message, MAX_BYTES, false);
+    }
+
+    /** Like {@link #unpack(Message)}, but unpacks only so many bytes of each layer, and ignores the rest. */
+    public static Message unpackBeginning(Message message, int maxBytes) {
+        return unpack(message, maxBytes, true);
+    }
+
+    private static Message unpack(Message message, int maxBytes, boolean cuts) {
         Message result = message;
-        // All layers share the limit.
-        int room = MAX_BYTES;
+        int room = maxBytes;
         while (true) {
             String encoding = result.getMessageProperties().getContentEncoding();
             Matcher layer = encoding == null ? null : OUTERMOST.matcher(encoding);
@@ -37,12 +45,14 @@ public final class Compression {
             MessageProperties properties = Conversion.copyOf(result).getMessageProperties();
             properties.setContentEncoding(layer.group(2));
             properties.getHeaders().remove(MessageProperties.SPRING_AUTO_DECOMPRESS);
-            result = new Message(unpack(layer.group(1).toLowerCase(Locale.ROOT), result.getBody(), room), properties);
-            room -= result.getBody().length;
+            result = new Message(
+                    unpack(layer.group(1).toLowerCase(Locale.ROOT), result.getBody(), room, cuts), properties);
+            // The layers of a whole body share the limit.
+            room -= cuts ? 0 : result.getBody().length;
         }
     }
 
-    private static byte[] unpack(String format, byte[] body, int room) {
+    private static byte[] unpack(String format, byte[] body, int room, boolean cuts) {
         InputStream packed = new ByteArrayInputStream(body);
         try (InputStream in =
                 switch (format) {
@@ -55,6 +65,9 @@ public final class Compression {
             }
             byte[] unpacked = in.readNBytes(room);
             if (in.read() >= 0) {
+                if (cuts) {
+                    return unpacked;
+                }
                 throw new MessageConversionException("The body unpacks to more than " + MAX_MEBIBYTES
                         + " MiB. Send smaller messages, or take the body as byte[] and unpack it as a stream.");
             }

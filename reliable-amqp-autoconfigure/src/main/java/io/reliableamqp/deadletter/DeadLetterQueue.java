@@ -12,7 +12,6 @@ import java.util.List;
 import java.util.concurrent.CancellationException;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ThreadLocalRandom;
-import java.util.concurrent.atomic.AtomicReference;
 import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
@@ -27,10 +26,14 @@ final class DeadLetterQueue {
     /** Those who wait for their turn elsewhere ask at least this often. */
     private static final int TURN_POLL_MILLIS = 150;
 
+    private static final Scan.Action DISCARD = letter -> CompletableFuture.completedFuture(null);
+
     private final BrokerClient broker;
     private final Queues queues;
     private final ReentrantLock lock = new ReentrantLock(true);
-    private final AtomicReference<@Nullable ParkedMessage> unrenewed = new AtomicReference<>();
+
+    /** Guarded by the lock. */
+    private @Nullable ParkedMessage unrenewed;
 
     DeadLetterQueue(BrokerClient broker, Queues queues) {
         this.broker = broker;
@@ -43,7 +46,6 @@ final class DeadLetterQueue {
 
     /** Shows the selected messages to the reader, and keeps them. */
     void read(Cursor cursor, Consumer<ParkedMessage> reader) {
-        retryFailedRenewal();
         scan(cursor, letter -> {
             reader.accept(letter);
             return null;
@@ -53,31 +55,12 @@ final class DeadLetterQueue {
         }
     }
 
-    /**
-     * While messages near the delivery limit cannot be renewed, each further look would bring them closer to it. So the
-     * renewal that failed must succeed first.
-     */
-    private void retryFailedRenewal() {
-        ParkedMessage letter = unrenewed.getAndSet(null);
-        if (letter == null) {
-            return;
-        }
-        try {
-            Publisher.await(
-                    broker.publisher().publish(letter.renewal(queues.deadLetters(), broker.maxPropertiesBytes())));
-        } catch (RuntimeException e) {
-            unrenewed.set(letter);
-            throw e;
-        }
-        discard(new Cursor(Selection.all().withFingerprints(List.of(letter.fingerprint())), progress -> true, null));
-    }
-
     int replay(Cursor cursor) {
         return scan(cursor, letter -> broker.publisher().publish(letter.replay(broker.maxPropertiesBytes())));
     }
 
     int discard(Cursor cursor) {
-        return scan(cursor, letter -> CompletableFuture.completedFuture(null));
+        return scan(cursor, DISCARD);
     }
 
     private int scan(Cursor cursor, Scan.Action action) {
@@ -106,33 +89,59 @@ final class DeadLetterQueue {
         }
         lock.lockInterruptibly();
         try {
-            int lastDepth = -1;
-            long deadline = 0;
-            while (cursor.goesOn()) {
-                // Messages near the delivery limit could not be renewed, and more scans would make the broker drop
-                // them.
-                Outage outage = broker.publishing().outage();
-                if (outage != null) {
-                    throw new IOException(outage.description());
-                }
-                try (QueueReader reader = new QueueReader(broker, queues.deadLetters())) {
-                    if (reader.takeTurn()) {
-                        run(new Scan(broker, queues, reader, cursor, action));
-                        return;
-                    }
-                    if (reader.unread() != lastDepth) {
-                        lastDepth = reader.unread();
-                        deadline = System.nanoTime() + IDLE_RIVAL_TIMEOUT.toNanos();
-                    }
-                }
-                if (System.nanoTime() - deadline > 0) {
-                    throw new IOException("it has another consumer, and what that one holds cannot be seen");
-                }
-                // At random, so that two that have collided do not collide again.
-                Thread.sleep(ThreadLocalRandom.current().nextInt(TURN_POLL_MILLIS));
-            }
+            retryFailedRenewal();
+            awaitTurnAndScan(cursor, action);
         } finally {
             lock.unlock();
+        }
+    }
+
+    /**
+     * While messages near the delivery limit cannot be renewed, each further scan would bring them closer to it. So the
+     * renewal that failed must succeed first, from memory, and only then is its original removed.
+     */
+    private void retryFailedRenewal() throws IOException, InterruptedException {
+        ParkedMessage letter = unrenewed;
+        if (letter == null) {
+            return;
+        }
+        try {
+            Publisher.await(
+                    broker.publisher().publish(letter.renewal(queues.deadLetters(), broker.maxPropertiesBytes())));
+        } catch (RuntimeException e) {
+            throw new IOException("it takes no fresh copy of a message near the delivery limit, so it is left alone."
+                    + " If it is full, raise its max-length. " + Refusal.describe(e));
+        }
+        unrenewed = null;
+        Selection original = Selection.all().withFingerprints(List.of(letter.fingerprint()));
+        awaitTurnAndScan(new Cursor(original, progress -> true, null), DISCARD);
+    }
+
+    private void awaitTurnAndScan(Cursor cursor, Scan.Action action) throws IOException, InterruptedException {
+        int lastDepth = -1;
+        long deadline = 0;
+        while (cursor.goesOn()) {
+            // Messages near the delivery limit could not be renewed, and more scans would make the broker drop
+            // them.
+            Outage outage = broker.publishing().outage();
+            if (outage != null) {
+                throw new IOException(outage.description());
+            }
+            try (QueueReader reader = new QueueReader(broker, queues.deadLetters())) {
+                if (reader.takeTurn()) {
+                    run(new Scan(broker, queues, reader, cursor, action));
+                    return;
+                }
+                if (reader.unread() != lastDepth) {
+                    lastDepth = reader.unread();
+                    deadline = System.nanoTime() + IDLE_RIVAL_TIMEOUT.toNanos();
+                }
+            }
+            if (System.nanoTime() - deadline > 0) {
+                throw new IOException("it has another consumer, and what that one holds cannot be seen");
+            }
+            // At random, so that two that have collided do not collide again.
+            Thread.sleep(ThreadLocalRandom.current().nextInt(TURN_POLL_MILLIS));
         }
     }
 
@@ -140,7 +149,7 @@ final class DeadLetterQueue {
         try {
             scan.run();
         } finally {
-            unrenewed.set(scan.unrenewed());
+            unrenewed = scan.unrenewed();
         }
     }
 }

@@ -11,11 +11,8 @@ import io.reliableamqp.support.SetupException;
 import java.time.Duration;
 import java.time.Instant;
 import java.util.Collection;
-import java.util.LinkedHashMap;
 import java.util.List;
-import java.util.Map;
 import java.util.Objects;
-import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 import org.springframework.context.Lifecycle;
 import org.springframework.context.SmartLifecycle;
@@ -71,14 +68,8 @@ public final class JdbcOutbox implements Outbox, HeldSends.Store, SmartLifecycle
     }
 
     @Override
-    public List<StuckRow> stuck(int limit) {
-        int max = Math.max(0, limit);
-        return outbox.inOwnTransaction(table -> {
-            Map<Long, StuckRow> rows = new LinkedHashMap<>();
-            Stream.concat(table.stuck(max).stream(), table.abandoned(max).stream())
-                    .forEach(row -> rows.put(row.id(), row));
-            return rows.values().stream().limit(max).toList();
-        });
+    public List<StuckRow> stuck(int offset, int limit) {
+        return outbox.inOwnTransaction(table -> table.stuck(Math.max(0, offset), Math.max(0, limit)));
     }
 
     @Override

@@ -27,6 +27,8 @@ final class OutboxTable {
     private static final String COLUMNS =
             "id, key_hash, due_at, created_at, attempts, last_error, message_id, exchange, routing_key, routing, properties, body";
 
+    private static final String FAILED_ROWS = "due_at > 0 and due_at < " + WAITING + " and attempts > 0";
+
     /** A row that this transaction has locked. */
     record Locked(Row row, Stored message) {}
 
@@ -260,69 +262,65 @@ final class OutboxTable {
                 (columns, number) -> Instant.ofEpochMilli(columns.getLong(1)));
     }
 
-    List<Outbox.StuckRow> stuck(int limit) {
-        return sql.query(
-                "select id, message_id, exchange, routing_key, created_at, attempts, due_at, last_error from"
-                        + byDueTime + " where due_at > 0 and due_at < ? and attempts > 0 order by due_at, id limit ?",
-                (columns, number) -> new Outbox.StuckRow(
-                        columns.getLong(1),
-                        columns.getString(2),
-                        columns.getString(3),
-                        columns.getString(4),
-                        Instant.ofEpochMilli(columns.getLong(5)),
-                        columns.getInt(6),
-                        Instant.ofEpochMilli(columns.getLong(7)),
-                        columns.getString(8)),
-                WAITING,
-                limit);
+    List<Outbox.StuckRow> stuck(int offset, int limit) {
+        return select(FAILED_ROWS + " or " + abandonedRows(), offset, limit);
     }
 
-    /** The rows that {@link #stuck} or {@link #abandoned} would give. */
-    long countStuck() {
-        String abandoned = " or not " + ownership.ownRows() + " and created_at < "
-                + (System.currentTimeMillis() - ABANDONED_AFTER.toMillis());
-        String query = "select count(*) from" + name + " where due_at > 0 and due_at < ? and attempts > 0";
-        return requireNonNullElse(
-                sql.queryForObject(origin.ownsFormat1() ? query + abandoned : query, Long.class, WAITING), 0L);
-    }
-
-    /** The oldest rows that this application will not send, and that nobody else has sent. */
     List<Outbox.StuckRow> abandoned(int limit) {
-        return abandoned("", limit);
+        return select(abandonedRows(), 0, limit);
     }
 
     /** The oldest of those that have our name or none, or hold up a row of ours. */
     List<Outbox.StuckRow> abandonedAndOurConcern() {
-        return abandoned(
-                " and (%s or %s or exists (select 1 from%s e where e.key_hash = o.key_hash and e.id > o.id and e.%s and %s))"
-                        .formatted(
-                                origin.rowsOfApplication(),
-                                Origin.rowsOfFormat1(),
-                                name,
-                                origin.ownRows(),
-                                "o.routing like '_" + origin.virtualHostHash() + "%'"),
+        return select(
+                abandonedRows()
+                        + " and (%s or %s or exists (select 1 from%s e where e.key_hash = o.key_hash and e.id > o.id and e.%s and %s))"
+                                .formatted(
+                                        origin.rowsOfApplication(),
+                                        Origin.rowsOfFormat1(),
+                                        name,
+                                        origin.ownRows(),
+                                        "o.routing like '_" + origin.virtualHostHash() + "%'"),
+                0,
                 1);
     }
 
-    private List<Outbox.StuckRow> abandoned(String condition, int limit) {
+    private List<Outbox.StuckRow> select(String rows, int offset, int limit) {
+        return sql.query(
+                "select id, message_id, exchange, routing_key, created_at, attempts, due_at, last_error, routing,"
+                        + " case when " + abandonedRows() + " then 1 else 0 end from" + name + " o where " + rows
+                        + " order by id limit ? offset ?",
+                (columns, number) -> {
+                    boolean isAbandoned = columns.getInt(10) == 1;
+                    return new Outbox.StuckRow(
+                            columns.getLong(1),
+                            columns.getString(2),
+                            columns.getString(3),
+                            columns.getString(4),
+                            Instant.ofEpochMilli(columns.getLong(5)),
+                            isAbandoned ? 0 : columns.getInt(6),
+                            isAbandoned ? Instant.now() : Instant.ofEpochMilli(columns.getLong(7)),
+                            isAbandoned
+                                    ? handOverAdvice(columns.getLong(1), columns.getString(9))
+                                    : columns.getString(8));
+                },
+                limit,
+                offset);
+    }
+
+    long countStuck() {
+        String query = "select count(*) from" + name + " where " + FAILED_ROWS + " or " + abandonedRows();
+        return requireNonNullElse(sql.queryForObject(query, Long.class), 0L);
+    }
+
+    /** The rows that this application will not send, and that nobody else has sent. */
+    private String abandonedRows() {
         if (!origin.ownsFormat1()) {
             // This relay is only a guest in the table: a test's, or that of an outbox that is off.
-            return List.of();
+            return "1 = 0";
         }
-        return sql.query(
-                "select id, message_id, exchange, routing_key, created_at, routing from" + name + " o where not "
-                        + ownership.ownRows() + condition + " and created_at < ? order by id limit ?",
-                (columns, number) -> new Outbox.StuckRow(
-                        columns.getLong(1),
-                        columns.getString(2),
-                        columns.getString(3),
-                        columns.getString(4),
-                        Instant.ofEpochMilli(columns.getLong(5)),
-                        0,
-                        Instant.now(),
-                        handOverAdvice(columns.getLong(1), columns.getString(6))),
-                System.currentTimeMillis() - ABANDONED_AFTER.toMillis(),
-                limit);
+        return "not " + ownership.ownRows() + " and created_at < "
+                + (System.currentTimeMillis() - ABANDONED_AFTER.toMillis());
     }
 
     private String handOverAdvice(long id, String routing) {
@@ -360,9 +358,7 @@ final class OutboxTable {
 
     private int retry(String target, String where) {
         return sql.update(
-                "update" + target + " set due_at = ?" + where + " due_at > 0 and due_at < ? and attempts > 0",
-                System.currentTimeMillis(),
-                WAITING);
+                "update" + target + " set due_at = ?" + where + " " + FAILED_ROWS, System.currentTimeMillis());
     }
 
     private String among(Collection<Long> ids) {

@@ -29,7 +29,6 @@ export function listenerView(id, search, signal) {
   const pause = button('.writes', '', () => setPaused(id, !paused));
   watch(overview => {
     const listener = find(overview);
-    if (!listener) return show(banner, 'This listener is gone.');
     paused = listener.state === 'PAUSED';
     show(pause, paused ? 'Resume' : 'Pause');
     fill(pill, statePill(listener));

@@ -12,7 +12,10 @@ import {trouble} from './status.js';
 
 let view = null;
 let listener = null;
+let wasListed = false;
 let wasWell = true;
+
+const isListed = () => state.overview.listeners.some(({id}) => id === listener);
 
 function showView() {
   view?.abort();
@@ -25,6 +28,7 @@ function showView() {
   // A search stays where it was typed.
   if (address.get('listener') !== listener) scrollTo(0, 0);
   listener = address.get('listener');
+  wasListed = isListed();
 }
 
 function showHealth(label, tone, explanation) {
@@ -51,7 +55,8 @@ function showState(overview) {
   document.body.classList.toggle('read-only', !writable);
   $('read-only').hidden = writable;
   showJobs();
-  if (!view) showView();
+  // A listener may be registered or closed while its view is open.
+  if (!view || isListed() !== wasListed) showView();
 }
 
 $('instance').textContent = location.host;

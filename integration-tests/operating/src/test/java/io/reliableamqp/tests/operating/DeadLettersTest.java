@@ -381,6 +381,28 @@ class DeadLettersTest extends Scenario {
     }
 
     @Test
+    @Tag("slow")
+    void whileRenewalsAreRefusedTooNoKindOfCallUsesUpAMessage() {
+        wire.queue(dlq, "x-overflow", "reject-publish", "x-delivery-limit", 20);
+        wire.queue(queue, "x-queue-type", "classic", "x-max-length", 0, "x-overflow", "reject-publish");
+        DeadLetters letters = start(PAUSED, "reliable-amqp.publisher.timeout=300ms");
+        List<String> parked = park("m", 100, "shop.Timeout");
+        RabbitNode.shared().ctl("set_policy", dlq, "^" + dlq + "$", "{\"max-length\":1}");
+
+        ids(36).forEach(attempt -> assertThatThrownBy(() -> letters.replay("work")));
+        Throwable discard =
+                catchThrowable(() -> letters.discard("work", Selection.all().withReason("other")));
+        Throwable peek = catchThrowable(() -> letters.peek("work", 1));
+
+        RabbitNode.shared().ctl("clear_policy", dlq);
+        eventually(
+                () -> assertThat(catchThrowable(() -> letters.peek("work", 1))).isNull());
+        assertThat(idsOf(wire.drain(dlq))).containsAll(parked);
+        assertThat(discard).hasMessageContaining("max-length");
+        assertThat(peek).hasMessageContaining("max-length");
+    }
+
+    @Test
     void aReaderThatKeepsThrowingUsesUpNoMessage() {
         wire.queue(dlq, "x-delivery-limit", 20);
         DeadLetters letters = startPaused();

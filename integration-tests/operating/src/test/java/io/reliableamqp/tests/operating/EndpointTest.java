@@ -6,7 +6,9 @@ import static java.nio.charset.StandardCharsets.ISO_8859_1;
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.reliableamqp.DeadLetters;
 import io.reliableamqp.tests.support.App;
+import io.reliableamqp.tests.support.Wire;
 import java.io.ByteArrayOutputStream;
 import java.net.http.HttpRequest;
 import java.util.Base64;
@@ -15,6 +17,8 @@ import java.util.Map;
 import java.util.stream.Stream;
 import java.util.zip.GZIPOutputStream;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
 import org.springframework.transaction.support.TransactionTemplate;
 import tools.jackson.databind.JsonNode;
 
@@ -138,6 +142,60 @@ class EndpointTest extends Scenario {
                         http.get("/reliableamqp").json().at("/outbox/rows").asInt(-1))
                 .isZero());
         assertThat(wire.depth(late)).isEqualTo(1);
+    }
+
+    @ParameterizedTest
+    @ValueSource(strings = {"errors", "headers", "payloads"})
+    void oneSettingRevealsOnlyItsOwnPartAndNoIdConfirmsAGuessAtTheRest(String shown) {
+        App app = closing(app().with(WEB)
+                .with(PAUSED, UNRESTRICTED, "management.endpoint.reliableamqp.show-" + shown + "=true")
+                .start(worker));
+        Http http = Http.of(app);
+        Map<String, Object> headers =
+                Map.of("reliable-error", "in-errors", "reliable-stack", "at-errors", "token", "in-headers");
+        wire.send("", dlq, withId(null).headers(headers), "in-payloads");
+        wire.send("", dlq, withId(null), "other");
+        awaitDepth(dlq, 2);
+        String digest = app.bean(DeadLetters.class).peek("work", 1).get(0).id();
+
+        var list = http.get("/reliableamqp/dead-letters?listener=work");
+        for (String part : List.of("errors", "headers", "payloads")) {
+            assertThat(list.text().contains("in-" + part)).as(part).isEqualTo(part.equals(shown));
+            assertThat(found(http, "text=in-" + part)).as(part).isEqualTo(part.equals(shown) ? 1 : 0);
+        }
+        assertThat(found(http, "text=at-errors")).isEqualTo(shown.equals("errors") ? 1 : 0);
+
+        assertThat(list.text()).doesNotContain(digest);
+        assertThat(found(http, "id=" + digest)).isZero();
+        assertThat(found(http, "text=" + digest)).isZero();
+        String id = list.json().at("/deadLetters/0/id").asString();
+        assertThat(id).startsWith("sha256:");
+        assertThat(found(http, "text=" + id)).isOne();
+        assertThat(http.post("discard", "{'listener': 'work', 'id': '" + id + "'}")
+                        .text())
+                .isEqualTo("{\"count\":1}");
+        assertThat(wire.drain(dlq)).map(Wire::text).containsExactly("other");
+    }
+
+    @Test
+    void onlyTheBeginningOfAHugeCompressedBodyIsUnpacked() throws Exception {
+        Http http = Http.of(
+                closing(app().with(WEB).with(EVERYTHING_ALLOWED).with(PAUSED).start(worker)));
+        ByteArrayOutputStream packed = new ByteArrayOutputStream();
+        try (var gzip = new GZIPOutputStream(packed)) {
+            // Both cuts fall inside a character.
+            gzip.write(("kettle" + "€".repeat(2_000_000) + "teapot").getBytes(UTF_8));
+        }
+        // Whoever unpacks it all meets a wrong checksum.
+        byte[] body = packed.toByteArray();
+        body[body.length - 8]++;
+        wire.send("", dlq, withId("huge").contentEncoding("gzip").build(), body);
+        awaitDepth(dlq, 1);
+
+        assertThat(http.get("/reliableamqp/dead-letters?listener=work").text())
+                .contains("kettle€€", "€…", "\"bodyIsCut\":true");
+        assertThat(found(http, "text=kettle%E2%82%AC")).isOne();
+        assertThat(found(http, "text=teapot")).isZero();
     }
 
     private static int found(Http http, String search) {

@@ -2,10 +2,13 @@ package io.reliableamqp.tests.operating;
 
 import static io.reliableamqp.tests.support.Conditions.eventually;
 import static io.reliableamqp.tests.support.Wire.withId;
+import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.reliableamqp.DeadLetters;
+import io.reliableamqp.ListenerSpec;
 import io.reliableamqp.ReliableListener;
+import io.reliableamqp.ReliableListeners;
 import io.reliableamqp.SendOptions;
 import io.reliableamqp.samples.orders.service.Order;
 import io.reliableamqp.samples.orders.service.OrderDesk;
@@ -17,6 +20,7 @@ import io.reliableamqp.test.TcpProxy;
 import io.reliableamqp.tests.support.App;
 import io.reliableamqp.tests.support.Wire;
 import java.net.URI;
+import java.net.URLEncoder;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
@@ -372,6 +376,25 @@ class PageTest extends Scenario {
         browser.awaitText("Up");
         assertThat(browser.text()).contains("Consuming").doesNotContain("does not answer");
         assertThat(wire.consumers(queue)).isOne();
+    }
+
+    @Test
+    @Tag("slow")
+    void aListenersViewFollowsItsRegistrationAndClosing() {
+        String id = "eu/west 1+注文&x";
+        App app = openPaused("#listener=" + URLEncoder.encode(id, UTF_8));
+        browser.awaitText("has no listener \"" + id);
+
+        var registration = app.bean(ReliableListeners.class)
+                .register(ListenerSpec.queue(queue + ".eu").id(id), String.class, body -> {});
+        browser.awaitText("Nothing is parked");
+        wire.sendAll(queue + ".eu.dlq", Wire.ids(2));
+        browser.press("main", "Reload");
+        browser.awaitText("Discard 2");
+
+        registration.close();
+        browser.awaitText("has no listener");
+        assertThat(browser.text()).doesNotContain("Discard", "Parked");
     }
 
     static class Departments {

@@ -200,6 +200,27 @@ class OutboxTest {
     }
 
     @Test
+    void stuckRowsKeepTheirPagesWhateverTheirNextAttempts() {
+        String missing = Wire.unique("x");
+        shop.commit(() -> IntStream.range(0, 5).forEach(key -> shop.send(missing, "any", "k" + key + ":0")));
+        Outbox outbox = shop.outbox();
+        eventually(() -> assertThat(outbox.countStuck()).isEqualTo(5));
+        outbox.stop();
+        site.sql.update("update reliable_outbox set due_at = 9000000000000 - id");
+        List<Long> ids = site.sql.queryForList("select id from reliable_outbox order by id", Long.class);
+
+        List<List<Long>> pages = IntStream.of(0, 2, 4, 6)
+                .mapToObj(offset -> outbox.stuck(offset, 2).stream()
+                        .map(Outbox.StuckRow::id)
+                        .toList())
+                .toList();
+
+        outbox.discard(ids);
+        outbox.start();
+        assertThat(pages).containsExactly(ids.subList(0, 2), ids.subList(2, 4), ids.subList(4, 5), List.of());
+    }
+
+    @Test
     void aStuckRowCanBeRetriedAtOnceOrDiscardedWhichLetsItsKeyGoOn() {
         String missing = Wire.unique("x");
         shop.commit(() -> {
