@@ -8,11 +8,9 @@ import io.reliableamqp.handler.MessageHandler.Call;
 import io.reliableamqp.handler.MessageHandler.Prepared;
 import io.reliableamqp.send.HandlerSends;
 import io.reliableamqp.support.Text;
-import io.reliableamqp.support.Tracing;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.function.Function;
-import java.util.function.UnaryOperator;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -22,7 +20,7 @@ import org.springframework.util.ReflectionUtils;
 
 /** An attempt inside the application's interceptors. The handler's verdict waits until they have returned or thrown. */
 @SuppressWarnings("FutureReturnValueIgnored") // Each outcome becomes the verdict.
-public final class Interception implements Call {
+public final class Interception extends ForwardingCall {
     private static final Logger log = LoggerFactory.getLogger(Interception.class);
     private static final CompletableFuture<Void> DONE = CompletableFuture.completedFuture(null);
 
@@ -30,7 +28,7 @@ public final class Interception implements Call {
     private final List<ListenerInterceptor> interceptors;
     private final List<ReceivedMessage> received;
     private final Function<Call, List<Prepared>> reader;
-    private final Call attempt;
+
     private final DeliveryAttempt atEntry;
     private final Thread thread = Thread.currentThread();
     private final HandlerSends sends = HandlerSends.begin();
@@ -55,11 +53,12 @@ public final class Interception implements Call {
             List<ReceivedMessage> received,
             Function<Call, List<Prepared>> reader,
             Call attempt) {
+        super(attempt);
         this.listenerId = listenerId;
         this.interceptors = interceptors;
         this.received = received;
         this.reader = reader;
-        this.attempt = attempt;
+
         this.atEntry = attempt.deliveryAttempt();
     }
 
@@ -170,36 +169,6 @@ public final class Interception implements Call {
         passesVerdictOn = false;
         thrown = failure;
         sendsOfThrower = handlersVerdict.isDone() ? null : begun;
-    }
-
-    @Override
-    public DeliveryAttempt deliveryAttempt() {
-        return attempt.deliveryAttempt();
-    }
-
-    @Override
-    public boolean hasTimedOut() {
-        return attempt.hasTimedOut();
-    }
-
-    @Override
-    public void cancelAtTimeout(Runnable cancellation) {
-        attempt.cancelAtTimeout(cancellation);
-    }
-
-    @Override
-    public void explainTimeoutBy(UnaryOperator<Failure> explanation) {
-        attempt.explainTimeoutBy(explanation);
-    }
-
-    @Override
-    public void awaitTurn() throws InterruptedException {
-        attempt.awaitTurn();
-    }
-
-    @Override
-    public Tracing.Trace trace() {
-        return attempt.trace();
     }
 
     /** What one interceptor is given. */

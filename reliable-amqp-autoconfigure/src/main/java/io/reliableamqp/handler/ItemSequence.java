@@ -1,15 +1,12 @@
 package io.reliableamqp.handler;
 
-import io.reliableamqp.DeliveryAttempt;
 import io.reliableamqp.deadletter.Failure;
 import io.reliableamqp.send.HandlerSends;
-import io.reliableamqp.support.Tracing;
 import java.util.BitSet;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutionException;
 import java.util.function.BiFunction;
-import java.util.function.UnaryOperator;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -78,12 +75,13 @@ final class ItemSequence {
         }
     }
 
-    private final class Run implements MessageHandler.Call {
+    private final class Run extends ForwardingCall {
         final int from;
         final int to;
         final CompletableFuture<Verdict> verdict = new CompletableFuture<>();
 
         Run(int from, int to) {
+            super(ItemSequence.this.attempt);
             this.from = from;
             this.to = to;
         }
@@ -115,31 +113,6 @@ final class ItemSequence {
         @Override
         public void threw(Throwable failure, @Nullable HandlerSends begun) {
             attempt.threw(failure, null);
-        }
-
-        @Override
-        public DeliveryAttempt deliveryAttempt() {
-            return attempt.deliveryAttempt();
-        }
-
-        @Override
-        public boolean hasTimedOut() {
-            return attempt.hasTimedOut();
-        }
-
-        @Override
-        public void cancelAtTimeout(Runnable cancellation) {
-            attempt.cancelAtTimeout(cancellation);
-        }
-
-        @Override
-        public void explainTimeoutBy(UnaryOperator<Failure> explanation) {
-            attempt.explainTimeoutBy(explanation);
-        }
-
-        @Override
-        public Tracing.Trace trace() {
-            return attempt.trace();
         }
     }
 }

@@ -38,7 +38,7 @@ public interface MessageHandler {
          * Waits until the rate limit allows one more run of the method within this attempt. Rather than near
          * {@code ack-timeout}, it throws a {@code RetryLaterException}.
          */
-        default void awaitTurn() throws InterruptedException {}
+        void awaitTurn() throws InterruptedException;
 
         Tracing.Trace trace();
     }

@@ -11,9 +11,11 @@ import io.reliableamqp.tests.support.App;
 import io.reliableamqp.tests.support.Wire;
 import java.util.List;
 import java.util.concurrent.CopyOnWriteArrayList;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.slf4j.LoggerFactory;
 
+@Tag("slow")
 class InboundLimitTest extends OnSharedBroker {
 
     static class Sizes {

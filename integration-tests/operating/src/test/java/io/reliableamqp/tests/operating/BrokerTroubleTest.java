@@ -26,6 +26,7 @@ import org.springframework.amqp.AmqpException;
 import org.springframework.core.task.SimpleAsyncTaskExecutor;
 
 /** Health and replay on a node that is harmed. */
+@Tag("slow")
 class BrokerTroubleTest extends Scenario {
 
     @AutoClose
@@ -164,7 +165,6 @@ class BrokerTroubleTest extends Scenario {
     }
 
     @Test
-    @Tag("slow")
     void aQueueThatIsSlowToAnswerIsNotTakenForEmpty() {
         watch(app().with(PAUSED), worker);
         park("m", 30, "shop.Timeout");

@@ -17,6 +17,7 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.Predicate;
 import java.util.stream.IntStream;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.parallel.Isolated;
 import org.slf4j.LoggerFactory;
@@ -24,6 +25,7 @@ import org.springframework.amqp.rabbit.connection.CachingConnectionFactory;
 
 /** What outages leave behind. Threads, heap and log belong to the whole JVM, so nothing else runs meanwhile. */
 @Isolated
+@Tag("slow")
 class FootprintTest {
 
     private final RabbitNode node = RabbitNode.shared();

@@ -16,12 +16,14 @@ import java.util.concurrent.CompletableFuture;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.BeforeAll;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
 /** Deadlines in each state in which the broker takes no messages. No state ends before the deadline has been kept. */
+@Tag("slow")
 class OutageTest {
 
     private static final Duration TIMEOUT = Duration.ofSeconds(1);

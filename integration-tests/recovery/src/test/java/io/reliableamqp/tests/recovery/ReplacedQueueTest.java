@@ -8,12 +8,14 @@ import io.reliableamqp.tests.support.App;
 import io.reliableamqp.tests.support.OnBroker;
 import io.reliableamqp.tests.support.Wire;
 import java.util.List;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.springframework.amqp.rabbit.listener.RabbitListenerEndpointRegistry;
 
 /** A work queue is deleted, and is back before the broker's channel has heard of it, as when a busy producer declares it. */
+@Tag("slow")
 class ReplacedQueueTest extends OnBroker {
 
     private final RabbitNode node = RabbitNode.shared();

@@ -17,6 +17,7 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
 
+@Tag("slow")
 class BrokerOutageTest {
 
     @ParameterizedTest
@@ -49,7 +50,6 @@ class BrokerOutageTest {
     }
 
     @Test
-    @Tag("slow")
     void aScheduledSendCommitsDuringAnOutageRollsBackAndCountsItsTimeFromTheSend() throws Exception {
         try (Site site = new Site(Stack.POSTGRESQL_JDBC)) {
             TcpProxy broker = site.closing(site.node.proxy());

@@ -23,6 +23,7 @@ import org.springframework.aop.MethodBeforeAdvice;
 import org.springframework.aop.framework.ProxyFactory;
 import org.springframework.jdbc.datasource.DriverManagerDataSource;
 
+@Tag("slow")
 class DatabaseTroubleTest {
 
     /** With no pool, which would slow a spinning relay down and hide it. */
@@ -119,7 +120,6 @@ class DatabaseTroubleTest {
         }
     }
 
-    @Tag("slow")
     @ParameterizedTest
     @EnumSource(names = {"POSTGRESQL", "MARIADB"})
     void rowsLockedByARelayWhoseMachineVanishedAreSentByAnother(Engine engine) throws Exception {

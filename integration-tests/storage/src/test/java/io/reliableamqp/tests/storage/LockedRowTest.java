@@ -9,10 +9,12 @@ import java.sql.DriverManager;
 import java.sql.Statement;
 import java.util.List;
 import java.util.stream.IntStream;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
 /** Relays that wait for each other's rows end in a deadlock, and its victim sends its rows again. */
+@Tag("slow")
 class LockedRowTest {
 
     /** MariaDB plans a list of a thousand ids in another way than a short one. */
