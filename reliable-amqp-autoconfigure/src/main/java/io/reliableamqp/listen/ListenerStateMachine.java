@@ -121,6 +121,8 @@ final class ListenerStateMachine {
         } else if (phase == Phase.CONNECTING && !reopening) {
             channel++;
             phase = Phase.STOPPED;
+        } else if (phase == Phase.CLOSING) {
+            phaseDeadline = Math.min(phaseDeadline, now + CLOSE_TIME);
         }
         advance(now);
     }
@@ -217,6 +219,7 @@ final class ListenerStateMachine {
         connectProblem = why;
         boolean wasOpen = open != null;
         if (open != null) {
+            pause = started ? Math.max(pause, open.subscription().pauseAfterLoss()) : pause;
             close(open, now);
         }
         // Even a stop connects once more to call a trial off, which the next process would take for a crash.

@@ -5,6 +5,8 @@ import static java.util.concurrent.TimeUnit.SECONDS;
 
 import io.reliableamqp.broker.QueueTraits;
 import io.reliableamqp.listen.Delivery.State;
+import io.reliableamqp.support.Backoff;
+import java.time.Duration;
 import java.util.Collection;
 import java.util.Collections;
 import java.util.LinkedHashSet;
@@ -20,6 +22,11 @@ final class Subscription {
     private static final long FILL_PAUSE = MILLISECONDS.toNanos(250);
     private static final long GROW_TIME = MILLISECONDS.toNanos(500);
     private static final long GROW_PAUSE = SECONDS.toNanos(10);
+    private static final int RETURNS_BEFORE_PAUSES = 3;
+
+    /** They spread the returns that a limit of 20 has left over ten minutes. */
+    private static final Backoff PAUSES = new Backoff(Duration.ofMillis(500), Duration.ofMinutes(2));
+
     /** RabbitMQ 3 shuffles returns that come in a rush. */
     private static final int RETURN_STEP = 16;
 
@@ -265,6 +272,19 @@ final class Subscription {
     /** Whether another few returns could make the broker drop it. */
     boolean isNearLimit(Delivery delivery) {
         return returnsToSpare(delivery) <= 0;
+    }
+
+    /** How long to stay away after this channel is lost, since each such loss brings what it could not move nearer to the limit. */
+    long pauseAfterLoss() {
+        long overdue = held.stream()
+                .filter(each -> !each.receipt.isSuspect())
+                .mapToLong(each -> -returnsToSpare(each))
+                .max()
+                .orElse(0);
+        return overdue < RETURNS_BEFORE_PAUSES || !traits.hasSuspectQueue()
+                ? 0
+                : PAUSES.after((int) Math.min(overdue - RETURNS_BEFORE_PAUSES + 1, Integer.MAX_VALUE))
+                        .toNanos();
     }
 
     /** Negative if it came back once more before it could be moved. */

@@ -276,6 +276,18 @@ class ListenerModelTest {
     }
 
     @Test
+    void cutsThatComeFasterThanAPrefetchCanBeMovedCostNoMessage() {
+        ModelRun run = ordered(1, QueueKind.EXISTING_WITH_LIMIT);
+        run.sendHealthy(1500, 1);
+        ModelInstance instance = run.launch();
+        for (int cut = 0; cut < 600; cut++) {
+            run.runFor(Duration.ofMillis(300));
+            run.cut(instance);
+        }
+        run.finish();
+    }
+
+    @Test
     void aMessageThatWaitsForItsRetryIsNotBlamedForCrashes() {
         ModelRun run = ordered(1, QueueKind.CLASSIC);
         run.send("bad", Kind.ALWAYS_FAILS);
