@@ -4,7 +4,7 @@
 
   <groupId>io.reliableamqp</groupId>
   <artifactId>reliable-amqp-parent</artifactId>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <packaging>pom</packaging>
   <description>A Spring Boot starter that makes RabbitMQ reliable by default</description>
 

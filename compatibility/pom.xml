@@ -30,7 +30,7 @@
     <dependency>
       <groupId>io.reliableamqp</groupId>
       <artifactId>reliable-amqp-test</artifactId>
-      <version>0.1.0</version>
+      <version>0.2.0</version>
       <scope>test</scope>
     </dependency>
     <dependency>

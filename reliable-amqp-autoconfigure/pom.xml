@@ -5,7 +5,7 @@
   <parent>
     <groupId>io.reliableamqp</groupId>
     <artifactId>reliable-amqp-parent</artifactId>
-    <version>0.1.0</version>
+    <version>0.2.0</version>
   </parent>
   <artifactId>reliable-amqp-autoconfigure</artifactId>
   <description>The library code of reliable-amqp</description>

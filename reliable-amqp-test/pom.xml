@@ -5,7 +5,7 @@
   <parent>
     <groupId>io.reliableamqp</groupId>
     <artifactId>reliable-amqp-parent</artifactId>
-    <version>0.1.0</version>
+    <version>0.2.0</version>
   </parent>
   <artifactId>reliable-amqp-test</artifactId>
   <description>For tests: a private RabbitMQ node with one-line faults, and an annotation that puts an application on it</description>
