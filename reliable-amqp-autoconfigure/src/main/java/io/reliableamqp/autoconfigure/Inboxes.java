@@ -3,6 +3,7 @@ package io.reliableamqp.autoconfigure;
 import static java.util.Objects.requireNonNull;
 
 import io.reliableamqp.handler.Inbox;
+import io.reliableamqp.handler.ListenerSettings;
 import io.reliableamqp.jdbc.JdbcInbox;
 import io.reliableamqp.jdbc.Origin;
 import java.util.concurrent.atomic.AtomicReference;
@@ -31,8 +32,15 @@ final class Inboxes implements AutoCloseable {
             }
         }
         JdbcInbox inbox = requireNonNull(table.get());
+        if (listener.settings().batchSize() > 0 && inbox.servesTenants()) {
+            throw ListenerSettings.refusal(
+                    listener.settings().id(),
+                    "batchSize with idempotent, and reliable-amqp.jdbc.tenant-from-interceptor is set. A batch may hold"
+                            + " messages of several tenants, and its one transaction reaches the inbox of only one",
+                    "Remove batchSize, and raise concurrency.");
+        }
         Origin origin = originOf.apply(listener);
-        return (name, key, work) -> inbox.runOnce(name, origin, key, work);
+        return (name, keys, work) -> inbox.runOnce(name, origin, keys, work);
     }
 
     @Override

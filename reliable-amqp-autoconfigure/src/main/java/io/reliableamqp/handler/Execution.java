@@ -43,10 +43,13 @@ final class Execution {
 
     private final Target target;
     private final ListenerSettings settings;
-    private final List<Invocation> batch;
     private final Call call;
     private final HandlerSends sends = HandlerSends.begin();
     private final @Nullable ManualAcknowledgment manual;
+
+    /** The inbox takes its duplicates out. */
+    private List<Invocation> batch;
+
     private boolean duplicate;
     private boolean staged;
     private volatile boolean recorded;
@@ -104,7 +107,11 @@ final class Execution {
 
     private CompletableFuture<?> oncePerKey(Inbox inbox) throws Exception {
         call.explainTimeoutBy(this::explained);
-        duplicate = !inbox.runOnce(settings.inboxName(), requireNonNull(batch.get(0).idempotencyKey), () -> {
+        List<Inbox.Key> keys =
+                batch.stream().map(item -> requireNonNull(item.idempotencyKey)).toList();
+        duplicate = !inbox.runOnce(settings.inboxName(), keys, fresh -> {
+            batch = fresh.stream().mapToObj(batch::get).toList();
+            batch.forEach(item -> item.fresh = true);
             watchCommit();
             Publisher.await(committingSends());
             // Once the inbox has its record, a retry for a failed send would be taken for a duplicate.
@@ -119,6 +126,7 @@ final class Execution {
             // For the sends of after-commit hooks. If a batch's next item ran meanwhile, its failure could hide
             // theirs.
             Publisher.await(sends.ended());
+            batch.forEach(item -> item.hooksUnfinished = false);
         }
         return DONE;
     }
@@ -134,6 +142,7 @@ final class Execution {
 
                 @Override
                 public void afterCommit() {
+                    batch.forEach(item -> item.hooksUnfinished = true);
                     recorded = true;
                 }
             });

@@ -1,6 +1,7 @@
 package io.reliableamqp.handler;
 
-import java.util.concurrent.Callable;
+import java.util.BitSet;
+import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /** Commits a listener's database work once per key. */
@@ -13,11 +14,16 @@ public interface Inbox {
      */
     record Key(String text, @Nullable String former) {}
 
+    interface Work {
+        /** Given the positions of the new keys, at least one. Returns whether to commit. */
+        boolean on(BitSet fresh) throws Exception;
+    }
+
     /**
-     * Runs the work in a transaction that first records the key. The transaction is rolled back if the work throws or
-     * returns false.
+     * Runs the work in a transaction that first records the keys. A key is new if it was not recorded before, and is
+     * not earlier in the list. The transaction is rolled back if the work throws or returns false.
      *
-     * @return false, without running the work, if the key was recorded before
+     * @return false, without running the work, if no key is new
      */
-    boolean runOnce(String inboxName, Key key, Callable<Boolean> work) throws Exception;
+    boolean runOnce(String inboxName, List<Key> keys, Work work) throws Exception;
 }

@@ -27,6 +27,12 @@ public final class Invocation {
 
     Inbox.@Nullable Key idempotencyKey;
 
+    /** Whether the inbox let the method have it. */
+    boolean fresh;
+
+    /** From the commit of its inbox record until the after-commit hooks have ended well. */
+    volatile boolean hooksUnfinished;
+
     private final ReceivedMessage received;
     private final Function<Message, @Nullable Object> reader;
     private @Nullable Message message;

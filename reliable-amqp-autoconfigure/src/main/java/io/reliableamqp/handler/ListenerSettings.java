@@ -57,11 +57,8 @@ public record ListenerSettings(
                             + Text.of(ackTimeout) + ")",
                     "Shorten the delays, or raise ack-timeout together with the broker's consumer timeout.");
         }
-        if (batchSize > 0 && (idempotent || !orderBy.isEmpty())) {
-            throw refusal(
-                    id,
-                    "batchSize with " + (idempotent ? "idempotent" : "orderBy") + ", which works on single messages",
-                    "Remove one of the two.");
+        if (batchSize > 0 && !orderBy.isEmpty()) {
+            throw refusal(id, "batchSize with orderBy, which works on single messages", "Remove one of the two.");
         }
     }
 

@@ -44,7 +44,18 @@ public interface MessageHandler {
     }
 
     /** A message that is ready for the handler that read it. It has one item, unless its sender batched several. */
-    record Prepared(MessageHandler handler, List<Invocation> items) {}
+    record Prepared(MessageHandler handler, List<Invocation> items) {
+
+        /** For an idempotent listener, once it is handled: whether the inbox kept all of it from the method. */
+        public boolean wasDuplicate() {
+            return items.stream().noneMatch(item -> item.fresh);
+        }
+
+        /** Whether the inbox has its record, and a retry would hide that an after-commit hook did not end well. */
+        public boolean hasUnfinishedHooks() {
+            return items.stream().anyMatch(item -> item.hooksUnfinished);
+        }
+    }
 
     /** Throws if the message has no key. */
     String orderKey(ReceivedMessage message);

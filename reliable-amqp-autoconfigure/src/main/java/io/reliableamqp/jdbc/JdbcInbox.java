@@ -5,8 +5,13 @@ import io.reliableamqp.support.Scheduler;
 import io.reliableamqp.support.SetupException;
 import io.reliableamqp.support.Text;
 import java.time.Duration;
+import java.util.Arrays;
+import java.util.BitSet;
 import java.util.List;
-import java.util.concurrent.Callable;
+import java.util.Set;
+import java.util.SortedMap;
+import java.util.TreeMap;
+import java.util.TreeSet;
 import java.util.concurrent.ThreadLocalRandom;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
@@ -17,6 +22,7 @@ import org.springframework.dao.DuplicateKeyException;
 import org.springframework.dao.TransientDataAccessException;
 import org.springframework.jdbc.BadSqlGrammarException;
 import org.springframework.jdbc.core.JdbcTemplate;
+import org.springframework.jdbc.support.SqlArrayValue;
 import org.springframework.transaction.TransactionDefinition;
 import org.springframework.transaction.TransactionException;
 import org.springframework.transaction.TransactionStatus;
@@ -51,6 +57,7 @@ public final class JdbcInbox implements AutoCloseable {
 
     private final Duration retention;
     private final String insert;
+    private final String insertMany;
     private final Scheduler purger = Scheduler.daemon("inbox");
 
     public JdbcInbox(Database database, Duration retention, Tenants tenants) {
@@ -62,6 +69,8 @@ public final class JdbcInbox implements AutoCloseable {
         }
         this.table = Table.require(database, "inbox", COLUMNS);
         this.insert = database.dialect.insertIfAbsent(table.name() + " (" + COLUMNS + ") values (?, ?, ?)");
+        this.insertMany = database.dialect.insertIfAbsent(table.name() + " (" + COLUMNS + ") select unnest(?), ?, ?")
+                + " returning record_hash";
         purger.execute(this::purge);
     }
 
@@ -97,8 +106,12 @@ public final class JdbcInbox implements AutoCloseable {
         }
     }
 
+    public boolean servesTenants() {
+        return tenants == Tenants.FROM_INTERCEPTOR;
+    }
+
     /** See {@link Inbox#runOnce}. */
-    public boolean runOnce(String inboxName, Origin origin, Inbox.Key key, Callable<Boolean> work) throws Exception {
+    public boolean runOnce(String inboxName, Origin origin, List<Inbox.Key> keys, Inbox.Work work) throws Exception {
         refuseRouting();
         // Nothing lists the tenants, so each database is purged by its own messages.
         if (tenants == Tenants.FROM_INTERCEPTOR
@@ -110,8 +123,9 @@ public final class JdbcInbox implements AutoCloseable {
             boolean recorded = false;
             boolean commit;
             try {
-                recorded = record(inboxName, origin, key) && !hasFormerRecord(inboxName, key);
-                commit = recorded && work.call();
+                BitSet fresh = record(inboxName, origin, keys);
+                recorded = !fresh.isEmpty();
+                commit = recorded && work.on(fresh);
                 // A router may gain a tenant at any time, also from the method itself.
                 refuseRouting();
                 if (commit && (status.isRollbackOnly() || database.hasAborted())) {
@@ -145,13 +159,27 @@ public final class JdbcInbox implements AutoCloseable {
         }
     }
 
-    /** Returns false if this service has recorded the key before. */
-    private boolean record(String inboxName, Origin origin, Inbox.Key key) {
+    /** Returns the positions of the keys that this service has not recorded before. */
+    private BitSet record(String inboxName, Origin origin, List<Inbox.Key> keys) {
         String writer = Text.cut(inboxName, MAX_ID_BYTES) + "@" + origin.tag();
-        byte[] hash = StoredForm.recordHash(inboxName, key.text());
-        if (insert(hash, writer)) {
-            return true;
+        // All take their locks in this order, so two batches with the same keys do not deadlock.
+        SortedMap<byte[], Integer> positions = new TreeMap<>(Arrays::compareUnsigned);
+        for (int i = 0; i < keys.size(); i++) {
+            positions.putIfAbsent(StoredForm.recordHash(inboxName, keys.get(i).text()), i);
         }
+        // Every wait comes before the first read, which on MySQL fixes what the transaction sees.
+        Set<byte[]> inserted = insertAll(positions.keySet(), writer);
+        BitSet fresh = new BitSet();
+        positions.forEach((hash, position) -> {
+            Inbox.Key key = keys.get(position);
+            boolean recorded = inserted.contains(hash) || recordBesideAnother(inboxName, origin, key, hash, writer);
+            fresh.set(position, recorded && !hasFormerRecord(inboxName, key));
+        });
+        return fresh;
+    }
+
+    /** For a hash that the table has. Returns false if this service has recorded the key before. */
+    private boolean recordBesideAnother(String inboxName, Origin origin, Inbox.Key key, byte[] hash, String writer) {
         List<String> existing = writersOf(hash);
         if (existing.isEmpty()) {
             // It has been purged since the insert.
@@ -185,6 +213,23 @@ public final class JdbcInbox implements AutoCloseable {
                 "select listener_id from " + table.name() + " where record_hash = ?",
                 (row, number) -> row.getString(1),
                 (Object) hash);
+    }
+
+    /** Inserts in the order given, and returns those that were absent. */
+    private Set<byte[]> insertAll(Set<byte[]> hashes, String writer) {
+        Set<byte[]> inserted = new TreeSet<>(Arrays::compareUnsigned);
+        if (database.dialect == Dialect.POSTGRESQL && hashes.size() > 1) {
+            inserted.addAll(database.joined.query(
+                    insertMany,
+                    (row, number) -> row.getBytes(1),
+                    new SqlArrayValue("bytea", (Object[]) hashes.toArray(byte[][]::new)),
+                    writer,
+                    System.currentTimeMillis()));
+        } else {
+            // The others do not say which rows of one statement they left out.
+            hashes.stream().filter(hash -> insert(hash, writer)).forEach(inserted::add);
+        }
+        return inserted;
     }
 
     private boolean insert(byte[] hash, String writer) {

@@ -3,10 +3,13 @@ package io.reliableamqp.listen;
 import static java.util.Objects.requireNonNull;
 
 import io.reliableamqp.deadletter.Failure;
+import io.reliableamqp.handler.MessageHandler.Prepared;
 import io.reliableamqp.support.Tracing;
 import java.util.List;
+import java.util.Map;
 import java.util.concurrent.atomic.AtomicReference;
 import java.util.concurrent.locks.LockSupport;
+import java.util.function.Predicate;
 import java.util.function.UnaryOperator;
 import org.jspecify.annotations.Nullable;
 
@@ -29,6 +32,9 @@ final class Attempt {
     volatile UnaryOperator<Failure> timeoutExplanation = UnaryOperator.identity();
     /** Not null once {@code ack-timeout} has passed. */
     volatile @Nullable Failure timeout;
+
+    /** Kept only for an idempotent listener's batch, whose messages may end differently. */
+    volatile Map<Delivery, Prepared> prepared = Map.of();
 
     private final AtomicReference<List<Delivery>> withoutVerdict;
     private final AtomicReference<@Nullable Object> thread = new AtomicReference<>(Thread.currentThread());
@@ -54,6 +60,11 @@ final class Attempt {
         UnaryOperator<List<Delivery>> without =
                 all -> all.stream().filter(each -> !each.equals(delivery)).toList();
         return withoutVerdict.getAndUpdate(without).contains(delivery);
+    }
+
+    boolean inboxSays(Delivery delivery, Predicate<Prepared> condition) {
+        Prepared message = prepared.get(delivery);
+        return message != null && condition.test(message);
     }
 
     /** Empty once the method has returned. */

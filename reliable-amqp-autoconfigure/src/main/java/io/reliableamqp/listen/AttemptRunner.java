@@ -1,7 +1,9 @@
 package io.reliableamqp.listen;
 
+import static java.util.Objects.requireNonNull;
 import static java.util.Objects.requireNonNullElse;
 import static java.util.concurrent.TimeUnit.NANOSECONDS;
+import static java.util.stream.Collectors.partitioningBy;
 
 import io.reliableamqp.DeliveryAttempt;
 import io.reliableamqp.ListenerInterceptor;
@@ -21,7 +23,9 @@ import io.reliableamqp.support.Tracing;
 import io.reliableamqp.support.Wait;
 import java.time.Duration;
 import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeoutException;
 import java.util.concurrent.atomic.AtomicInteger;
@@ -178,10 +182,16 @@ final class AttemptRunner {
         Attempt attempt = call.attempt;
         List<Delivery> batch = call.batch;
         List<MessageHandler.Prepared> messages = new ArrayList<>(batch.size());
+        Map<Delivery, MessageHandler.Prepared> byDelivery =
+                settings.idempotent() && batch.size() > 1 ? new HashMap<>() : null;
         for (Delivery delivery : batch) {
             ReceivedMessage message = delivery.message();
             try {
-                messages.add(handler.read(message));
+                MessageHandler.Prepared prepared = handler.read(message);
+                messages.add(prepared);
+                if (byDelivery != null) {
+                    byDelivery.put(delivery, prepared);
+                }
             } catch (Throwable e) {
                 // A heap that is full for a moment is not the message's fault.
                 Failure failure = e instanceof OutOfMemoryError ? Failure.of(null, e) : MethodHandler.unreadable(e);
@@ -199,6 +209,9 @@ final class AttemptRunner {
         if (messages.isEmpty() || attempt.timeout != null) {
             notCalled();
             return List.of();
+        }
+        if (byDelivery != null) {
+            attempt.prepared = byDelivery;
         }
         call.batch = attempt.withoutVerdict();
         return messages;
@@ -242,8 +255,13 @@ final class AttemptRunner {
             fail(batch.get(0), failed.failure(), attempt.trace, nanos);
         } else if (verdict instanceof Verdict.Failed failed) {
             attempt.trace.end(failed.failure().exception());
+            Map<Boolean, List<Delivery>> committed = batch.stream()
+                    .collect(partitioningBy(delivery -> failed.failure().reason() != null
+                            && attempt.inboxSays(delivery, MessageHandler.Prepared::hasUnfinishedHooks)));
+            requireNonNull(committed.get(true))
+                    .forEach(delivery -> fail(delivery, failed.failure(), traceOf(delivery), nanos));
             // Only the guilty item should spend an attempt.
-            settleAll(batch, Disposition.RETRY_ALONE);
+            settleAll(requireNonNull(committed.get(false)), Disposition.RETRY_ALONE);
         } else if (verdict instanceof Verdict.Intercepted intercepted) {
             batch.forEach(delivery -> report(delivery, Outcome.HANDLED, nanos));
             attempt.trace.end(null);
@@ -255,7 +273,10 @@ final class AttemptRunner {
             Outcome outcome = verdict instanceof Verdict.Handled handled
                     ? handled.duplicate() ? Outcome.DUPLICATE : Outcome.HANDLED
                     : Outcome.REQUEUED;
-            batch.forEach(delivery -> report(delivery, outcome, nanos));
+            for (Delivery delivery : batch) {
+                boolean leftOut = attempt.inboxSays(delivery, MessageHandler.Prepared::wasDuplicate);
+                report(delivery, leftOut ? Outcome.DUPLICATE : outcome, nanos);
+            }
             attempt.trace.end(null);
             if (outcome == Outcome.DUPLICATE) {
                 notCalled();

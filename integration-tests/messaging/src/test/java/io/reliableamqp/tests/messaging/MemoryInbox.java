@@ -1,9 +1,10 @@
 package io.reliableamqp.tests.messaging;
 
 import io.reliableamqp.handler.Inbox;
+import java.util.BitSet;
 import java.util.HashSet;
+import java.util.List;
 import java.util.Set;
-import java.util.concurrent.Callable;
 
 /** Stands in for the database where only the choice of keys is tested. */
 @org.springframework.context.annotation.Primary
@@ -11,12 +12,17 @@ final class MemoryInbox implements Inbox {
     private final Set<String> recorded = new HashSet<>();
 
     @Override
-    public synchronized boolean runOnce(String listenerId, Key key, Callable<Boolean> work) throws Exception {
-        if (recorded.contains(listenerId + " " + key.text())) {
+    public synchronized boolean runOnce(String listenerId, List<Key> keys, Work work) throws Exception {
+        Set<String> after = new HashSet<>(recorded);
+        BitSet fresh = new BitSet();
+        for (int i = 0; i < keys.size(); i++) {
+            fresh.set(i, after.add(listenerId + " " + keys.get(i).text()));
+        }
+        if (fresh.isEmpty()) {
             return false;
         }
-        if (work.call()) {
-            recorded.add(listenerId + " " + key.text());
+        if (work.on(fresh)) {
+            recorded.addAll(after);
         }
         return true;
     }

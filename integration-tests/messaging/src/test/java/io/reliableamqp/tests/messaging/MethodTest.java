@@ -11,7 +11,6 @@ import io.reliableamqp.ReliableListener;
 import io.reliableamqp.tests.support.Wire;
 import java.util.List;
 import java.util.Map;
-import java.util.concurrent.Callable;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionStage;
 import java.util.concurrent.Flow;
@@ -123,7 +122,7 @@ class MethodTest extends OnSharedBroker {
     @Primary
     static class UnusedInbox implements io.reliableamqp.handler.Inbox {
         @Override
-        public boolean runOnce(String listenerId, Key key, Callable<Boolean> work) {
+        public boolean runOnce(String listenerId, List<Key> keys, Work work) {
             throw new UnsupportedOperationException();
         }
     }
@@ -139,7 +138,7 @@ class MethodTest extends OnSharedBroker {
             WithAcknowledgment | batch-size=5                              | not even an Acknowledgment
             WithReply          | batch-size=5                              | batchSize with a reply
             WithReply          | batch-size=5 order-by=payload             | batchSize with orderBy
-            WithReply          | batch-size=5 idempotent=true              | batchSize with idempotent
+            WithReply          | batch-size=5 idempotent=true              | batchSize with a reply
             WithReply          | order-by=payload retry-delays=10m,10m     | total 20m. That is not less than ack-timeout
             WithReply          | order-by=payload[                         | not SpEL
             WithReply          | concurrency=8 prefetch=2                  | prefetch 2

@@ -172,7 +172,7 @@ class InboxTest {
     private void race(String id, Runnable endOfFirst) {
         script.steps.put(id, (shop, run) -> {
             if (run == 1) {
-                eventually(() -> assertThat(site.count(waitingInserts())).isPositive());
+                eventually(() -> assertThat(site.waitingInboxInserts()).isPositive());
                 endOfFirst.run();
             }
         });
@@ -180,15 +180,6 @@ class InboxTest {
         send(site.queue + ".b", id);
         awaitHandled(queue);
         awaitHandled(site.queue + ".b");
-    }
-
-    private String waitingInserts() {
-        return switch (stack.engine) {
-            case H2 -> "information_schema.sessions where executing_statement like 'insert into reliable_inbox%'";
-            case POSTGRESQL ->
-                "pg_stat_activity where wait_event_type = 'Lock' and query like 'insert into reliable_inbox%'";
-            case MARIADB -> "information_schema.processlist where db = database() and info like 'insert ignore%'";
-        };
     }
 
     @Test

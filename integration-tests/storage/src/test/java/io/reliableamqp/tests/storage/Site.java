@@ -73,6 +73,18 @@ final class Site implements AutoCloseable {
         return count("entry where text = '" + text + "'");
     }
 
+    int waitingInboxInserts() {
+        return count(
+                switch (stack.engine) {
+                    case H2 ->
+                        "information_schema.sessions where executing_statement like 'insert into reliable_inbox%'";
+                    case POSTGRESQL ->
+                        "pg_stat_activity where wait_event_type = 'Lock' and query like 'insert into reliable_inbox%'";
+                    case MARIADB ->
+                        "information_schema.processlist where db = database() and info like 'insert ignore%'";
+                });
+    }
+
     /** All that has arrived once the outbox is empty. */
     List<Delivery> arrivals() {
         eventually(() -> assertThat(count("reliable_outbox")).isZero());

@@ -379,6 +379,36 @@ class TenantsTest {
         }
     }
 
+    static class InBatches {
+        private final Shop shop;
+
+        InBatches(Shop shop) {
+            this.shop = shop;
+        }
+
+        @ReliableListener(queue = "${q}.in", idempotent = true, batchSize = 5, maxAttempts = 1)
+        void on(List<String> texts) {
+            texts.forEach(shop::save);
+            assertThat(texts).doesNotContain("bad");
+        }
+    }
+
+    @Test
+    void batchesWorkInAnInterceptorsTransactionButAreRefusedWithTenants() throws Exception {
+        try (Site site = new Site(Stack.H2_JDBC)) {
+            assertThatThrownBy(() -> site.start(List.of(CHOOSES_TENANT, InBatches.class), FROM_INTERCEPTOR))
+                    .hasStackTraceContaining("messages of several tenants");
+            site.start(List.of(InOneTransaction.class, InBatches.class));
+
+            site.wire.sendAll(site.queue + ".in", List.of("a", "a", "bad", "b", "a", "b", "c", "c", "a", "d"));
+
+            assertThat(Wire.text(site.wire.take(site.queue + ".in.dlq"))).isEqualTo("bad");
+            eventually(() -> assertThat(site.sql.queryForList("select text from entry", String.class))
+                    .containsExactlyInAnyOrder("a", "b", "c", "d"));
+            assertThat(site.count("reliable_inbox")).isEqualTo(4);
+        }
+    }
+
     @Test
     void aSendIsInterceptedOnceAndBeforeTheOutboxKeepsIt() throws Exception {
         try (Site site = new Site(Stack.H2_JDBC)) {
