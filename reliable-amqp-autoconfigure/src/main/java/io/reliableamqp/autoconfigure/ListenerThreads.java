@@ -1,11 +1,9 @@
 package io.reliableamqp.autoconfigure;
 
-import static java.util.concurrent.TimeUnit.SECONDS;
-
+import io.reliableamqp.support.TimerThread;
+import java.time.Duration;
 import java.util.concurrent.ScheduledExecutorService;
-import java.util.concurrent.ScheduledThreadPoolExecutor;
 import java.util.concurrent.ThreadFactory;
-import java.util.concurrent.ThreadPoolExecutor;
 import java.util.concurrent.atomic.AtomicInteger;
 import org.jspecify.annotations.Nullable;
 
@@ -14,22 +12,18 @@ final class ListenerThreads implements AutoCloseable {
     /** A thread is often started by another listener's, and must inherit none of its InheritableThreadLocals. */
     static final ThreadFactory PLATFORM = task -> new Thread(null, task, "", 0, false);
 
-    private final ScheduledThreadPoolExecutor timer;
+    private final TimerThread timer;
     private final ThreadFactory handlers;
 
     ListenerThreads(boolean virtual, @Nullable ClassLoader classLoader) {
         handlers = named("handler", virtual ? virtualThreads() : PLATFORM, classLoader);
-        timer = new ScheduledThreadPoolExecutor(
-                1,
+        timer = new TimerThread(
                 task -> {
                     Thread thread = new Thread(null, task, "reliable-amqp-listener-timer", 0, false);
                     thread.setDaemon(false);
                     return thread;
                 },
-                new ThreadPoolExecutor.DiscardPolicy());
-        timer.setKeepAliveTime(2, SECONDS);
-        timer.allowCoreThreadTimeOut(true);
-        timer.setRemoveOnCancelPolicy(true);
+                Duration.ofSeconds(2));
     }
 
     /** For threads that run the application's code. */

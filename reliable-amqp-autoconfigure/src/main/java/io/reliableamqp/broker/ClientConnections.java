@@ -1,11 +1,10 @@
 package io.reliableamqp.broker;
 
-import static java.util.concurrent.TimeUnit.MILLISECONDS;
-
 import com.rabbitmq.client.Connection;
 import com.rabbitmq.client.ExceptionHandler;
 import com.rabbitmq.client.impl.AMQConnection;
 import com.rabbitmq.client.impl.NetworkConnection;
+import io.reliableamqp.support.Recovery;
 import java.io.IOException;
 import java.lang.reflect.InvocationHandler;
 import java.lang.reflect.Proxy;
@@ -15,8 +14,6 @@ import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.WeakHashMap;
-import java.util.concurrent.ThreadFactory;
-import java.util.concurrent.locks.LockSupport;
 import java.util.function.Predicate;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
@@ -31,7 +28,6 @@ import org.springframework.util.ReflectionUtils;
 public final class ClientConnections {
 
     private static final Logger log = LoggerFactory.getLogger(ClientConnections.class);
-    private static final int TRIES_WITH_A_FULL_HEAP = 600;
 
     private final Set<Socket> sockets = Collections.newSetFromMap(new WeakHashMap<>());
     private final Set<com.rabbitmq.client.ConnectionFactory> watched = Collections.newSetFromMap(new WeakHashMap<>());
@@ -46,8 +42,7 @@ public final class ClientConnections {
                 return;
             }
             client.setSocketConfigurator(client.getSocketConfigurator().andThen(this::addSocket));
-            ThreadFactory threads = client.getThreadFactory();
-            client.setThreadFactory(task -> threads.newThread(() -> runGuarded(task)));
+            client.setThreadFactory(Recovery.afterError(client.getThreadFactory(), this::cutAllAfter));
             client.setExceptionHandler(failingOnErrors(client.getExceptionHandler()));
         }
         factory.addConnectionListener(created -> add(created == null ? null : created.getDelegate()));
@@ -92,27 +87,10 @@ public final class ClientConnections {
      * An {@code OutOfMemoryError} can end the client's reader, or lose a task of its consumers' pool, and leave the
      * connection open. Nothing says which connection the thread served, so all are replaced.
      */
-    private void runGuarded(Runnable task) {
-        try {
-            task.run();
-        } catch (RuntimeException | Error failure) {
-            for (int i = 0; i < TRIES_WITH_A_FULL_HEAP && !cutAllAfter(failure); i++) {
-                LockSupport.parkNanos(MILLISECONDS.toNanos(100));
-            }
-            throw failure;
-        }
-    }
-
-    private boolean cutAllAfter(Throwable failure) {
-        try {
-            cutAll("a thread of the client failed");
-            log.warn(
-                    "A thread of the RabbitMQ client ended with a {}, so its connections are replaced",
-                    failure.getClass());
-            return true;
-        } catch (OutOfMemoryError stillFull) {
-            return false;
-        }
+    private void cutAllAfter(Throwable failure) {
+        cutAll("a thread of the client failed");
+        log.warn(
+                "A thread of the RabbitMQ client ended with a {}, so its connections are replaced", failure.getClass());
     }
 
     public void cutAll(String why) {

@@ -138,15 +138,14 @@ public final class Listener implements AutoCloseable {
 
     private void replace(ListenerRuntime failed, Throwable failure) {
         long now = ListenerEvents.now();
-        if (failedSince < 0) {
-            log.error("Listener '{}' failed inside, gives its messages back, and starts again", settings.id(), failure);
-            failedSince = now;
-        }
+        failedSince = failedSince < 0 ? now : failedSince;
         if (!failed.runner.hasWorkers() || now - failedSince >= OLD_HANDLERS_WAIT) {
             failed.abandon();
             runtime = new ListenerRuntime(settings, handler, context, opener, threads);
             failedSince = -1;
             var unused = applyStarted(runtime);
+            // Last, since a logging class that was first used in a full heap fails for ever.
+            log.error("Listener '{}' failed inside, gives its messages back, and starts again", settings.id(), failure);
         }
     }
 

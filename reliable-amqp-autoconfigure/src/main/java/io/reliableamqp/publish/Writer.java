@@ -195,7 +195,7 @@ final class Writer {
         while (!closed && !Thread.currentThread().isInterrupted()) {
             try {
                 writeUntilClosed();
-            } catch (OutOfMemoryError whileLogging) {
+            } catch (VirtualMachineError | LinkageError whileLogging) {
                 LockSupport.parkNanos(BUSY_POLL.toNanos());
             }
         }

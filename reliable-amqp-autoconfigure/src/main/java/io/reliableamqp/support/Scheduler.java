@@ -1,12 +1,9 @@
 package io.reliableamqp.support;
 
 import static java.util.concurrent.TimeUnit.NANOSECONDS;
-import static java.util.concurrent.TimeUnit.SECONDS;
 
 import java.time.Duration;
 import java.util.concurrent.Executor;
-import java.util.concurrent.ScheduledThreadPoolExecutor;
-import java.util.concurrent.ThreadPoolExecutor;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 import org.springframework.scheduling.concurrent.CustomizableThreadFactory;
@@ -16,14 +13,12 @@ public final class Scheduler implements Executor, AutoCloseable {
 
     private static final Logger log = LoggerFactory.getLogger(Scheduler.class);
 
-    private final ScheduledThreadPoolExecutor executor;
+    private final TimerThread executor;
 
     private Scheduler(String name, boolean daemon) {
         CustomizableThreadFactory threads = new CustomizableThreadFactory("reliable-amqp-" + name + "-");
         threads.setDaemon(daemon);
-        executor = new ScheduledThreadPoolExecutor(1, threads, new ThreadPoolExecutor.DiscardPolicy());
-        executor.setKeepAliveTime(10, SECONDS);
-        executor.allowCoreThreadTimeOut(true);
+        executor = new TimerThread(threads, Duration.ofSeconds(10));
     }
 
     public static Scheduler daemon(String name) {

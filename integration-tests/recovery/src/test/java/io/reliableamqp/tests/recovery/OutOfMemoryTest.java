@@ -4,6 +4,11 @@ import static io.reliableamqp.tests.support.Conditions.eventually;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import ch.qos.logback.classic.Level;
+import ch.qos.logback.classic.Logger;
+import ch.qos.logback.classic.LoggerContext;
+import ch.qos.logback.classic.turbo.TurboFilter;
+import ch.qos.logback.core.spi.FilterReply;
 import com.rabbitmq.client.AMQP;
 import com.rabbitmq.client.Channel;
 import com.rabbitmq.client.Command;
@@ -26,6 +31,8 @@ import java.util.concurrent.atomic.AtomicReference;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
+import org.slf4j.LoggerFactory;
+import org.slf4j.Marker;
 import org.springframework.amqp.rabbit.connection.CachingConnectionFactory;
 import org.springframework.beans.factory.config.BeanPostProcessor;
 
@@ -44,8 +51,15 @@ class OutOfMemoryTest extends WorkQueue {
                 failure.printStackTrace();
                 Runtime.getRuntime().halt(1);
             });
+            breakTheLoggingOfThrowables();
+            // A class that is first used in a full heap is lost to the JVM, so every message's path has been taken.
+            eventually(() -> {
+                synchronized (handled) {
+                    assertThat(handled.cardinality()).isGreaterThan(1000);
+                }
+            });
             for (int round = 0; round < 4; round++) {
-                Conditions.work(300);
+                Conditions.work(round == 0 ? 0 : 300);
                 fillHeap();
             }
             eventually(() -> {
@@ -54,6 +68,24 @@ class OutOfMemoryTest extends WorkQueue {
                 }
             });
             Runtime.getRuntime().halt(0);
+        }
+
+        /** As it is, now and then, once a full heap has met the first use of Logback's classes for them. */
+        private static void breakTheLoggingOfThrowables() {
+            ((LoggerContext) LoggerFactory.getILoggerFactory()).addTurboFilter(new TurboFilter() {
+                @Override
+                public FilterReply decide(
+                        Marker marker, Logger logger, Level level, String format, Object[] arguments, Throwable cause) {
+                    boolean hasThrowable = cause != null
+                            || (arguments != null
+                                    && arguments.length > 0
+                                    && arguments[arguments.length - 1] instanceof Throwable);
+                    if (hasThrowable && level.isGreaterOrEqual(Level.WARN)) {
+                        throw new NoClassDefFoundError("Could not log: " + format);
+                    }
+                    return FilterReply.NEUTRAL;
+                }
+            });
         }
 
         private static void fillHeap() {
@@ -83,6 +115,7 @@ class OutOfMemoryTest extends WorkQueue {
                 Runtime.getRuntime().halt(1);
             });
             app.template().convertAndSend(queue, "first");
+            Victim.breakTheLoggingOfThrowables();
             for (int round = 0; round < 4; round++) {
                 for (int i = 0; i < 2000; i++) {
                     var unused = app.publisher().publish("", queue, "under way");
