@@ -149,7 +149,7 @@ final class AttemptRunner {
         }
         Failure unreadable = delivery.unreadable;
         if (unreadable != null && attempt.claim(delivery)) {
-            fail(delivery, unreadable, traceOf(delivery), 0);
+            fail(List.of(delivery), unreadable, traceOf(delivery), 0);
         }
     }
 
@@ -199,7 +199,7 @@ final class AttemptRunner {
                     innermost.threw(e, null);
                 }
                 if (attempt.claim(delivery)) {
-                    fail(delivery, failure, batch.size() == 1 ? attempt.trace : traceOf(delivery), 0);
+                    fail(List.of(delivery), failure, batch.size() == 1 ? attempt.trace : traceOf(delivery), 0);
                 }
             }
         }
@@ -235,7 +235,7 @@ final class AttemptRunner {
     }
 
     void parkAsRedelivered(Delivery delivery, String why) {
-        fail(delivery, new Failure(Reason.REDELIVERED, why, null), traceOf(delivery), 0);
+        fail(List.of(delivery), new Failure(Reason.REDELIVERED, why, null), traceOf(delivery), 0);
     }
 
     /** Returns false if another verdict came first. */
@@ -250,56 +250,61 @@ final class AttemptRunner {
                 && (batch.size() == 1 || failed.itemsHandled() == 0)) {
             // A sender's batch that began again after each wait might never get to its end.
             batch.get(0).itemsHandled = Math.max(batch.get(0).itemsHandled, failed.itemsHandled());
-            batch.forEach(delivery -> fail(delivery, failed.failure(), attempt.trace, nanos));
+            fail(batch, failed.failure(), attempt.trace, nanos);
         } else if (verdict instanceof Verdict.Failed failed && batch.size() == 1) {
-            fail(batch.get(0), failed.failure(), attempt.trace, nanos);
+            fail(batch, failed.failure(), attempt.trace, nanos);
         } else if (verdict instanceof Verdict.Failed failed) {
             attempt.trace.end(failed.failure().exception());
             Map<Boolean, List<Delivery>> committed = batch.stream()
                     .collect(partitioningBy(delivery -> failed.failure().reason() != null
                             && attempt.inboxSays(delivery, MessageHandler.Prepared::hasUnfinishedHooks)));
             requireNonNull(committed.get(true))
-                    .forEach(delivery -> fail(delivery, failed.failure(), traceOf(delivery), nanos));
+                    .forEach(delivery -> fail(List.of(delivery), failed.failure(), traceOf(delivery), nanos));
             // Only the guilty item should spend an attempt.
             settleAll(requireNonNull(committed.get(false)), Disposition.RETRY_ALONE);
         } else if (verdict instanceof Verdict.Intercepted intercepted) {
-            batch.forEach(delivery -> report(delivery, Outcome.HANDLED, nanos));
-            attempt.trace.end(null);
-            if (!intercepted.methodRan()) {
-                notCalled();
-            }
-            settleAll(batch, Disposition.SKIP);
+            finish(attempt, batch, Outcome.HANDLED, Disposition.SKIP, intercepted.methodRan(), nanos);
+        } else if (verdict instanceof Verdict.Handled handled && handled.duplicate()) {
+            finish(attempt, batch, Outcome.DUPLICATE, Disposition.SKIP, false, nanos);
+        } else if (verdict instanceof Verdict.Handled) {
+            finish(attempt, batch, Outcome.HANDLED, Disposition.ACKNOWLEDGE, true, nanos);
         } else {
-            Outcome outcome = verdict instanceof Verdict.Handled handled
-                    ? handled.duplicate() ? Outcome.DUPLICATE : Outcome.HANDLED
-                    : Outcome.REQUEUED;
-            for (Delivery delivery : batch) {
-                boolean leftOut = attempt.inboxSays(delivery, MessageHandler.Prepared::wasDuplicate);
-                report(delivery, leftOut ? Outcome.DUPLICATE : outcome, nanos);
-            }
-            attempt.trace.end(null);
-            if (outcome == Outcome.DUPLICATE) {
-                notCalled();
-            }
-            settleAll(
-                    batch,
-                    switch (outcome) {
-                        case HANDLED -> Disposition.ACKNOWLEDGE;
-                        case DUPLICATE -> Disposition.SKIP;
-                        default -> Disposition.REQUEUE;
-                    });
+            finish(attempt, batch, Outcome.REQUEUED, Disposition.REQUEUE, true, nanos);
         }
         return true;
     }
 
-    private void fail(Delivery delivery, Failure failure, Tracing.Trace trace, long nanos) {
-        FailureHandler.Decision decision;
-        try (Tracing.Scope scope = trace.enter()) {
-            decision = failures.decide(delivery, failure, trace);
-            report(delivery, decision.outcome(), nanos);
+    private void finish(
+            Attempt attempt,
+            List<Delivery> batch,
+            Outcome outcome,
+            Disposition disposition,
+            boolean methodRan,
+            long nanos) {
+        for (Delivery delivery : batch) { boolean leftOut = attempt.inboxSays(delivery, MessageHandler.Prepared::wasDuplicate);
+report(delivery, leftOut ? Outcome.DUPLICATE : outcome, nanos); }
+        attempt.trace.end(null);
+        if (!methodRan) {
+            notCalled();
         }
-        trace.end(decision.outcome() == Outcome.POSTPONED ? null : failure.exception());
-        settleAll(List.of(delivery), decision.disposition());
+        settleAll(batch, disposition);
+    }
+
+    /** More than one fail together only when their handler has them wait. */
+    private void fail(List<Delivery> batch, Failure failure, Tracing.Trace trace, long nanos) {
+        List<FailureHandler.Decision> decisions = new ArrayList<>();
+        try (Tracing.Scope scope = trace.enter()) {
+            for (Delivery delivery : batch) {
+                FailureHandler.Decision decision = failures.decide(delivery, failure, trace);
+                report(delivery, decision.outcome(), nanos);
+                decisions.add(decision);
+            }
+        }
+        trace.end(
+                decisions.stream().allMatch(each -> each.outcome() == Outcome.POSTPONED) ? null : failure.exception());
+        for (int i = 0; i < batch.size(); i++) {
+            settleAll(List.of(batch.get(i)), decisions.get(i).disposition());
+        }
     }
 
     private void settleAll(List<Delivery> batch, Disposition disposition) {
@@ -339,7 +344,11 @@ final class AttemptRunner {
         @Override
         public boolean give(Verdict verdict) {
             try {
-                return !hasTimedOut() && settle(attempt, verdict);
+                boolean counts = !hasTimedOut() && settle(attempt, verdict);
+                if (!counts) {
+                    events.post((machine, now) -> machine.lateVerdict(attempt, now));
+                }
+                return counts;
             } catch (Throwable e) {
                 // The future that gives the verdict would swallow it.
                 events.fail(e);

@@ -86,6 +86,12 @@ final class Delivery {
     /** Whether its copy is on the way to the suspect queue. */
     boolean moving;
 
+    /** Whether it is to be moved so that the prefetch has room for other keys. */
+    boolean makesRoom;
+
+    /** Whether it has failed for want of a dependency, and takes its turn behind all others. */
+    boolean setAside;
+
     @Nullable
     OutboundMessage copy;
 
@@ -115,6 +121,10 @@ final class Delivery {
     /** Without the attempts that were made in place, so that a moved copy keeps the fingerprint. */
     History historyAsReceived() {
         return received;
+    }
+
+    boolean mustWait(long now) {
+        return setAside || notBefore > now;
     }
 
     boolean hasUnknownKey() {

@@ -1,6 +1,7 @@
 package io.reliableamqp.listen;
 
 import static java.util.Objects.requireNonNull;
+import static java.util.concurrent.TimeUnit.SECONDS;
 
 import io.reliableamqp.handler.ListenerSettings;
 import io.reliableamqp.listen.Delivery.State;
@@ -21,6 +22,13 @@ final class DeliveryFlow {
     private static final Duration WAIT_IN_PLACE = Duration.ofSeconds(1);
     private static final Backoff REQUEUE_PAUSE = new Backoff(Duration.ofMillis(20), Duration.ofSeconds(1));
 
+    /** How many prefetches an ordered listener may hold, to reach the keys behind those that wait. */
+    private static final int REACH = 10;
+
+    /** Most waits are over sooner, and are not worth moving a prefetch. */
+    private static final long PATIENCE = SECONDS.toNanos(10);
+
+    private final boolean ordered;
     private final int configuredPrefetch;
 
     private final boolean acknowledges;
@@ -35,6 +43,9 @@ final class DeliveryFlow {
     private final DetachedDeliveries detached = new DetachedDeliveries();
     private long arrivals;
 
+    /** When waiting keys were first found to fill the prefetch, since the last success. */
+    private long blockedSince = Long.MAX_VALUE;
+
     DeliveryFlow(
             ListenerSettings settings,
             boolean acknowledges,
@@ -44,6 +55,7 @@ final class DeliveryFlow {
             StallDetector stalls,
             Effects effects) {
         this.acknowledges = acknowledges;
+        this.ordered = settings.ordered();
         this.configuredPrefetch = settings.prefetch();
         this.effects = effects;
         this.prefetchRule = prefetchRule;
@@ -64,6 +76,7 @@ final class DeliveryFlow {
                 ? SuspectQueue.rank(receipt, arrivals)
                 : on.keepsOrder() ? ReturnOrder.rank(receipt, arrivals) : arrivals;
         delivery.receivedAt = now;
+        delivery.makesRoom = false;
         delivery.alone |= receipt.trials() > 0;
         delivery.trialIsVoid = receipt.trials() > 0 && receipt.redelivered() && trials.explainsReturns(now);
         on.subscription().hold(delivery);
@@ -95,12 +108,16 @@ final class DeliveryFlow {
                 && !(on.keepsOrder() && subscription.hasGap());
         // If the process died with acks withheld, a killer would never get to the front.
         boolean awaitsAcks = next.receipt.redelivered() && subscription.withholdsAcks();
-        // To keep order a channel may hold more than a method that hands its messages on should be given.
-        boolean handedOnEnough = acknowledges
-                && dispatcher.openAttempts() >= (configuredPrefetch > 0 ? configuredPrefetch : prefetchRule.size());
+
         boolean awaitsOthers =
                 trials.stepFor(next, on.suspects().mayMove(now), now).needsOnlySlot() && dispatcher.isBusy();
-        return inOrder && !awaitsAcks && !handedOnEnough && !awaitsOthers ? next : null;
+        return inOrder && !awaitsAcks && !hasHandedOnEnough() && !awaitsOthers ? next : null;
+    }
+
+    /** To keep order a channel may hold more than a method that hands its messages on should be given. */
+    private boolean hasHandedOnEnough() {
+        return acknowledges
+                && dispatcher.hasHandedOn(configuredPrefetch > 0 ? configuredPrefetch : prefetchRule.size());
     }
 
     /** For the delivery that {@link #startable} gave. Null if it is moved or parked instead of being run. */
@@ -149,11 +166,15 @@ final class DeliveryFlow {
 
     /** @param stopping whether the listener is stopped or about to be */
     void settle(@Nullable OpenChannel on, Delivery delivery, Disposition disposition, boolean stopping, long now) {
-        dispatcher.gotVerdict(delivery, disposition instanceof Disposition.Acknowledge done && done.handled(), now);
+        boolean handled = disposition instanceof Disposition.Acknowledge done && done.handled();
+        dispatcher.gotVerdict(delivery, handled, now);
+        if (handled) {
+            failingKeys.succeeded(delivery, now);
+            blockedSince = Long.MAX_VALUE;
+        }
         stalls.progressed(now);
         delivery.postponed = disposition instanceof Disposition.Postpone;
         if (disposition instanceof Disposition.Acknowledge) {
-            failingKeys.succeeded(delivery, now);
             acknowledge(on, delivery, now);
         } else if (disposition instanceof Disposition.ReplaceByCopy replace) {
             failingKeys.parked(delivery, now);
@@ -184,7 +205,7 @@ final class DeliveryFlow {
         delivery.state = State.SETTLED;
         dispatcher.releaseKeyOf(delivery);
         delivery.body.release();
-        if (on != null && on.subscription().acknowledge(delivery, now) && delivery.receipt.trials() > 1) {
+        if (on != null && on.subscription().acknowledge(delivery, now) && delivery.receipt.isLaterTrial()) {
             // A fetch is a barrier: the next suspect must not end the process before the queue has this ack.
             on.suspects().mayHaveMore();
         }
@@ -325,8 +346,24 @@ final class DeliveryFlow {
             trials.sentMessagesBack(now);
             returnToBroker(on, delivery, now);
         }
-        if (dispatcher.openAttempts() > 0 || dispatcher.isWaiting(now) || !copies.isEmpty()) {
+        if (dispatcher.openAttempts() > 0 || hasHandedOnEnough() || dispatcher.isWaiting(now) || !copies.isEmpty()) {
             stalls.progressed(now);
+        }
+        if (ordered && !draining) {
+            reachPastWaitingKeys(on, now);
+        }
+    }
+
+    /** Keys that wait may fill the prefetch and hide healthy ones. Only trying those tells that from an outage. */
+    private void reachPastWaitingKeys(OpenChannel on, long now) {
+        Subscription subscription = on.subscription();
+        if (dispatcher.hasOnlyWaitingKeys(now)
+                && subscription.held().size() < REACH * subscription.prefetch()
+                && subscription.isFull()) {
+            blockedSince = Math.min(blockedSince, now);
+            if (now - blockedSince >= PATIENCE) {
+                on.suspects().makeRoom();
+            }
         }
     }
 
@@ -351,10 +388,7 @@ final class DeliveryFlow {
     /** Null unless a deliberate wait keeps it from all other work. */
     ListenerStatus.@Nullable Wait waiting(@Nullable OpenChannel on, long now) {
         ListenerStatus.Wait paused = pause.status(now);
-        Duration delay = on != null
-                        && on.subscription().held().size() >= on.subscription().prefetch()
-                ? dispatcher.allDelayedFor(now)
-                : null;
+        Duration delay = on != null && on.subscription().isFull() ? dispatcher.allDelayedFor(now) : null;
         return paused != null || delay == null
                 ? paused
                 : new ListenerStatus.Wait(

@@ -11,6 +11,7 @@ import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.Deque;
 import java.util.HashMap;
+import java.util.HashSet;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
@@ -29,6 +30,16 @@ final class Dispatcher {
     private static final long INTERRUPT_GRACE = SECONDS.toNanos(1);
 
     private static final int MIN_ABANDONED_LIMIT = 16;
+
+    /** How many more than its prefetch a method may have been handed, counting those of lost channels. */
+    private static final int SPARE_HAND_OFFS = 16;
+
+    enum Load {
+        IDLE,
+        BUSY,
+        /** Nothing else may start. */
+        EXCLUSIVE
+    }
 
     private final int concurrency;
     private final int batchSize;
@@ -49,6 +60,9 @@ final class Dispatcher {
     private final Set<Attempt> attempts = new LinkedHashSet<>();
 
     private final Map<Delivery, Attempt> attemptOf = new HashMap<>();
+
+    /** Those whose channel was lost, and whose messages the application still has. */
+    private final Set<Attempt> takenBack = new HashSet<>();
 
     private int usedSlots;
     /** Whether nothing else may start, until a trial is recorded or the attempt that it led to is over. */
@@ -83,13 +97,20 @@ final class Dispatcher {
 
     void setAside(Delivery delivery) {
         delivery.state = State.DELAYED;
+        delivery.setAside = true;
         setAside.add(delivery);
     }
 
     void endSettingAside() {
         while (!setAside.isEmpty()) {
-            again(setAside.remove());
+            takeUpAgain();
         }
+    }
+
+    private void takeUpAgain() {
+        Delivery longestWaiting = setAside.remove();
+        longestWaiting.setAside = false;
+        again(longestWaiting);
     }
 
     int countSetAside() {
@@ -129,9 +150,9 @@ final class Dispatcher {
     @Nullable
     Delivery peek(long now) {
         Delivery first = queue.peek();
-        for (; first != null && first.notBefore > now; first = queue.peek()) {
+        for (; first != null && first.mustWait(now); first = queue.peek()) {
             first.state = State.DELAYED;
-            delayed.add(queue.take());
+            (first.setAside ? setAside : delayed).add(queue.take());
         }
         if (usedSlots >= concurrency || exclusive || now < opensAt()) {
             return null;
@@ -140,7 +161,7 @@ final class Dispatcher {
             if (setAside.isEmpty()) {
                 return null;
             }
-            again(setAside.remove());
+            takeUpAgain();
             return peek(now);
         }
         return first.alone || queue.ready() >= batchSize || now >= first.receivedAt + BATCH_WAIT ? first : null;
@@ -191,7 +212,7 @@ final class Dispatcher {
     private List<Delivery> fill(Delivery first, long now) {
         List<Delivery> batch = new ArrayList<>(List.of(first));
         for (Delivery next = queue.peek();
-                batch.size() < batchSize && next != null && !next.alone && next.notBefore <= now;
+                batch.size() < batchSize && next != null && !next.alone && !next.mustWait(now);
                 next = queue.peek()) {
             batch.add(queue.take());
         }
@@ -232,9 +253,22 @@ final class Dispatcher {
     void takeBackIfHandedOn(Delivery delivery, long now) {
         Attempt attempt = attemptOf.get(delivery);
         if (attempt != null && !attempt.holdsSlot && attempt.claim(delivery)) {
-            gotVerdict(delivery, false, now);
+            attemptOf.remove(delivery);
+            attempt.unsettled--;
+            pause.gotVerdict();
+            forgetIfOver(attempt, now);
             delivery.state = State.QUEUED;
+            takenBack.add(attempt);
         }
+    }
+
+    void gotLateVerdict(Attempt attempt) {
+        takenBack.remove(attempt);
+    }
+
+    /** Each lost channel would otherwise add a prefetch to the work that a method has handed on. */
+    boolean hasHandedOn(int prefetch) {
+        return attempts.size() >= prefetch || attempts.size() + takenBack.size() >= prefetch + SPARE_HAND_OFFS;
     }
 
     private void forgetIfOver(Attempt attempt, long now) {
@@ -275,6 +309,7 @@ final class Dispatcher {
     }
 
     void enforceAckTimeout(long now) {
+        takenBack.removeIf(attempt -> now - attempt.began >= ackTimeout);
         List<Attempt> late = attempts.stream()
                 .takeWhile(attempt -> now - attempt.began >= ackTimeout)
                 .toList();
@@ -329,8 +364,8 @@ final class Dispatcher {
         return usedSlots > 0 || hasLiveAttemptFrom(Long.MAX_VALUE);
     }
 
-    boolean isExclusive() {
-        return exclusive;
+    Load load() {
+        return exclusive ? Load.EXCLUSIVE : isBusy() ? Load.BUSY : Load.IDLE;
     }
 
     /** Whether an attempt that began by this time is open, and can be expected to end. */
@@ -353,6 +388,14 @@ final class Dispatcher {
         return delayed.isEmpty() || queue.ready() > 0 || !attempts.isEmpty()
                 ? null
                 : Duration.ofNanos(Math.max(0, delayed.element().notBefore - now));
+    }
+
+    /** Whether a slot is free, no key can take it, and some wait for a dependency or as their handler asked. */
+    boolean hasOnlyWaitingKeys(long now) {
+        return queue.ready() == 0
+                && usedSlots < concurrency
+                && !pause.wasAskedFor(now)
+                && (!setAside.isEmpty() || delayed.stream().anyMatch(delivery -> delivery.postponed));
     }
 
     /** Whether anything waits for a time that is known. */

@@ -305,7 +305,7 @@ final class ListenerStateMachine {
         if (number == channel && open != null) {
             open.subscription().arrived(suspect.receipt, now);
             stalls.progressed(now);
-            open.suspects().fetched(flow.admit(open, suspect, now));
+            open.suspects().fetched(flow.admit(open, suspect, now), dispatcher.load(), now);
         } else {
             suspect.body.release();
         }
@@ -351,6 +351,12 @@ final class ListenerStateMachine {
     /** The stage of an attempt has completed or timed out. */
     void slotFreed(Attempt attempt, long now) {
         dispatcher.freeSlotOf(attempt, now);
+        advance(now);
+    }
+
+    /** The application has ended an attempt that had its verdict, or was taken back. */
+    void lateVerdict(Attempt attempt, long now) {
+        dispatcher.gotLateVerdict(attempt);
         advance(now);
     }
 
@@ -477,7 +483,7 @@ final class ListenerStateMachine {
                 open.suspects().moveWhatIsDue(now);
             }
             if (phase == Phase.CONSUMING) {
-                open.suspects().fetch(!dispatcher.isExclusive(), now);
+                open.suspects().fetch(dispatcher.load(), now);
             } else {
                 drain(open, now);
             }
@@ -506,17 +512,18 @@ final class ListenerStateMachine {
         if (nearLimit && !mustEnlarge) {
             // Even past the deadline: the close could make the broker drop them.
             if (!on.suspects().knowsLastPosition()) {
-                on.suspects().fetch(true, now);
+                on.suspects().fetch(Dispatcher.Load.IDLE, now);
             }
             return;
         }
         on.suspects().callOffTrials(now);
         boolean fetching = !mustEnlarge && flow.hasTrialToCallOff();
         if (fetching) {
-            on.suspects().fetch(true, now);
+            on.suspects().fetch(Dispatcher.Load.IDLE, now);
         }
-        boolean suspectsAreDone =
-                !on.suspects().isBusy() && !(fetching && on.suspects().isWaitingForHolders());
+        boolean suspectsAreDone = !on.suspects().isBusy()
+                && (mustEnlarge || !on.suspects().holdsLaterTrial())
+                && !(fetching && on.suspects().isWaitingForHolders());
         if (now >= phaseDeadline || (flow.isIdle() && suspectsAreDone && now >= deliveriesExpectedUntil)) {
             // Messages can be moved in order only from a larger prefetch, so even a stop opens one.
             reopening = nearLimit || (mustEnlarge && flow.hasTrialToCallOff());

@@ -54,6 +54,10 @@ final class Pause {
         return Math.max(askedUntil, cause == null ? 0 : Math.max(nextTry, runningTryCountsUntil));
     }
 
+    boolean wasAskedFor(long now) {
+        return now < askedUntil;
+    }
+
     void attemptBegan(long now) {
         if (cause != null) {
             runningTryCountsUntil = now + GAPS.after(++tries).toNanos();

@@ -20,4 +20,9 @@ record Receipt(long tag, int consumer, boolean redelivered, long returns, int tr
     boolean isTrialDue() {
         return trials > 0 && !redelivered;
     }
+
+    /** Whether its trial is not the first, and so is run alone. */
+    boolean isLaterTrial() {
+        return trials > 1;
+    }
 }

@@ -57,6 +57,7 @@ final class Subscription {
     private final Set<Delivery> held = new LinkedHashSet<>();
 
     private long heldBytes;
+    private int heldSuspects;
     private int unknownKeys;
     private long acksDueAt = Long.MAX_VALUE;
     private long arrivals;
@@ -109,6 +110,7 @@ final class Subscription {
 
     void hold(Delivery delivery) {
         held.add(delivery);
+        heldSuspects += delivery.receipt.isSuspect() ? 1 : 0;
         unknownKeys += delivery.hasUnknownKey() ? 1 : 0;
         heldBytes += delivery.body.length();
     }
@@ -116,6 +118,7 @@ final class Subscription {
     /** Returns false if this channel does not hold it. */
     private boolean letGo(Delivery delivery) {
         boolean wasHeld = held.remove(delivery);
+        heldSuspects -= wasHeld && delivery.receipt.isSuspect() ? 1 : 0;
         heldBytes -= wasHeld ? delivery.body.length() : 0;
         unknownKeys -= wasHeld && delivery.hasUnknownKey() ? 1 : 0;
         return wasHeld;
@@ -267,6 +270,10 @@ final class Subscription {
     /** Not quite full, since the broker takes a moment to replace what was acknowledged. */
     boolean isCrowded() {
         return 4L * held.size() > 3L * prefetch;
+    }
+
+    boolean isFull() {
+        return held.size() - heldSuspects >= prefetch;
     }
 
     /** Whether another few returns could make the broker drop it. */

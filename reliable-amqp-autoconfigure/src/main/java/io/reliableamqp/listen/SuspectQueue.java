@@ -58,6 +58,7 @@ final class SuspectQueue {
     private long lastPosition;
     private boolean movesMayBeDue;
     private long mayMoveFrom;
+    private boolean awaitsIdleHandlers;
 
     SuspectQueue(Subscription subscription, boolean keepsOrder, int batchSize, Effects effects) {
         this.batchSize = Math.max(1, batchSize);
@@ -104,28 +105,45 @@ final class SuspectQueue {
     }
 
     /** Asks for the next suspect, if one may be there and is wanted. */
-    void fetch(boolean handlersAreFree, long now) {
+    void fetch(Dispatcher.Load handlers, long now) {
         if (phase == Phase.AWAITING_HOLDERS && now >= holdersDeadline) {
             phase = Phase.FETCHING;
         } else if (phase == Phase.AWAITING_HOLDERS && now >= nextInspection) {
             nextInspection = Long.MAX_VALUE;
             effects.inspectQueues();
         }
-        if (phase == Phase.FETCHING && !fetchUnanswered && (keepsOrder || (handlersAreFree && hasRoomInBatch()))) {
+        if (phase == Phase.FETCHING && !fetchUnanswered && (keepsOrder || hasRoom(handlers))) {
+            awaitsIdleHandlers = false;
             fetchUnanswered = true;
             movedSinceFetch = false;
             effects.fetchSuspect();
         }
     }
 
-    private boolean hasRoomInBatch() {
+    private boolean hasRoom(Dispatcher.Load handlers) {
         waiting.removeIf(suspect -> suspect.state != State.QUEUED || !subscription.holds(suspect));
-        return waiting.size() < batchSize && waiting.stream().noneMatch(suspect -> suspect.alone);
+        if (awaitsIdleHandlers) {
+            return handlers == Dispatcher.Load.IDLE && waiting.isEmpty();
+        }
+        return handlers != Dispatcher.Load.EXCLUSIVE
+                && waiting.size() < batchSize
+                && waiting.stream().noneMatch(suspect -> suspect.alone);
     }
 
-    void fetched(Delivery suspect) {
+    void fetched(Delivery suspect, Dispatcher.Load handlers, long now) {
         if (!keepsOrder) {
+            boolean mustWait = handlers != Dispatcher.Load.IDLE || !waiting.isEmpty();
             waiting.add(suspect);
+            if (mustWait
+                    && !suspect.hasRun
+                    && !suspect.moving
+                    && suspect.receipt.isTrialDue()
+                    && suspect.receipt.isLaterTrial()
+                    && mayMove(now)) {
+                // Once fetched, a trial counts. While it waited here, another message could end the process.
+                awaitsIdleHandlers = true;
+                move(suspect, suspect.receipt.trials());
+            }
         }
         lastPosition = Math.max(lastPosition, suspect.receipt.position());
         away.remove(suspect.receipt.position());
@@ -182,7 +200,7 @@ final class SuspectQueue {
         movesMayBeDue = true;
     }
 
-    /** Moves what is near its queue's delivery limit, or has a trial to call off: keys side by side, and each key's messages one after another. */
+    /** Moves what is near its queue's delivery limit, makes room, or has a trial to call off: keys side by side, and each key's messages one after another. */
     void moveWhatIsDue(long now) {
         if (!movesMayBeDue || !mayMove(now)) {
             return;
@@ -190,7 +208,9 @@ final class SuspectQueue {
         movesMayBeDue = false;
         Set<String> keysBehind = new HashSet<>();
         for (Delivery delivery : subscription.held().stream()
-                .filter(each -> subscription.isNearLimit(each) || (each.trialIsVoid && each.receipt.trials() > 0))
+                .filter(each -> subscription.isNearLimit(each)
+                        || each.makesRoom
+                        || (each.trialIsVoid && each.receipt.trials() > 0))
                 .sorted(KeyedQueue.BY_RANK)
                 .toList()) {
             // Were a later copy stored and an earlier one not, the later message would be handled first.
@@ -209,9 +229,25 @@ final class SuspectQueue {
     void callOffTrials(long now) {
         for (Delivery delivery : subscription.held()) {
             boolean waits = delivery.state == State.QUEUED || delivery.state == State.DELAYED;
-            if (waits && delivery.receipt.trials() > 0 && !delivery.moving && mayMove(now)) {
+            if (delivery.receipt.trials() > 0 && !knowsLastPosition) {
+                fetch(Dispatcher.Load.IDLE, now);
+            } else if (waits && delivery.receipt.trials() > 0 && !delivery.moving && mayMove(now)) {
                 move(delivery, 0);
             }
+        }
+    }
+
+    /** Whether a stop now would leave evidence that brings a message near to being parked. */
+    boolean holdsLaterTrial() {
+        return subscription.traits.hasSuspectQueue()
+                && subscription.held().stream().anyMatch(delivery -> delivery.receipt.isLaterTrial());
+    }
+
+    /** Fetched messages do not count against the prefetch, so moving those that fill it lets the next ones come. */
+    void makeRoom() {
+        if (phase == Phase.EMPTY && moving.isEmpty()) {
+            subscription.held().forEach(delivery -> delivery.makesRoom = !delivery.receipt.isSuspect());
+            reviewMoves();
         }
     }
 
@@ -226,7 +262,8 @@ final class SuspectQueue {
     void moveEnded(Delivery delivery, boolean confirmed, long now) {
         delivery.moving = false;
         Long position = moving.remove(delivery);
-        movesMayBeDue = true;
+        // Only a message from the work queue has others of its key waiting for its move.
+        movesMayBeDue |= !confirmed || !delivery.receipt.isSuspect();
         if (confirmed) {
             mayHaveMore();
         } else {

@@ -58,7 +58,7 @@ final class TrialRule {
             return Step.RUN;
         }
         if (receipt.isTrialDue()) {
-            return receipt.trials() > 1 ? Step.RUN_ALONE : Step.RUN;
+            return receipt.isLaterTrial() ? Step.RUN_ALONE : Step.RUN;
         }
         if (!isSuspicious(receipt) || explainsReturns(now)) {
             return Step.RUN;

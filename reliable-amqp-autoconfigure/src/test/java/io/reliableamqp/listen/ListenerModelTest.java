@@ -287,6 +287,22 @@ class ListenerModelTest {
         run.finish();
     }
 
+    @ParameterizedTest
+    @ValueSource(ints = {0, 320})
+    void cutsDoNotPileUpTheWorkThatAMethodHasHandedOn(int prefetch) {
+        ModelRun run = new ModelRun(1, settings(1, prefetch, 0, false), QueueKind.OURS, false, true);
+        run.acknowledges = true;
+        run.handlerNanos = millis(2000);
+        run.sendHealthy(400, 1);
+        ModelInstance instance = run.launch();
+        for (int cut = 0; cut < 300; cut++) {
+            run.runFor(Duration.ofSeconds(1));
+            run.cut(instance);
+            assertThat(instance.unsettled).isLessThanOrEqualTo(prefetch + 24);
+        }
+        run.finish();
+    }
+
     @Test
     void aMessageThatWaitsForItsRetryIsNotBlamedForCrashes() {
         ModelRun run = ordered(1, QueueKind.CLASSIC);

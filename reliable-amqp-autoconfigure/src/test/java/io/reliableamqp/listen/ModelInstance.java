@@ -285,13 +285,18 @@ final class ModelInstance implements Effects {
     private void finish(Attempt attempt) {
         unsettled--;
         List<Delivery> batch = attempt.claimAll();
+        if (batch.isEmpty()) {
+            machine.lateVerdict(attempt, clock.now);
+        }
         boolean outage = batch.stream().anyMatch(delivery -> run.meetsOutage(idOf(delivery)));
         boolean fails = outage || batch.stream().anyMatch(delivery -> run.fails(idOf(delivery), batch.size() == 1));
         for (Delivery delivery : batch) {
             int id = idOf(delivery);
             run.ends(this, id);
             Disposition disposition;
-            if (outage && run.retryAfter != null) {
+            if (run.kindOf(id) == Kind.NOT_READY && clock.now < run.readyAt) {
+                disposition = new Disposition.Postpone(Duration.ofNanos(run.readyAt - clock.now), null);
+            } else if (outage && run.retryAfter != null) {
                 disposition = new Disposition.Postpone(run.retryAfter, "429");
             } else if (fails) {
                 disposition =

@@ -31,6 +31,8 @@ final class ModelRun {
         ALWAYS_FAILS,
         ALWAYS_REQUEUED,
         KILLER,
+        /** Is postponed by its handler until {@link #readyAt}. */
+        NOT_READY,
         /** Always fails as all do while the dependency is down. */
         LOOKS_LIKE_AN_OUTAGE
     }
@@ -61,6 +63,8 @@ final class ModelRun {
 
     /** Until then every call fails in the way that {@code pauseOn} names. */
     long dependencyDownUntil;
+
+    long readyAt;
 
     /** If not null, such a call asks for a pause of this length instead. */
     Duration retryAfter;

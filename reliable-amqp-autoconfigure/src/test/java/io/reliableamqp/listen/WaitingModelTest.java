@@ -32,7 +32,7 @@ class WaitingModelTest {
     @ParameterizedTest
     @CsvSource({
         "1, 1, 0, false, 1", "1, 8, 0, true, 1", "100000, 1, 0, false, 1", "100000, 32, 0, false, 1",
-        "5000, 4, 50, false, 1", "5000, 8, 0, true, 1", "3000, 1, 0, true, 8", "3000, 4, 0, false, 8"
+        "5000, 4, 50, false, 1", "30000, 8, 0, true, 1", "3000, 1, 0, true, 8", "3000, 4, 0, false, 8"
     })
     void hoursWithoutTheDependencyParkNothing(
             int messages, int concurrency, int batchSize, boolean ordered, int hours) {
@@ -50,7 +50,7 @@ class WaitingModelTest {
         assertThat(status(run).state()).isEqualTo(ListenerStatus.State.WAITING);
         assertThat(status(run).waiting().untilNextTry()).isLessThan(Duration.ofSeconds(15));
         assertThat(status(run).held())
-                .isLessThanOrEqualTo(ordered ? PrefetchRule.AMPLE * (1 + hours * 60 / 80) : 3 * run.settings.slots());
+                .isLessThanOrEqualTo(ordered ? PrefetchRule.AMPLE * (10 + hours * 60 / 80) : 3 * run.settings.slots());
 
         run.runFor(Duration.ofSeconds(16));
         assertThat(run.handled).hasSizeGreaterThan(2000);
@@ -113,6 +113,41 @@ class WaitingModelTest {
                 run.runFor(Duration.ofMillis(50));
             }
         }
+        run.finish();
+        assertThat(run.parked).isEmpty();
+    }
+
+    @ParameterizedTest
+    @CsvSource({"1100, 1, 1, 45", "9000, 1, 8, 240", "2500, 5, 4, 150"})
+    void failingKeysThatFillThePrefetchDoNotHideHealthyOnes(int failing, int keys, int concurrency, int seconds) {
+        ModelRun run = run(concurrency, 0, true, null);
+        IntStream.range(0, failing).forEach(i -> run.send("bad" + i % keys, Kind.LOOKS_LIKE_AN_OUTAGE));
+        run.sendHealthy(200, 20);
+        run.launch();
+
+        run.runFor(Duration.ofSeconds(seconds));
+
+        assertThat(run.handled).hasSize(200);
+    }
+
+    @ParameterizedTest
+    @ValueSource(booleans = {false, true})
+    void aPostponedKeyThatFillsThePrefetchHoldsUpNoOtherAndKeepsItsOrder(boolean restart) {
+        ModelRun run = run(4, 0, true, null);
+        run.readyAt = Duration.ofMinutes(90).toNanos();
+        run.send("slow", Kind.NOT_READY);
+        IntStream.range(0, 2500).forEach(i -> run.send("slow", Kind.HEALTHY));
+        run.sendHealthy(200, 20);
+        ModelInstance instance = run.launch();
+        run.runFor(Duration.ofSeconds(16));
+        if (restart) {
+            run.restart(instance);
+        }
+
+        run.runFor(Duration.ofSeconds(45));
+
+        assertThat(run.handled).hasSize(200);
+        assertThat(run.calls).hasSize(restart ? 202 : 201);
         run.finish();
         assertThat(run.parked).isEmpty();
     }
