@@ -281,8 +281,10 @@ final class AttemptRunner {
             Disposition disposition,
             boolean methodRan,
             long nanos) {
-        for (Delivery delivery : batch) { boolean leftOut = attempt.inboxSays(delivery, MessageHandler.Prepared::wasDuplicate);
-report(delivery, leftOut ? Outcome.DUPLICATE : outcome, nanos); }
+        for (Delivery delivery : batch) {
+            boolean leftOut = attempt.inboxSays(delivery, MessageHandler.Prepared::wasDuplicate);
+            report(delivery, leftOut ? Outcome.DUPLICATE : outcome, nanos);
+        }
         attempt.trace.end(null);
         if (!methodRan) {
             notCalled();

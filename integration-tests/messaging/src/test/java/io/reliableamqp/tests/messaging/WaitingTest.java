@@ -16,6 +16,7 @@ import io.reliableamqp.tests.support.Wire;
 import java.io.UncheckedIOException;
 import java.net.ConnectException;
 import java.time.Duration;
+import java.util.Collections;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Set;
@@ -184,6 +185,28 @@ class WaitingTest extends OnSharedBroker {
         start(listener);
 
         eventually(() -> assertThat(copy(listener.handled)).isEqualTo(ids));
+    }
+
+    @Test
+    @Tag("slow")
+    void keysThatWaitAndFillThePrefetchHideNoOthers() {
+        Reluctant listener = new Reluctant();
+        listener.firstTime = id -> id.equals("a0") ? RetryLaterException.after(Duration.ofDays(1)) : null;
+        List<String> waiting = Wire.ids(2100).stream().map(id -> "a" + id).toList();
+        wire.sendAll(wire.queue(queue, "x-delivery-limit", 20), waiting);
+        wire.sendAll(queue, List.of("b1", "b2"));
+        wire.sendAll(wire.queue(queue + ".ordered"), Collections.nCopies(1100, "poison"));
+        wire.sendAll(queue + ".ordered", List.of("healthy"));
+        dependency.down = false;
+
+        App app = closing(app("reliable-amqp.listener.pause-on=java.net.ConnectException")
+                .start(listener, new Others(dependency)));
+
+        eventually(() -> assertThat(copy(dependency.handled)).containsExactly("healthy"));
+        eventually(() -> assertThat(copy(listener.handled)).containsExactly("b1", "b2"));
+        app.bean(ReliableListeners.class).pause("work");
+        app.bean(ReliableListeners.class).resume("work");
+        eventually(() -> assertThat(copy(listener.handled).stream().skip(2)).containsExactlyElementsOf(waiting));
     }
 
     @Test
