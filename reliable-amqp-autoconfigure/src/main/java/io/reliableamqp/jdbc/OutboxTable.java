@@ -20,6 +20,9 @@ import java.util.Map;
 import java.util.Set;
 import java.util.function.Function;
 import org.springframework.jdbc.core.JdbcTemplate;
+import org.springframework.jdbc.core.ParameterizedPreparedStatementSetter;
+import org.springframework.jdbc.core.RowCallbackHandler;
+import org.springframework.jdbc.support.SqlArrayValue;
 
 /** The statements on the outbox's table, in one transaction. Those that send rows read a bounded piece of an index. */
 final class OutboxTable {
@@ -77,21 +80,24 @@ final class OutboxTable {
 
     void insert(List<OutboundMessage> messages) {
         long now = System.currentTimeMillis();
-        sql.batchUpdate(
-                "insert into" + name + " (key_hash, created_at, message_id, exchange, routing_key, routing,"
-                        + " properties, body) values (?, ?, ?, ?, ?, ?, ?, ?)",
-                messages,
-                1000,
-                (insert, message) -> {
-                    insert.setObject(1, StoredForm.keyHash(message.properties()), Types.BIGINT);
-                    insert.setLong(2, now);
-                    insert.setString(3, Text.oneLine(message.properties().getMessageId()));
-                    insert.setString(4, message.exchange());
-                    insert.setString(5, message.routingKey());
-                    insert.setString(6, StoredForm.routing(message.routing(), origin));
-                    insert.setBytes(7, StoredForm.encode(message.properties()));
-                    insert.setBytes(8, message.body());
-                });
+        String statement = "insert into" + name + " (key_hash, created_at, message_id, exchange, routing_key, routing,"
+                + " properties, body) values (?, ?, ?, ?, ?, ?, ?, ?)";
+        ParameterizedPreparedStatementSetter<OutboundMessage> values = (insert, message) -> {
+            insert.setObject(1, StoredForm.keyHash(message.properties()), Types.BIGINT);
+            insert.setLong(2, now);
+            insert.setString(3, Text.oneLine(message.properties().getMessageId()));
+            insert.setString(4, message.exchange());
+            insert.setString(5, message.routingKey());
+            insert.setString(6, StoredForm.routing(message.routing(), origin));
+            insert.setBytes(7, StoredForm.encode(message.properties()));
+            insert.setBytes(8, message.body());
+        };
+        if (messages.size() == 1) {
+            // A batch of one costs more than the statement alone.
+            sql.update(statement, insert -> values.setValues(insert, messages.get(0)));
+        } else {
+            sql.batchUpdate(statement, messages, 1000, values);
+        }
     }
 
     List<Row> freshAfter(long id, int limit) {
@@ -173,19 +179,24 @@ final class OutboxTable {
     /** Locks and reads those that are ours, that nobody else has locked, and that are not scheduled for later. */
     Map<Long, Locked> claim(List<Long> ids) {
         Map<Long, Locked> claimed = new HashMap<>();
-        if (!ids.isEmpty()) {
+        if (ids.isEmpty()) {
+            return claimed;
+        }
+        String select = "select " + Row.COLUMNS + ", exchange, routing_key, routing, properties, body from" + byId;
+        String sendable = " and (due_at <= ? or due_at = " + WAITING + ") and " + ownership.ownRows();
+        RowCallbackHandler read =
+                columns -> claimed.put(columns.getLong(1), new Locked(Row.read(columns), stored(columns)));
+        long now = System.currentTimeMillis();
+        if (dialect == Dialect.POSTGRESQL) {
+            // A statement whose text stays the same is planned once, and its bodies travel as bytes, not as
+            // hexadecimal. The order keeps that plan on the primary key, however small the table then was.
             sql.query(
-                    "select %s, exchange, routing_key, routing, properties, body from%s%s and (due_at <= %s or due_at = %s) and %s for update skip locked"
-                            .formatted(
-                                    Row.COLUMNS,
-                                    byId,
-                                    among(ids),
-                                    System.currentTimeMillis(),
-                                    WAITING,
-                                    ownership.ownRows()),
-                    (ResultSet columns) -> {
-                        claimed.put(columns.getLong(1), new Locked(Row.read(columns), stored(columns)));
-                    });
+                    select + " where id = any(?)" + sendable + " order by id for update skip locked",
+                    read,
+                    new SqlArrayValue("bigint", ids.toArray()),
+                    now);
+        } else {
+            sql.query(select + among(ids) + sendable + " for update skip locked", read, now);
         }
         return claimed;
     }

@@ -27,6 +27,9 @@ final class Relay {
     /** A pass costs the database much the same for three rows as for fifty, so a busy relay waits for more rows. */
     private static final Duration LINGER = Duration.ofMillis(8);
 
+    /** Busy is a row a millisecond for this long. A few rows that a stall has bunched must not delay the next. */
+    private static final Duration RATE_WINDOW = Duration.ofMillis(100);
+
     private static final Duration ORPHAN_CHECK_INTERVAL = Duration.ofSeconds(10);
     private static final Duration ABANDONED_CHECK_INTERVAL = Duration.ofMinutes(1);
     private static final Duration STOP_TIMEOUT = Duration.ofSeconds(5);
@@ -55,6 +58,10 @@ final class Relay {
     private long endOfLastPass;
     private boolean sentInPass;
     private boolean lingering;
+
+    private long windowBegan = System.nanoTime();
+    private long rowsInWindow;
+    private boolean busy;
 
     Relay(OutboxTable outbox, BrokerClient broker, Duration publisherTimeout) {
         this.outbox = outbox;
@@ -87,10 +94,12 @@ final class Relay {
             while (!stopped) {
                 boolean last = stopping;
                 wakeUps.drainPermits();
-                if (sendNextPages()) {
-                    if (lingering) {
-                        LockSupport.parkNanos(LINGER.toNanos());
-                    }
+                lingering = false;
+                boolean more = sendNextPages();
+                if (lingering) {
+                    LockSupport.parkNanos(LINGER.toNanos());
+                }
+                if (more) {
                     continue;
                 }
                 boolean brokerDown = broker.publishing().outage() != null;
@@ -168,6 +177,7 @@ final class Relay {
         List<Row> page = Claim.withinMemoryLimit(found);
         boolean full = found.size() == FRESH_PAGE || page.size() < found.size();
 
+        boolean wholePass = position == 0 && !full;
         if (position == 0) {
             sentInPass = false;
             // A pass has to end even if rows come faster than they go.
@@ -175,15 +185,26 @@ final class Relay {
         }
         // Marking a row as waiting costs a write, so the first pass over a backlog only sends.
         sentInPass |= send(table, page, endOfLastPass);
-        lingering = !full && found.size() > 2 && System.nanoTime() - nextDueCheck < 0;
+        measureRate(page.size());
+        lingering = busy && !full && found.size() > 2 && System.nanoTime() - nextDueCheck < 0;
         position = page.isEmpty() ? position : page.get(page.size() - 1).id();
         if (full && position < endOfPass) {
             return true;
         }
         endOfLastPass = Math.max(endOfLastPass, position);
         position = 0;
-        // Another instance may have passed over a row because we held its key.
-        return sentInPass;
+        // A row may have committed behind an earlier page, or another instance passed over it because we held its key.
+        return sentInPass && (!wholePass || page.stream().anyMatch(row -> row.key() != null));
+    }
+
+    private void measureRate(int rows) {
+        rowsInWindow += rows;
+        long elapsed = System.nanoTime() - windowBegan;
+        if (elapsed >= RATE_WINDOW.toNanos()) {
+            busy = rowsInWindow >= NANOSECONDS.toMillis(elapsed);
+            windowBegan += elapsed;
+            rowsInWindow = 0;
+        }
     }
 
     private boolean send(OutboxTable table, List<Row> page, long markWaitingUpTo) {
