@@ -50,6 +50,36 @@
       <version>${spring-modulith.version}</version>
     </dependency>
     <dependency>
+      <groupId>com.gruelbox</groupId>
+      <artifactId>transactionoutbox-spring</artifactId>
+      <version>4.2.268</version>
+      <exclusions>
+        <!-- NoValidation stands in for its validator. -->
+        <exclusion>
+          <groupId>org.hibernate.validator</groupId>
+          <artifactId>*</artifactId>
+        </exclusion>
+        <exclusion>
+          <groupId>javax.el</groupId>
+          <artifactId>*</artifactId>
+        </exclusion>
+        <exclusion>
+          <groupId>org.glassfish</groupId>
+          <artifactId>*</artifactId>
+        </exclusion>
+      </exclusions>
+    </dependency>
+    <dependency>
+      <groupId>javax.validation</groupId>
+      <artifactId>validation-api</artifactId>
+      <version>2.0.1.Final</version>
+    </dependency>
+    <dependency>
+      <groupId>io.namastack</groupId>
+      <artifactId>namastack-outbox-starter-jdbc</artifactId>
+      <version>1.6.0</version>
+    </dependency>
+    <dependency>
       <groupId>org.springframework.cloud</groupId>
       <artifactId>spring-cloud-stream-binder-rabbit</artifactId>
       <version>5.0.5</version>

@@ -2,11 +2,13 @@ package io.reliableamqp.benchmarks.speed;
 
 import static java.util.stream.Collectors.joining;
 
+import com.zaxxer.hikari.HikariDataSource;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import org.springframework.beans.factory.SmartInitializingSingleton;
 import org.springframework.boot.Banner;
 import org.springframework.boot.SpringApplication;
 import org.springframework.boot.WebApplicationType;
@@ -16,6 +18,7 @@ import org.springframework.boot.context.annotation.ImportCandidates;
 import org.springframework.context.ApplicationContext;
 import org.springframework.context.ConfigurableApplicationContext;
 import org.springframework.context.support.GenericApplicationContext;
+import org.springframework.jdbc.core.JdbcTemplate;
 
 /** A Spring Boot application. All contenders share one class path, so each switches on only what it would depend on. */
 final class Application {
@@ -58,7 +61,10 @@ final class Application {
     }
 
     Application withDatabase(Round round) {
-        return using(JDBC).set(round.lab.database().properties()).set("spring.datasource.hikari.maximum-pool-size=24");
+        return using(JDBC)
+                .set(round.lab.database().properties())
+                .set("spring.datasource.hikari.maximum-pool-size=24")
+                .beans(FullPool.class);
     }
 
     /** Switches on the auto-configurations in these packages. */
@@ -102,6 +108,15 @@ final class Application {
                 (GenericApplicationContext context) -> context.registerBean(Work.class, () -> work));
         return application.run(
                 settings.values().stream().map(setting -> "--" + setting).toArray(String[]::new));
+    }
+
+    /** The pool takes a second to open its connections, which would hinder most whoever needs most of them. */
+    record FullPool(HikariDataSource pool) implements SmartInitializingSingleton {
+        @Override
+        public void afterSingletonsInstantiated() {
+            new JdbcTemplate(pool).execute("select 1");
+            Lab.awaitAtLeast("Connections", pool.getHikariPoolMXBean()::getTotalConnections, pool.getMaximumPoolSize());
+        }
     }
 
     @EnableAutoConfiguration

@@ -3,16 +3,13 @@ package io.reliableamqp.benchmarks.speed;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import io.reliableamqp.Outbox;
-import java.util.List;
 import java.util.Map;
+import java.util.function.Function;
 import org.springframework.amqp.core.Message;
 import org.springframework.amqp.rabbit.core.RabbitTemplate;
 import org.springframework.context.ApplicationContext;
-import org.springframework.context.annotation.Bean;
 import org.springframework.core.io.ClassPathResource;
 import org.springframework.jdbc.core.JdbcTemplate;
-import org.springframework.modulith.events.EventExternalizationConfiguration;
-import org.springframework.modulith.events.RoutingTarget;
 import org.springframework.transaction.support.TransactionTemplate;
 import org.springframework.util.function.ThrowingSupplier;
 
@@ -24,12 +21,12 @@ final class Outboxes {
     private Outboxes() {}
 
     static Producer ours(Round round) {
-        return Producers.templateOf(withOutbox(round));
+        return Producers.templateOf(withOutbox(round, Application.withStarter(round)));
     }
 
-    private static ApplicationContext withOutbox(Round round) {
+    static ApplicationContext withOutbox(Round round, Application application) {
         round.lab.database().sql("drop table if exists reliable_outbox;" + schema("outbox"));
-        return Application.withStarter(round)
+        return application
                 .withDatabase(round)
                 .set("reliable-amqp.outbox.enabled=true")
                 .start(round);
@@ -40,30 +37,15 @@ final class Outboxes {
         return ThrowingSupplier.of(() -> script.getContentAsString(UTF_8)).get();
     }
 
-    /** It deletes completed events, and does not wait for confirms, so it promises less than the outbox. */
-    static Producer modulith(Round round) {
-        round.lab.database().sql("drop table if exists event_publication");
-        ApplicationContext application = Application.plain(round)
-                .using(List.of(Application.MODULITH))
-                .beans(Externalized.class)
-                .set("spring.modulith.events.completion-mode=delete")
-                .set("spring.modulith.events.jdbc.schema-initialization.enabled=true")
-                .set("spring.task.execution.pool.core-size=16")
-                .start(round);
-        return Producer.withDatabase(application, (route, payload) -> {
-            application.publishEvent(payload);
-            return Producer.DONE;
-        });
-    }
-
-    static class Externalized {
-        @Bean
-        EventExternalizationConfiguration externalization() {
-            return EventExternalizationConfiguration.externalizing()
-                    .selectByType(Order.class)
-                    .routeAll(event -> RoutingTarget.forTarget(Round.QUEUE).andKey(Round.QUEUE))
-                    .build();
-        }
+    static Producer.Factory of(Function<Round, Application> rival) {
+        return round -> {
+            ApplicationContext application = rival.apply(round).start(round);
+            RivalOutboxes.Sender sender = application.getBean(RivalOutboxes.Sender.class);
+            return Producer.withDatabase(application, (route, payload) -> {
+                sender.send((Order) payload);
+                return Producer.DONE;
+            });
+        };
     }
 
     /** The transactions alone. */
@@ -82,7 +64,7 @@ final class Outboxes {
      */
     static Contender.Play draining(int keys, boolean halfBlocked) {
         return round -> {
-            ApplicationContext application = withOutbox(round);
+            ApplicationContext application = withOutbox(round, Application.withStarter(round));
             Outbox outbox = application.getBean(Outbox.class);
             outbox.stop();
             int sent = Math.min(SENT_ROWS, round.messages());

@@ -15,6 +15,10 @@ interface Producer {
 
     Future<?> DONE = CompletableFuture.completedFuture(null);
 
+    String NEW_ORDERS_TABLE =
+            "drop table if exists orders; create table orders (id bigserial primary key, customer text)";
+    String INSERT_ORDER = "insert into orders (customer) values (?)";
+
     /** The future completes once the message is safe. */
     Future<?> send(Round.Route route, Object payload);
 
@@ -35,7 +39,7 @@ interface Producer {
             return producer;
         }
         TransactionTemplate transactions = application.getBean(TransactionTemplate.class);
-        jdbc.execute("drop table if exists orders; create table orders (id bigserial primary key, customer text)");
+        jdbc.execute(NEW_ORDERS_TABLE);
         return new Producer() {
             @Override
             public Future<?> send(Round.Route route, Object payload) {
@@ -50,7 +54,7 @@ interface Producer {
             @Override
             public void inTransaction(Runnable sends) {
                 transactions.executeWithoutResult(status -> {
-                    jdbc.update("insert into orders (customer) values (?)", "customer");
+                    jdbc.update(INSERT_ORDER, "customer");
                     sends.run();
                 });
             }

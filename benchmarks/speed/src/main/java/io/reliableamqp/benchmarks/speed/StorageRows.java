@@ -3,8 +3,13 @@ package io.reliableamqp.benchmarks.speed;
 import static io.reliableamqp.benchmarks.speed.Contender.OURS;
 import static io.reliableamqp.benchmarks.speed.Contender.PLAIN;
 import static io.reliableamqp.benchmarks.speed.Metric.MEDIAN;
+import static io.reliableamqp.benchmarks.speed.Metric.P99;
+import static io.reliableamqp.benchmarks.speed.RivalOutboxes.GRUELBOX;
+import static io.reliableamqp.benchmarks.speed.RivalOutboxes.MODULITH;
+import static io.reliableamqp.benchmarks.speed.RivalOutboxes.NAMASTACK;
 import static io.reliableamqp.benchmarks.speed.Target.atLeast;
 
+import io.reliableamqp.ReliableListener;
 import io.reliableamqp.test.PostgresServer;
 import java.util.List;
 import org.springframework.amqp.core.Message;
@@ -15,7 +20,6 @@ import org.springframework.transaction.support.TransactionTemplate;
 /** The outbox and the inbox, on PostgreSQL. */
 final class StorageRows {
 
-    private static final String MODULITH = "Spring Modulith";
     private static final String NO_MESSAGING = "no messaging";
     private static final String PUBLISHER = "ReliablePublisher";
     private static final String KEYED = "reliable-amqp, 1,000 keys";
@@ -28,17 +32,25 @@ final class StorageRows {
         Load orders = new Load().threads(16).perTransaction(1).json().seconds(2);
         Load rows = new Load().messages(30_000);
         Load million = rows.messages(1_000_000);
+        Load inbox = new Load().messages(8000).concurrency(8);
+        Load chain = new Load().messages(15_000).json().concurrency(4).output(Round.OUTPUT);
+        Load shortChain = chain.messages(5000);
         return List.of(
                 new Row("outbox", "16 threads commit one row and one JSON message each time, to a consumer", orders)
                         .with(OURS, Plays.flowing(Outboxes::ours, BareClient::listen))
-                        .with(MODULITH, Plays.flowing(Outboxes::modulith, BareClient::listen))
+                        .with(MODULITH, Plays.flowing(Outboxes.of(RivalOutboxes::modulith), BareClient::listen))
                         .with(NO_MESSAGING, Plays.flowing(Outboxes::none, round -> {}))
-                        .expect(atLeast(3, MODULITH), atLeast(0.4, NO_MESSAGING))
+                        .expect(atLeast(3, MODULITH), atLeast(0.5, NO_MESSAGING))
                         .quick(),
+                new Row("outbox-rivals", "The same beside the outboxes that can wait for a confirm", orders.seconds(1))
+                        .with(OURS, Plays.flowing(Outboxes::ours, BareClient::listen))
+                        .with(GRUELBOX, Plays.flowing(Outboxes.of(RivalOutboxes::gruelbox), BareClient::listen))
+                        .with(NAMASTACK, Plays.flowing(Outboxes.of(RivalOutboxes::namastack), BareClient::listen))
+                        .expect(atLeast(2, GRUELBOX), atLeast(2, NAMASTACK)),
                 new Row("outbox-latency", "The same at 200 a second, from the transaction's due start", orders)
                         .with(OURS, Plays.paced(Outboxes::ours, BareClient::listen, 200))
-                        .with(MODULITH, Plays.paced(Outboxes::modulith, BareClient::listen, 200))
-                        .expect(Target.under(MEDIAN, 10)),
+                        .with(MODULITH, Plays.paced(Outboxes.of(RivalOutboxes::modulith), BareClient::listen, 200))
+                        .expect(Target.under(MEDIAN, 10), Target.atMost(P99, 1, MODULITH)),
                 new Row("outbox-drain", "The relay works off 30,000 rows", rows)
                         .with(OURS, Outboxes.draining(0, false))
                         .with(KEYED, Outboxes.draining(1000, false))
@@ -55,21 +67,27 @@ final class StorageRows {
                         .expect(atLeast(0.8, TENTH), atLeast(0.8, TENTH).of(BLOCKED))
                         .inHeap(256)
                         .once(),
-                new Row(
-                                "inbox",
-                                "8 idempotent handlers, with a million records present",
-                                new Load().messages(8000).concurrency(8))
-                        .with(OURS, Plays.draining(StorageRows::idempotent))
+                new Row("inbox", "8 idempotent handlers, with a million records present", inbox)
+                        .with(OURS, Plays.draining(idempotent(OurListeners.Idempotent.class)))
                         .with(PLAIN, Plays.draining(StorageRows::byHand))
-                        .expect(atLeast(0.9, PLAIN)));
+                        .expect(atLeast(0.9, PLAIN)),
+                new Row("inbox-batch", "The same in batches of 100, beside a transaction for each message", inbox)
+                        .with(OURS, inbox.messages(40_000), Plays.draining(idempotent(InBatches.class)))
+                        .with(PLAIN, Plays.draining(StorageRows::byHand))
+                        .expect(atLeast(4, PLAIN)),
+                new Row("chain", "4 handlers take batches of 100 through inbox, business rows and outbox", chain)
+                        .with(OURS, Plays.draining(Chains::ours))
+                        .with(MODULITH, shortChain, Plays.draining(Chains.around(RivalOutboxes::modulith)))
+                        .with(GRUELBOX, shortChain, Plays.draining(Chains.around(RivalOutboxes::gruelbox)))
+                        .with(NAMASTACK, shortChain, Plays.draining(Chains.around(RivalOutboxes::namastack)))
+                        .expect(atLeast(2, MODULITH), atLeast(2, GRUELBOX), atLeast(2, NAMASTACK)));
     }
 
-    private static void idempotent(Round round) {
-        fillInbox(round);
-        OurListeners.application(round)
-                .withDatabase(round)
-                .beans(OurListeners.Idempotent.class)
-                .start(round);
+    private static Plays.Listening idempotent(Class<?> listener) {
+        return round -> {
+            fillInbox(round);
+            OurListeners.application(round).withDatabase(round).beans(listener).start(round);
+        };
     }
 
     private static void byHand(Round round) {
@@ -81,7 +99,7 @@ final class StorageRows {
     }
 
     /** Once a run. */
-    private static void fillInbox(Round round) {
+    static void fillInbox(Round round) {
         PostgresServer database = round.lab.database();
         if (database.sql("select to_regclass('reliable_inbox')").isEmpty()) {
             database.sql(Outboxes.schema("inbox"));
@@ -91,6 +109,13 @@ final class StorageRows {
                                     System.currentTimeMillis(),
                                     Math.round(1_000_000 * Math.min(1, round.lab.options.scale()))));
             database.sql("checkpoint");
+        }
+    }
+
+    record InBatches(Work work) {
+        @ReliableListener(queue = Round.QUEUE, idempotent = true, batchSize = 100)
+        void on(List<byte[]> bodies) {
+            bodies.forEach(work::handle);
         }
     }
 
