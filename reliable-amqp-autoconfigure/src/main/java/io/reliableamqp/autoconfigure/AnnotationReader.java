@@ -41,7 +41,8 @@ final class AnnotationReader {
                 found.beanName(),
                 bean,
                 found.method(),
-                found.method() == null ? ListenerSource.handlersOf(found.type(), names) : List.of());
+                found.method() == null ? ListenerSource.handlersOf(found.type(), names) : List.of(),
+                queues.all().size() > 1);
         return queues.all().stream()
                 .distinct()
                 .map(queue -> {

@@ -17,13 +17,15 @@ import org.springframework.core.annotation.AnnotatedElementUtils;
  * @param place names it in an error
  * @param beanName empty if it was registered from code
  * @param method null if it has {@code handlers}
+ * @param hasSeveralQueues whether its annotation lists more than one
  */
 record ListenerSource(
         String place,
         String beanName,
         Supplier<Object> target,
         @Nullable Method method,
-        List<HandlerMethod> handlers) {
+        List<HandlerMethod> handlers,
+        boolean hasSeveralQueues) {
 
     /** The {@link ReliableHandler} methods of a class, in the same order at every start. */
     static List<HandlerMethod> handlersOf(Class<?> type, NameResolver names) {

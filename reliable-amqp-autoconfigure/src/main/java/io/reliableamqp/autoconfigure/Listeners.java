@@ -217,7 +217,12 @@ public final class Listeners implements SmartInitializingSingleton, SmartLifecyc
         ListenerSettings settings = definition.settings();
         ListenerContext context = resources.listenerContext(definition.connectionFactory());
         MessageHandler handler = handlerOf(definition);
-        Listener listener = new Listener(settings, handler, topology, context);
+        Listener listener = new Listener(
+                settings,
+                handler,
+                topology,
+                settings.ordered() && definition.source().hasSeveralQueues(),
+                context);
         ListenerContainer container = handler.isMock() ? null : new ListenerContainer(listener);
         Entry entry = new Entry(listener, definition, container, topology);
         RabbitListenerEndpointRegistry registry =
@@ -263,7 +268,8 @@ public final class Listeners implements SmartInitializingSingleton, SmartLifecyc
                             + "', which scheduling needs for itself.",
                     "Choose another name in " + SchedulingProperties.QUEUE + ".");
         }
-        Listener listener = new Listener(settings, resources.releaseHandler(), topology, resources.listenerContext(""));
+        Listener listener =
+                new Listener(settings, resources.releaseHandler(), topology, false, resources.listenerContext(""));
         keep(new Entry(listener, null, new ListenerContainer(listener), topology));
     }
 

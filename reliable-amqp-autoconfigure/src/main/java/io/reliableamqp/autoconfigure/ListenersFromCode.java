@@ -36,7 +36,8 @@ final class ListenersFromCode implements ReliableListeners {
     public <T> Registration register(
             ListenerSpec spec, ParameterizedTypeReference<T> payloadType, Handler<? super T> handler) {
         LambdaHandler<T> target = new LambdaHandler<>(payloadType, requireNonNull(handler, "handler"));
-        return register(spec, new ListenerSource(placeOf(spec), "", () -> target, LambdaHandler.METHOD, List.of()));
+        return register(
+                spec, new ListenerSource(placeOf(spec), "", () -> target, LambdaHandler.METHOD, List.of(), false));
     }
 
     @Override
@@ -44,7 +45,7 @@ final class ListenersFromCode implements ReliableListeners {
         String place = placeOf(spec);
         List<HandlerMethod> methods =
                 ListenerSource.handlersOf(AopUtils.getTargetClass(handlers), new NameResolver(beans, place));
-        return register(spec, new ListenerSource(place, "", () -> handlers, null, methods));
+        return register(spec, new ListenerSource(place, "", () -> handlers, null, methods, false));
     }
 
     private static String placeOf(ListenerSpec spec) {

@@ -16,7 +16,9 @@ import io.reliableamqp.support.Wait;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.concurrent.Executor;
 import java.util.function.Predicate;
 import org.slf4j.Logger;
@@ -37,6 +39,7 @@ final class ConsumerChannel {
     private final int number;
     private final Channel channel;
     private final CancelNotice notice;
+    private final int priority;
     private final ListenerSettings settings;
     private final ListenerEvents events;
     private final Inbound inbound;
@@ -49,15 +52,15 @@ final class ConsumerChannel {
 
     ConsumerChannel(
             int number,
-            Channel channel,
-            CancelNotice notice,
+            QueueOpener.Opened opened,
             ListenerSettings settings,
             ListenerEvents events,
             Inbound inbound,
             Executor threads) {
         this.number = number;
-        this.channel = channel;
-        this.notice = notice;
+        this.channel = opened.channel();
+        this.notice = opened.notice();
+        this.priority = opened.priority();
         this.settings = settings;
         this.events = events;
         this.inbound = inbound;
@@ -83,7 +86,7 @@ final class ConsumerChannel {
                         tagOf(consumer),
                         false,
                         false,
-                        notice.consumerArguments(),
+                        argumentsOf(consumer),
                         receiver);
                 notice.arm(channel);
                 if (consumer == 1) {
@@ -98,6 +101,15 @@ final class ConsumerChannel {
                 }
             }
         });
+    }
+
+    /** A channel with a priority adds a second consumer only to {@link HandOver pin} its queue. */
+    private Map<String, Object> argumentsOf(int consumer) {
+        Map<String, Object> arguments = new HashMap<>(notice.consumerArguments());
+        if (priority != 0) {
+            arguments.put("x-priority", consumer == 1 ? priority : Integer.MAX_VALUE);
+        }
+        return arguments;
     }
 
     /** RabbitMQ 3 puts messages back in the order of their consumers' tags. */

@@ -44,13 +44,20 @@ public final class Listener implements AutoCloseable {
     /** Only the timer's thread uses it. Negative unless the runtime has failed. */
     private long failedSince = -1;
 
-    /** @param topology what it needs on the broker, its own queue first */
+    /**
+     * @param topology what it needs on the broker, its own queue first
+     * @param spreads whether its queue is one of several ordered ones that instances share out
+     */
     public Listener(
-            ListenerSettings settings, MessageHandler handler, List<Declaration> topology, ListenerContext context) {
+            ListenerSettings settings,
+            MessageHandler handler,
+            List<Declaration> topology,
+            boolean spreads,
+            ListenerContext context) {
         this.settings = settings;
         this.handler = handler;
         this.context = context;
-        this.opener = new QueueOpener(settings, topology, context.broker());
+        this.opener = new QueueOpener(settings, topology, spreads, context.broker());
         this.threads = new ThreadPoolExecutor(
                 0,
                 Integer.MAX_VALUE,

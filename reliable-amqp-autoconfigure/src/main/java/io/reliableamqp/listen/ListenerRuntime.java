@@ -122,14 +122,13 @@ final class ListenerRuntime implements Effects {
     }
 
     private void adopt(int number, QueueOpener.Opened opened) {
-        ConsumerChannel adopted =
-                new ConsumerChannel(number, opened.channel(), opened.notice(), settings, events, inbound, threads);
+        ConsumerChannel adopted = new ConsumerChannel(number, opened, settings, events, inbound, threads);
         opener.inspect().thenAccept(counts -> {
             Boolean wanted = events.apply((machine, now) -> {
                 boolean opening = machine.isOpening(number);
                 if (opening) {
                     channel = adopted;
-                    machine.opened(opened.traits(), counts, now);
+                    machine.opened(opened.traits(), opened.priority() != 0, counts, now);
                 }
                 return opening;
             });

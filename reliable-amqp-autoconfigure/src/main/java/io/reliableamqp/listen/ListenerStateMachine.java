@@ -154,14 +154,16 @@ final class ListenerStateMachine {
         return number == channel && phase == Phase.CONNECTING;
     }
 
-    /** Call only while the channel {@link #isOpening is wanted}. */
-    void opened(QueueTraits traits, QueueCounts counts, long now) {
+    /**
+     * Call only while the channel {@link #isOpening is wanted}.
+     *
+     * @param byPriority whether its first consumer gets a priority, and its second the highest
+     */
+    void opened(QueueTraits traits, boolean byPriority, QueueCounts counts, long now) {
         boolean keepsOrder = settings.ordered() || traits.consumers() == QueueTraits.Consumers.SINGLE_ACTIVE;
-        Subscription subscription = new Subscription(traits, prefetchOn(traits, keepsOrder), effects);
-        SuspectQueue suspects = new SuspectQueue(subscription, keepsOrder, settings.batchSize(), effects);
-        boolean mayEnlarge = keepsOrder && orderedPrefetch < PrefetchRule.AMPLE;
-        open = new OpenChannel(
-                subscription, suspects, new ReturnOrder(subscription.prefetch(), mayEnlarge), keepsOrder);
+        open = beforeFirstDelivery(
+                new Subscription(traits, new HandOver(byPriority), prefetchOn(traits, keepsOrder), effects),
+                keepsOrder);
         enter(started ? Phase.CONSUMING : Phase.DRAINING, Math.min(stopDeadline, now + stopTimeout), now);
         reopening = false;
         overdueSince = Long.MAX_VALUE;
@@ -169,8 +171,16 @@ final class ListenerStateMachine {
         nextInspection = now + INSPECTION_INTERVAL;
         reviewInterval = FIRST_REVIEW;
         stalls.subscribed(now);
-        suspects.inspected(counts, now);
+        open.suspects().inspected(counts, now);
         advance(now);
+    }
+
+    private OpenChannel beforeFirstDelivery(Subscription subscription, boolean keepsOrder) {
+        SuspectQueue suspects = new SuspectQueue(subscription, keepsOrder, settings.batchSize(), effects);
+        boolean mayEnlarge = keepsOrder && subscription.prefetch() < PrefetchRule.AMPLE;
+        long leastWait = subscription.handOver.isPossible() ? HandOver.SHORT_ABSENCE : 0;
+        return new OpenChannel(
+                subscription, suspects, new ReturnOrder(subscription.prefetch(), mayEnlarge, leastWait), keepsOrder);
     }
 
     private int prefetchOn(QueueTraits traits, boolean keepsOrder) {
@@ -261,6 +271,7 @@ final class ListenerStateMachine {
     void suspectsAnnounced(int number, Receipt receipt, long now) {
         if (number == channel && open != null) {
             arrivedFromWorkQueue(open, receipt, now);
+            open.subscription().handOver.beginCheck();
             open.subscription().acknowledgeAlone(receipt);
             open.suspects().mayHaveMore();
             advance(now);
@@ -268,6 +279,10 @@ final class ListenerStateMachine {
     }
 
     private void arrivedFromWorkQueue(OpenChannel on, Receipt receipt, long now) {
+        if (on.subscription().mayBeDisplaced() && on.subscription().handOver.mayHaveBeenAway(receipt, now)) {
+            on = beforeFirstDelivery(on.subscription(), on.keepsOrder());
+            open = on;
+        }
         on.subscription().arrived(receipt, now);
         on.suspects().activate(now);
         stalls.inspected(false);
@@ -316,6 +331,7 @@ final class ListenerStateMachine {
             // A standby rightly gets nothing.
             stalls.inspected(counts.backlog() > 0
                     && (counts.consumers() == 0 || open.subscription().isKnownToBeActive()));
+            open.subscription().inspected(counts, now);
             open.suspects().inspected(counts, now);
             advance(now);
         }
@@ -455,12 +471,27 @@ final class ListenerStateMachine {
             lost(channel, requireNonNull(stalls.problem()), false, now);
         } else if (phase == Phase.CONSUMING) {
             // What is near its limit and cannot be moved must stay, so the work goes on.
-            boolean overdue = hasWaitedTooLong(held, now) && held.stream().noneMatch(on.subscription()::isNearLimit);
+            boolean overdue = (hasWaitedTooLong(held, now) || shouldMakeWay(on.subscription(), now))
+                    && held.stream().noneMatch(on.subscription()::isNearLimit);
             overdueSince = overdue ? Math.min(overdueSince, now) : Long.MAX_VALUE;
             if (isDueForNewChannel()) {
                 reopenWhenDrained(now);
             }
         }
+    }
+
+    /** Keys that wait for their retries must not hold up a {@link HandOver}, nor a pin outlast its suspects. */
+    private boolean shouldMakeWay(Subscription subscription, long now) {
+        if (subscription.handOver.isAwaited(now)) {
+            return !subscription.held().isEmpty() && flow.isIdle() && now >= dispatcher.opensAt();
+        }
+        // Another return would make suspects again.
+        return subscription.handOver.pinIsSpent()
+                && subscription.held().stream()
+                        .noneMatch(each -> subscription.returnsToSpare(each) <= 1
+                                || each.receipt.redelivered()
+                                || each.receipt.isSuspect()
+                                || each.attempts > 0);
     }
 
     /** The drain would have to wait for the handlers that were running, so until they end other keys may go on. */

@@ -13,12 +13,18 @@ final class ReturnOrder {
 
     private final int prefetch;
     private final boolean mayEnlarge;
+    private final long leastWait;
     private int returned;
+    private long waitsUntil;
     private boolean pastReturned;
     private long lastArrival;
 
-    /** @param mayEnlarge false if no instance ever holds more than this prefetch */
-    ReturnOrder(int prefetch, boolean mayEnlarge) {
+    /**
+     * @param mayEnlarge false if no instance ever holds more than this prefetch
+     * @param leastWait from the arrival of the first returned message
+     */
+    ReturnOrder(int prefetch, boolean mayEnlarge, long leastWait) {
+        this.leastWait = leastWait;
         this.prefetch = prefetch;
         this.mayEnlarge = mayEnlarge;
     }
@@ -32,7 +38,7 @@ final class ReturnOrder {
         lastArrival = now;
         pastReturned |= receipt.returns() == 0;
         if (!pastReturned) {
-            returned++;
+            waitsUntil = ++returned == 1 ? now + leastWait : waitsUntil;
             pastReturned = returned >= prefetch && !mayEnlarge;
         }
     }
@@ -44,6 +50,6 @@ final class ReturnOrder {
 
     boolean isComplete(long now) {
         pastReturned |= returned > 0 && !needsLargerPrefetch() && now - lastArrival >= SILENCE;
-        return pastReturned || returned == 0;
+        return (pastReturned && now >= waitsUntil) || returned == 0;
     }
 }

@@ -51,6 +51,7 @@ final class Subscription {
     }
 
     final QueueTraits traits;
+    final HandOver handOver;
     private final Effects effects;
     private final AckLedger ledger = new AckLedger();
     /** In the order of arrival. */
@@ -75,8 +76,9 @@ final class Subscription {
     /** When the current step of a resize is given up, or the next may begin. */
     private long resizeDeadline;
 
-    Subscription(QueueTraits traits, int prefetch, Effects effects) {
+    Subscription(QueueTraits traits, HandOver handOver, int prefetch, Effects effects) {
         this.traits = traits;
+        this.handOver = handOver;
         this.effects = effects;
         this.knownToBeShared = traits.consumers() == QueueTraits.Consumers.SHARED;
         consume(prefetch);
@@ -92,6 +94,7 @@ final class Subscription {
     /** Call for everything that the broker delivers. */
     void arrived(Receipt receipt, long now) {
         arrivals++;
+        handOver.arrived();
         highestTag = Math.max(highestTag, receipt.tag());
         if (resize == Resize.ADDING && receipt.consumer() == consumers) {
             knownToBeShared = true;
@@ -130,6 +133,7 @@ final class Subscription {
         if (!letGo(delivery)) {
             return false;
         }
+        handOver.acknowledged(now);
         if (receipt.isSuspect() || delivery.moving) {
             acknowledgeAlone(receipt);
             return true;
@@ -142,8 +146,13 @@ final class Subscription {
         return true;
     }
 
-    /** At once, even while other acks are withheld. */
+    /** At once, even while a resize withholds other acks. */
     void acknowledgeAlone(Receipt receipt) {
+        if (handOver.withholdsAcks() && !receipt.isSuspect()) {
+            ledger.finish(receipt.tag());
+            acksDueAt = 0;
+            return;
+        }
         ledger.settled(receipt.tag());
         effects.ack(receipt.tag(), false);
     }
@@ -166,6 +175,10 @@ final class Subscription {
     }
 
     boolean withholdsAcks() {
+        return isGrowing() || handOver.withholdsAcks();
+    }
+
+    private boolean isGrowing() {
         return resize == Resize.FILLING || resize == Resize.ADDING || resize == Resize.SWITCHING;
     }
 
@@ -197,7 +210,26 @@ final class Subscription {
     void consuming(int added) {
         if (resize == Resize.ADDING && added == consumers && knownToBeShared) {
             switchToLarger();
+        } else if (added > consumer && handOver.withholdsAcks()) {
+            handOver.pinned();
+            flushAcks();
         }
+    }
+
+    /** Keeps other instances from the queue until this channel closes. */
+    void pin() {
+        if (handOver.beginPinning()) {
+            effects.consume(++consumers, prefetch);
+        }
+    }
+
+    void inspected(QueueCounts counts, long now) {
+        handOver.inspected(counts, !held.isEmpty() && !isFull(), now);
+    }
+
+    /** Whether the queue may have passed to another instance. */
+    boolean mayBeDisplaced() {
+        return handOver.isPossible() && held.isEmpty();
     }
 
     private void switchToLarger() {
@@ -218,7 +250,7 @@ final class Subscription {
 
     /** No ack is withheld past a deadline, however slowly the broker answers. */
     void enforceResizeDeadline(long now) {
-        if (withholdsAcks() && now >= resizeDeadline) {
+        if (isGrowing() && now >= resizeDeadline) {
             if (resize == Resize.ADDING && knownToBeShared) {
                 switchToLarger();
             }
@@ -332,11 +364,11 @@ final class Subscription {
     }
 
     boolean isKnownToBeActive() {
-        return knownToBeShared || firstTagOfConsumer > 0;
+        return knownToBeShared || (firstTagOfConsumer > 0 && !mayBeDisplaced());
     }
 
     /** When it needs a tick, or {@link Long#MAX_VALUE}. */
     long nextDeadline() {
-        return withholdsAcks() ? resizeDeadline : acksDueAt;
+        return isGrowing() ? resizeDeadline : handOver.withholdsAcks() ? Long.MAX_VALUE : acksDueAt;
     }
 }

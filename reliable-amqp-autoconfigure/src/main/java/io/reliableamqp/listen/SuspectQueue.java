@@ -77,6 +77,7 @@ final class SuspectQueue {
     /** The work queue has delivered something. */
     void activate(long now) {
         if (phase == Phase.STANDBY) {
+            subscription.handOver.beginCheck();
             phase = Phase.AWAITING_HOLDERS;
             holdersDeadline = now + HOLDERS_WAIT;
             nextInspection = now;
@@ -101,7 +102,12 @@ final class SuspectQueue {
 
     void mayHaveMore() {
         movedSinceFetch = true;
-        phase = phase == Phase.EMPTY && subscription.traits.hasSuspectQueue() ? Phase.FETCHING : phase;
+        if (phase == Phase.EMPTY && subscription.mayBeDisplaced()) {
+            phase = Phase.STANDBY;
+        } else if (phase == Phase.EMPTY && subscription.traits.hasSuspectQueue()) {
+            subscription.handOver.beginCheck();
+            phase = Phase.FETCHING;
+        }
     }
 
     /** Asks for the next suspect, if one may be there and is wanted. */
@@ -131,6 +137,7 @@ final class SuspectQueue {
     }
 
     void fetched(Delivery suspect, Dispatcher.Load handlers, long now) {
+        subscription.pin();
         if (!keepsOrder) {
             boolean mustWait = handlers != Dispatcher.Load.IDLE || !waiting.isEmpty();
             waiting.add(suspect);
@@ -153,6 +160,7 @@ final class SuspectQueue {
         fetchUnanswered = false;
         if (empty && !movedSinceFetch) {
             phase = Phase.EMPTY;
+            subscription.handOver.foundNoSuspects();
             knowsLastPosition = true;
             away.retainAll(moving.values());
         }
@@ -252,6 +260,7 @@ final class SuspectQueue {
     }
 
     void move(Delivery delivery, int trials) {
+        subscription.pin();
         delivery.moving = true;
         long position = delivery.receipt.isSuspect() ? delivery.receipt.position() : ++lastPosition;
         moving.put(delivery, position);

@@ -82,8 +82,16 @@ public final class RabbitNode implements AmqpEndpoint, AutoCloseable {
 
     /** Runs {@code rabbitmqctl -q} on this node and returns its output; throws with it on failure. */
     public String ctl(String... arguments) {
-        List<String> command =
-                new ArrayList<>(List.of(scripts.resolve("rabbitmqctl").toString(), "-q"));
+        return run("rabbitmqctl", arguments);
+    }
+
+    /** Enables a plugin that comes with RabbitMQ, such as {@code rabbitmq_consistent_hash_exchange}. */
+    public void enablePlugin(String plugin) {
+        run("rabbitmq-plugins", "enable", plugin);
+    }
+
+    private String run(String script, String... arguments) {
+        List<String> command = new ArrayList<>(List.of(scripts.resolve(script).toString(), "-q"));
         command.addAll(List.of(arguments));
         return sandbox.run(command);
     }

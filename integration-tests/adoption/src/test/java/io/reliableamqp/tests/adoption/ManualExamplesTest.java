@@ -29,6 +29,7 @@ class ManualExamplesTest extends Fixture {
             import java.time.*;
             import java.util.*;
             import java.util.concurrent.CompletableFuture;
+            import java.util.stream.IntStream;
             import org.junit.jupiter.api.Test;
             import org.springframework.amqp.core.Message;
             import org.springframework.amqp.rabbit.core.RabbitTemplate;
