@@ -10,9 +10,11 @@
 
   <modules>
     <module>reliable-amqp-autoconfigure</module>
+    <module>reliable-amqp-boot3</module>
     <module>reliable-amqp-starter</module>
     <module>reliable-rabbitmq-starter</module>
     <module>reliable-amqp-test</module>
+    <module>reliable-amqp-bom</module>
     <module>integration-tests/support</module>
     <module>integration-tests/messaging</module>
     <module>integration-tests/recovery</module>
@@ -28,9 +30,16 @@
 
   <properties>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
+    <project.build.outputTimestamp>2027-01-02T00:00:00Z</project.build.outputTimestamp>
     <maven.compiler.release>17</maven.compiler.release>
     <maven.compiler.parameters>true</maven.compiler.parameters>
     <spring-boot.version>4.1.3</spring-boot.version>
+    <oldest-boot.version>3.5.16</oldest-boot.version>
+    <!-- What the tests and samples need under another name or version with -Dboot=3.5. -->
+    <boot.sources>boot4</boot.sources>
+    <boot.web>spring-boot-starter-webmvc</boot.web>
+    <junit-bom.version>6.0.3</junit-bom.version>
+    <kotlin.version>2.3.21</kotlin.version>
     <spring-retry.version>2.0.13</spring-retry.version>
     <maven.install.skip>true</maven.install.skip>
     <maven.deploy.skip>true</maven.deploy.skip>
@@ -41,6 +50,14 @@
 
   <dependencyManagement>
     <dependencies>
+      <!-- Boot 3's own JUnit has no parameterized classes. -->
+      <dependency>
+        <groupId>org.junit</groupId>
+        <artifactId>junit-bom</artifactId>
+        <version>${junit-bom.version}</version>
+        <type>pom</type>
+        <scope>import</scope>
+      </dependency>
       <dependency>
         <groupId>org.springframework.boot</groupId>
         <artifactId>spring-boot-dependencies</artifactId>
@@ -52,6 +69,17 @@
         <groupId>org.springframework.retry</groupId>
         <artifactId>spring-retry</artifactId>
         <version>${spring-retry.version}</version>
+      </dependency>
+      <!-- Boot 3 manages neither. -->
+      <dependency>
+        <groupId>org.jspecify</groupId>
+        <artifactId>jspecify</artifactId>
+        <version>1.0.1</version>
+      </dependency>
+      <dependency>
+        <groupId>tools.jackson.core</groupId>
+        <artifactId>jackson-databind</artifactId>
+        <version>3.1.8</version>
       </dependency>
     </dependencies>
   </dependencyManagement>
@@ -99,6 +127,9 @@
           <version>3.11.0</version>
           <configuration>
             <java>
+              <includes>
+                <include>src/*/java/**/*.java</include>
+              </includes>
               <palantirJavaFormat>
                 <version>2.89.0</version>
               </palantirJavaFormat>
@@ -107,9 +138,57 @@
         </plugin>
       </plugins>
     </pluginManagement>
+    <plugins>
+      <plugin>
+        <artifactId>maven-enforcer-plugin</artifactId>
+        <version>3.6.2</version>
+        <inherited>false</inherited>
+        <executions>
+          <execution>
+            <goals>
+              <goal>enforce</goal>
+            </goals>
+            <configuration>
+              <rules>
+                <requireJavaVersion>
+                  <version>17</version>
+                </requireJavaVersion>
+                <requireMavenVersion>
+                  <version>3.8</version>
+                </requireMavenVersion>
+              </rules>
+            </configuration>
+          </execution>
+        </executions>
+      </plugin>
+    </plugins>
   </build>
 
   <profiles>
+    <!-- -Dboot=3.5 builds the tests and samples for that Boot, in folders of their own. The library stays as it is shipped. -->
+    <profile>
+      <id>boot-3.5</id>
+      <activation>
+        <property>
+          <name>boot</name>
+          <value>3.5</value>
+        </property>
+        <file>
+          <missing>${basedir}/.published</missing>
+        </file>
+      </activation>
+      <properties>
+        <spring-boot.version>${oldest-boot.version}</spring-boot.version>
+        <boot.sources>boot3</boot.sources>
+        <boot.web>spring-boot-starter-web</boot.web>
+        <junit-bom.version>5.14.5</junit-bom.version>
+        <kotlin.version>1.9.25</kotlin.version>
+      </properties>
+      <build>
+        <directory>${project.basedir}/target/boot-3.5</directory>
+      </build>
+    </profile>
+
     <!-- A module with a .published file is for users: it gets a POM with no parent, and jars of sources and Javadoc. -->
     <profile>
       <id>published</id>
@@ -124,6 +203,16 @@
       </properties>
       <build>
         <plugins>
+          <plugin>
+            <artifactId>maven-jar-plugin</artifactId>
+            <configuration>
+              <archive>
+                <manifestEntries>
+                  <Automatic-Module-Name>${module.name}</Automatic-Module-Name>
+                </manifestEntries>
+              </archive>
+            </configuration>
+          </plugin>
           <plugin>
             <groupId>org.codehaus.mojo</groupId>
             <artifactId>flatten-maven-plugin</artifactId>
@@ -164,6 +253,7 @@
               <quiet>true</quiet>
               <sourceFileIncludes>
                 <include>io/reliableamqp/*.java</include>
+                <include>io/reliableamqp/boot3/*.java</include>
                 <include>io/reliableamqp/test/*.java</include>
               </sourceFileIncludes>
             </configuration>

@@ -8,12 +8,23 @@
     <version>0.2.0</version>
   </parent>
   <artifactId>reliable-amqp-starter</artifactId>
-  <description>Reliable RabbitMQ for Spring Boot 4.0 and 4.1</description>
+  <description>Reliable RabbitMQ for Spring Boot 3.5, 4.0 and 4.1</description>
+
+  <properties>
+    <module.name>io.reliableamqp.starter</module.name>
+    <!-- Gradle takes the highest version that anyone names, so this POM names the lowest. -->
+    <spring-boot.version>${oldest-boot.version}</spring-boot.version>
+  </properties>
 
   <dependencies>
     <dependency>
       <groupId>io.reliableamqp</groupId>
       <artifactId>reliable-amqp-autoconfigure</artifactId>
+      <version>${project.version}</version>
+    </dependency>
+    <dependency>
+      <groupId>io.reliableamqp</groupId>
+      <artifactId>reliable-amqp-boot3</artifactId>
       <version>${project.version}</version>
     </dependency>
     <dependency>
@@ -30,7 +41,7 @@
     </dependency>
     <dependency>
       <groupId>org.springframework.boot</groupId>
-      <artifactId>spring-boot-starter-jackson</artifactId>
+      <artifactId>spring-boot-starter-json</artifactId>
     </dependency>
     <dependency>
       <groupId>org.springframework.retry</groupId>

@@ -10,11 +10,25 @@
   <artifactId>reliable-amqp-test</artifactId>
   <description>For tests: a private RabbitMQ node with one-line faults, and an annotation that puts an application on it</description>
 
+  <properties>
+    <module.name>io.reliableamqp.test</module.name>
+    <!-- What compiles against the oldest Boot runs on all of them. -->
+    <spring-boot.version>${oldest-boot.version}</spring-boot.version>
+  </properties>
+
   <dependencies>
     <dependency>
       <groupId>io.reliableamqp</groupId>
       <artifactId>reliable-amqp-autoconfigure</artifactId>
       <version>${project.version}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.springframework.boot</groupId>
+      <artifactId>spring-boot-autoconfigure</artifactId>
+    </dependency>
+    <dependency>
+      <groupId>org.springframework.amqp</groupId>
+      <artifactId>spring-rabbit</artifactId>
     </dependency>
     <dependency>
       <groupId>org.springframework</groupId>

@@ -11,6 +11,7 @@
   <description>Reliable RabbitMQ for Spring Boot 4.2 and later</description>
 
   <properties>
+    <module.name>io.reliableamqp.rabbitmq.starter</module.name>
     <spring-boot.version>4.2.0</spring-boot.version>
   </properties>
 

@@ -39,6 +39,17 @@
       <version>4.32.1</version>
       <scope>test</scope>
     </dependency>
+    <!-- Both, on every Boot: the library must choose the one that Boot configures. -->
+    <dependency>
+      <groupId>tools.jackson.core</groupId>
+      <artifactId>jackson-databind</artifactId>
+      <scope>test</scope>
+    </dependency>
+    <dependency>
+      <groupId>com.fasterxml.jackson.core</groupId>
+      <artifactId>jackson-databind</artifactId>
+      <scope>test</scope>
+    </dependency>
   </dependencies>
   <build>
     <plugins>

@@ -36,7 +36,7 @@
       <plugin>
         <groupId>org.jetbrains.kotlin</groupId>
         <artifactId>kotlin-maven-plugin</artifactId>
-        <version>2.3.21</version>
+        <version>${kotlin.version}</version>
         <configuration>
           <jvmTarget>17</jvmTarget>
           <javaParameters>true</javaParameters>

@@ -19,7 +19,7 @@
     </dependency>
     <dependency>
       <groupId>org.springframework.boot</groupId>
-      <artifactId>spring-boot-starter-webmvc</artifactId>
+      <artifactId>${boot.web}</artifactId>
     </dependency>
     <!-- Only for the demo, which starts a broker of its own. -->
     <dependency>

@@ -24,7 +24,7 @@
     <!-- Only for the page. -->
     <dependency>
       <groupId>org.springframework.boot</groupId>
-      <artifactId>spring-boot-starter-webmvc</artifactId>
+      <artifactId>${boot.web}</artifactId>
     </dependency>
     <dependency>
       <groupId>com.h2database</groupId>

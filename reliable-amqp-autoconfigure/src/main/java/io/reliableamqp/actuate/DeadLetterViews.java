@@ -9,6 +9,7 @@ import io.reliableamqp.DeadLetter;
 import io.reliableamqp.DeadLetters.Cause;
 import io.reliableamqp.DeadLetters.Selection;
 import io.reliableamqp.DeadLetters.Summary;
+import io.reliableamqp.convert.JsonConverter;
 import java.io.BufferedOutputStream;
 import java.io.IOException;
 import java.io.OutputStream;
@@ -26,7 +27,6 @@ import java.util.function.Consumer;
 import java.util.function.Function;
 import org.springframework.core.io.InputStreamResource;
 import org.springframework.core.io.Resource;
-import tools.jackson.databind.json.JsonMapper;
 
 /** What the endpoint reads from a dead-letter queue. Each is a scan. */
 record DeadLetterViews(Jobs jobs, Summaries summaries, MessageViews views) {
@@ -98,7 +98,7 @@ record DeadLetterViews(Jobs jobs, Summaries summaries, MessageViews views) {
 
     private static void writeLine(OutputStream lines, Json json) {
         try {
-            lines.write(JsonMapper.shared().writeValueAsBytes(json));
+            lines.write(JsonConverter.PLAIN.write(json));
             lines.write('\n');
         } catch (IOException e) {
             throw new UncheckedIOException(e);

@@ -129,7 +129,7 @@ public final class Meters implements OutcomeObserver, ListenerChanges {
     }
 
     private Timer timer(String name, Tags tags, String outcome) {
-        return registry.timer(PREFIX + name, tags.and("outcome", outcome));
+        return Timer.builder(PREFIX + name).tags(tags).tag("outcome", outcome).register(registry);
     }
 
     private Gauge gauge(String name, Tags tags, Supplier<@Nullable Number> value) {

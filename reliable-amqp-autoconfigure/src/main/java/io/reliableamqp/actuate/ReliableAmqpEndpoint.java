@@ -21,7 +21,6 @@ import java.util.concurrent.Future;
 import java.util.function.Consumer;
 import java.util.function.Function;
 import java.util.function.Supplier;
-import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 import org.springframework.amqp.AmqpException;
@@ -33,11 +32,13 @@ import org.springframework.boot.actuate.endpoint.annotation.WriteOperation;
 import org.springframework.boot.actuate.endpoint.web.WebEndpointResponse;
 import org.springframework.boot.actuate.endpoint.web.annotation.WebEndpoint;
 import org.springframework.dao.DataAccessException;
+import org.springframework.lang.Nullable;
 import org.springframework.transaction.TransactionException;
 import org.springframework.util.MimeType;
 
 /** The endpoint {@code reliableamqp}. Names travel as parameters, because they may hold what a path cannot. */
 @WebEndpoint(id = ReliableAmqpEndpoint.ID, defaultAccess = Access.READ_ONLY)
+@SuppressWarnings("deprecation") // To Boot 3 a parameter is optional only with Spring's own @Nullable.
 public final class ReliableAmqpEndpoint {
 
     public static final String ID = "reliableamqp";
@@ -145,7 +146,7 @@ public final class ReliableAmqpEndpoint {
                 .with("perSecond", perSecond);
         // Also before, since the process may not live to the end of a long replay.
         log.info("{} asks to {} {}", who, Text.oneLine(action), Text.oneLine(request));
-        Consumer<@Nullable Object> logOutcome =
+        Consumer<@org.jspecify.annotations.Nullable Object> logOutcome =
                 outcome -> log.info("{} asked to {}: {}", who, Text.oneLine(action), Text.oneLine(outcome));
         Supplier<Selection> selected = () -> {
             // Boot ignores a misspelt parameter, which must not widen a selection to everything.
@@ -245,7 +246,7 @@ public final class ReliableAmqpEndpoint {
     }
 
     @SuppressWarnings("FutureReturnValueIgnored") // The failure is logged.
-    private static Json detach(Jobs.Job job, Consumer<@Nullable Object> logOutcome) {
+    private static Json detach(Jobs.Job job, Consumer<@org.jspecify.annotations.Nullable Object> logOutcome) {
         job.count()
                 .whenComplete(
                         (count, failure) -> logOutcome.accept(failure == null ? count(count) : failure.getMessage()));

@@ -10,11 +10,9 @@ import java.util.List;
 import java.util.Map;
 import java.util.TreeMap;
 import java.util.stream.Stream;
-import org.springframework.boot.health.contributor.Health;
-import org.springframework.boot.health.contributor.HealthIndicator;
 
 /** DOWN while a started listener cannot do its work, or sends cannot be confirmed. It waits at most a second. */
-public final class ReliableAmqpHealth implements HealthIndicator {
+public final class ReliableAmqpHealth {
 
     private final Monitor monitor;
 
@@ -22,8 +20,10 @@ public final class ReliableAmqpHealth implements HealthIndicator {
         this.monitor = monitor;
     }
 
-    @Override
-    public Health health() {
+    /** What a health indicator says. Boot 3 and Boot 4 each have their own type for that. */
+    public record Report(String status, Map<String, Object> details) {}
+
+    public Report report() {
         monitor.refresh(Stream.of(monitor.neglect(), monitor.stuckRows()));
         List<String> problems = new ArrayList<>();
         List<String> undeclared = new ArrayList<>();
@@ -68,11 +68,12 @@ public final class ReliableAmqpHealth implements HealthIndicator {
             }
             listeners.put(listener.settings().id(), details);
         }
-        return (problems.isEmpty() ? Health.up() : Health.down())
-                .withDetail("problems", problems)
-                .withDetail("warnings", warnings)
-                .withDetail("listeners", listeners)
-                .withDetail("undeclared", undeclared)
-                .build();
+        return new Report(
+                problems.isEmpty() ? "UP" : "DOWN",
+                new Json()
+                        .with("problems", problems)
+                        .with("warnings", warnings)
+                        .with("listeners", listeners)
+                        .with("undeclared", undeclared));
     }
 }

@@ -4,6 +4,7 @@ import com.rabbitmq.client.Channel;
 import com.rabbitmq.client.ExceptionHandler;
 import io.reliableamqp.handler.LambdaHandler;
 import io.reliableamqp.send.ProtectedTemplate;
+import java.util.ArrayList;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.core.MessageProperties;
@@ -18,6 +19,7 @@ import org.springframework.amqp.rabbit.connection.RabbitAccessor;
 import org.springframework.amqp.rabbit.core.RabbitTemplate;
 import org.springframework.amqp.rabbit.listener.AbstractMessageListenerContainer;
 import org.springframework.amqp.rabbit.listener.RabbitListenerContainerFactory;
+import org.springframework.amqp.rabbit.listener.RabbitListenerEndpointRegistry;
 import org.springframework.amqp.rabbit.listener.adapter.AbstractAdaptableMessageListener;
 import org.springframework.amqp.rabbit.listener.adapter.MessagingMessageListenerAdapter;
 import org.springframework.amqp.rabbit.listener.api.RabbitListenerErrorHandler;
@@ -29,6 +31,8 @@ import org.springframework.aot.hint.RuntimeHintsRegistrar;
 import org.springframework.aot.hint.TypeReference;
 import org.springframework.core.DecoratingProxy;
 import org.springframework.messaging.handler.invocation.InvocableHandlerMethod;
+import org.springframework.util.ClassUtils;
+import org.springframework.util.ReflectionUtils;
 
 /** What the library reflects on, proxies or loads, for Spring's ahead-of-time processing. */
 final class Hints implements RuntimeHintsRegistrar {
@@ -48,44 +52,44 @@ final class Hints implements RuntimeHintsRegistrar {
         hints.reflection()
                 .registerType(
                         RabbitTemplate.class,
-                        MemberCategory.ACCESS_DECLARED_FIELDS,
                         MemberCategory.INVOKE_DECLARED_METHODS,
                         MemberCategory.INVOKE_PUBLIC_METHODS)
-                .registerType(
-                        RabbitAccessor.class,
-                        MemberCategory.ACCESS_DECLARED_FIELDS,
-                        MemberCategory.INVOKE_PUBLIC_METHODS)
-                .registerType(BaseRabbitListenerContainerFactory.class, MemberCategory.ACCESS_DECLARED_FIELDS)
-                .registerType(AbstractRabbitListenerContainerFactory.class, MemberCategory.ACCESS_DECLARED_FIELDS)
-                .registerType(AbstractMessageListenerContainer.class, MemberCategory.ACCESS_DECLARED_FIELDS)
-                .registerType(AbstractAdaptableMessageListener.class, MemberCategory.ACCESS_DECLARED_FIELDS)
-                .registerType(MessagingMessageListenerAdapter.class, MemberCategory.ACCESS_DECLARED_FIELDS)
+                .registerType(RabbitAccessor.class, MemberCategory.INVOKE_PUBLIC_METHODS)
                 .registerType(ContainerCustomizer.class, MemberCategory.INVOKE_PUBLIC_METHODS)
-                .registerType(com.rabbitmq.client.ConnectionFactory.class, MemberCategory.ACCESS_DECLARED_FIELDS)
+                .registerType(RabbitListenerEndpointRegistry.class, MemberCategory.INVOKE_PUBLIC_METHODS)
                 .registerType(LambdaHandler.class, MemberCategory.INVOKE_PUBLIC_METHODS)
                 // Virtual threads are made by reflection.
                 .registerType(Thread.class, MemberCategory.INVOKE_PUBLIC_METHODS)
                 .registerType(TypeReference.of("java.lang.Thread$Builder"), MemberCategory.INVOKE_PUBLIC_METHODS)
-                .registerType(AsyncRabbitTemplate.class, MemberCategory.ACCESS_DECLARED_FIELDS)
-                .registerType(InvocableHandlerMethod.class, MemberCategory.ACCESS_DECLARED_FIELDS)
-                .registerType(
-                        AbstractConnectionFactory.class,
-                        MemberCategory.ACCESS_DECLARED_FIELDS,
-                        MemberCategory.INVOKE_DECLARED_METHODS)
+                .registerType(AbstractConnectionFactory.class, MemberCategory.INVOKE_DECLARED_METHODS)
                 .registerType(AbstractRoutingConnectionFactory.class, MemberCategory.INVOKE_DECLARED_METHODS)
                 // Copying a caller's message reads and writes every property.
                 .registerType(MessageProperties.class, MemberCategory.INVOKE_PUBLIC_METHODS);
+        List<Class<?>> withFields = new ArrayList<>(List.of(
+                RabbitTemplate.class,
+                RabbitAccessor.class,
+                BaseRabbitListenerContainerFactory.class,
+                AbstractRabbitListenerContainerFactory.class,
+                AbstractMessageListenerContainer.class,
+                AbstractAdaptableMessageListener.class,
+                MessagingMessageListenerAdapter.class,
+                com.rabbitmq.client.ConnectionFactory.class,
+                AsyncRabbitTemplate.class,
+                InvocableHandlerMethod.class,
+                AbstractConnectionFactory.class));
         // These moved in Spring AMQP 4.1.
         for (String parent : List.of("rabbit.listener", "listener")) {
             for (String type : List.of("HandlerAdapter", "DelegatingInvocableHandler")) {
-                hints.reflection()
-                        .registerTypeIfPresent(
-                                classLoader,
-                                "org.springframework.amqp." + parent + ".adapter." + type,
-                                MemberCategory.ACCESS_DECLARED_FIELDS);
+                String name = "org.springframework.amqp." + parent + ".adapter." + type;
+                if (ClassUtils.isPresent(name, classLoader)) {
+                    withFields.add(ClassUtils.resolveClassName(name, classLoader));
+                }
             }
         }
+        // One by one, since Spring 6 and 7 have different categories for all fields.
+        withFields.forEach(type -> ReflectionUtils.doWithLocalFields(type, hints.reflection()::registerField));
         for (String optional : List.of(
+                "org.springframework.amqp.support.converter.JacksonJsonMessageConverter",
                 "reactor.core.publisher.Mono",
                 "kotlinx.coroutines.Job",
                 "kotlinx.coroutines.reactor.MonoKt",

@@ -1,6 +1,7 @@
 package io.reliableamqp.autoconfigure;
 
 import io.reliableamqp.listen.Listener;
+import java.lang.reflect.Method;
 import java.lang.reflect.Proxy;
 import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.core.MessageListener;
@@ -8,6 +9,8 @@ import org.springframework.amqp.rabbit.config.SimpleRabbitListenerEndpoint;
 import org.springframework.amqp.rabbit.listener.MessageListenerContainer;
 import org.springframework.amqp.rabbit.listener.RabbitListenerContainerFactory;
 import org.springframework.amqp.rabbit.listener.RabbitListenerEndpointRegistry;
+import org.springframework.util.ClassUtils;
+import org.springframework.util.ReflectionUtils;
 
 /** A listener as {@code RabbitListenerEndpointRegistry} knows it, where applications stop and start it by id. */
 @SuppressWarnings("removal") // The only container interface that Spring AMQP 4.0 has.
@@ -35,7 +38,11 @@ final class ListenerContainer implements MessageListenerContainer {
     void unregister() {
         RabbitListenerEndpointRegistry registry = registeredWith;
         if (registry != null) {
-            registry.unregisterListenerContainer(listener.settings().id());
+            // Its return type changed in Spring AMQP 4.1.
+            Method unregister = ClassUtils.getMethod(
+                    RabbitListenerEndpointRegistry.class, "unregisterListenerContainer", String.class);
+            ReflectionUtils.invokeMethod(
+                    unregister, registry, listener.settings().id());
         }
     }
 

@@ -6,6 +6,7 @@ import java.util.concurrent.ScheduledExecutorService;
 import java.util.concurrent.ThreadFactory;
 import java.util.concurrent.atomic.AtomicInteger;
 import org.jspecify.annotations.Nullable;
+import org.springframework.core.env.Environment;
 
 /** The listeners' one timer, and the factory of the threads that run their handlers. */
 final class ListenerThreads implements AutoCloseable {
@@ -24,6 +25,12 @@ final class ListenerThreads implements AutoCloseable {
                     return thread;
                 },
                 Duration.ofSeconds(2));
+    }
+
+    /** As Boot's {@code Threading} decides, which is in another package in each major version. */
+    static boolean areVirtual(Environment environment) {
+        return Runtime.version().feature() >= 21
+                && environment.getProperty("spring.threads.virtual.enabled", boolean.class, false);
     }
 
     /** For threads that run the application's code. */

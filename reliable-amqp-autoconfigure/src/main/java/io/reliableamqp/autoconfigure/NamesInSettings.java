@@ -22,7 +22,7 @@ import org.springframework.core.io.Resource;
 import org.springframework.core.io.support.PathMatchingResourcePatternResolver;
 import org.springframework.core.type.AnnotatedTypeMetadata;
 import org.springframework.core.type.AnnotationMetadata;
-import org.springframework.core.type.classreading.MetadataReaderFactory;
+import org.springframework.core.type.classreading.SimpleMetadataReaderFactory;
 
 /**
  * Checks the listener ids and template names that the settings mention. Roles and partial test contexts share one file
@@ -83,7 +83,7 @@ final class NamesInSettings {
     /** The ids in the application's class files, whether or not their classes are beans here. No class is loaded. */
     private static List<String> compiledListenerIds(ConfigurableListableBeanFactory beans) {
         var resources = new PathMatchingResourcePatternResolver(beans.getBeanClassLoader());
-        MetadataReaderFactory readers = MetadataReaderFactory.create(resources);
+        var readers = new SimpleMetadataReaderFactory(resources);
         List<String> ids = new ArrayList<>();
         try {
             for (String root : packageRoots(beans)) {

@@ -29,6 +29,8 @@ import org.springframework.boot.autoconfigure.condition.ConditionalOnSingleCandi
 import org.springframework.boot.autoconfigure.condition.ConditionalOnWebApplication;
 import org.springframework.boot.context.properties.EnableConfigurationProperties;
 import org.springframework.boot.health.autoconfigure.contributor.ConditionalOnEnabledHealthIndicator;
+import org.springframework.boot.health.contributor.Health;
+import org.springframework.boot.health.contributor.HealthIndicator;
 import org.springframework.context.annotation.Bean;
 import org.springframework.context.annotation.Conditional;
 import org.springframework.context.annotation.Configuration;
@@ -36,7 +38,10 @@ import org.springframework.context.annotation.Configuration;
 /** Wires dead letters, and as much of health, meters, tracing and the endpoint as the application has a use for. */
 @AutoConfiguration(
         after = {ReliableAmqpAutoConfiguration.class, StorageAutoConfiguration.class},
-        afterName = "org.springframework.boot.micrometer.metrics.autoconfigure.CompositeMeterRegistryAutoConfiguration")
+        afterName = {
+            "org.springframework.boot.micrometer.metrics.autoconfigure.CompositeMeterRegistryAutoConfiguration",
+            "org.springframework.boot.actuate.autoconfigure.metrics.CompositeMeterRegistryAutoConfiguration"
+        })
 @Conditional(BooleanSettingCondition.Enabled.class)
 public final class OperationsAutoConfiguration {
 
@@ -57,6 +62,7 @@ public final class OperationsAutoConfiguration {
         return monitor;
     }
 
+    /** For Boot 4. The module reliable-amqp-boot3 has the same for Boot 3. */
     @Configuration(proxyBeanMethods = false)
     @ConditionalOnClass(ConditionalOnEnabledHealthIndicator.class)
     static class WithHealth {
@@ -64,8 +70,14 @@ public final class OperationsAutoConfiguration {
         @Bean
         @ConditionalOnEnabledHealthIndicator("reliable-amqp")
         @ConditionalOnMissingBean(name = "reliableAmqpHealthIndicator")
-        ReliableAmqpHealth reliableAmqpHealthIndicator(Monitor monitor) {
-            return new ReliableAmqpHealth(monitor);
+        HealthIndicator reliableAmqpHealthIndicator(Monitor monitor) {
+            ReliableAmqpHealth health = new ReliableAmqpHealth(monitor);
+            return () -> {
+                ReliableAmqpHealth.Report report = health.report();
+                return Health.status(report.status())
+                        .withDetails(report.details())
+                        .build();
+            };
         }
     }
 

@@ -11,7 +11,6 @@ import io.reliableamqp.support.Mocks;
 import java.lang.reflect.InvocationHandler;
 import java.lang.reflect.Proxy;
 import java.util.Map;
-import java.util.Objects;
 import java.util.concurrent.ConcurrentSkipListMap;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
@@ -35,7 +34,6 @@ import org.springframework.transaction.ConfigurableTransactionManager;
 import org.springframework.transaction.PlatformTransactionManager;
 import org.springframework.util.ReflectionUtils;
 import org.springframework.util.function.SingletonSupplier;
-import tools.jackson.databind.json.JsonMapper;
 
 /** Adapts the application's templates, transaction managers, listener containers and Rabbit factories as they are created. */
 final class RabbitBeanPostProcessor implements BeanPostProcessor {
@@ -55,8 +53,7 @@ final class RabbitBeanPostProcessor implements BeanPostProcessor {
         this.environment = environment;
         this.properties = SingletonSupplier.of(() -> beans.getBean(ReliableAmqpProperties.class));
         this.resources = SingletonSupplier.of(() -> beans.getBean(SharedResources.class));
-        this.json = new JsonConverter(
-                () -> Objects.requireNonNullElseGet(DefaultBeans.unique(beans, JsonMapper.class), JsonMapper::new));
+        this.json = ApplicationJson.of(beans, environment);
     }
 
     @Override

@@ -38,7 +38,6 @@ import org.springframework.beans.factory.DisposableBean;
 import org.springframework.beans.factory.SmartInitializingSingleton;
 import org.springframework.beans.factory.config.ConfigurableListableBeanFactory;
 import org.springframework.boot.context.properties.bind.Binder;
-import org.springframework.boot.thread.Threading;
 import org.springframework.context.ApplicationEventPublisher;
 import org.springframework.context.ApplicationListener;
 import org.springframework.context.SmartLifecycle;
@@ -102,7 +101,7 @@ public final class SharedResources
                         : new ScheduledSends(
                                 scheduler.queues(), SingletonSupplier.of(() -> brokers.named("")), clock, callbacks),
                 clock);
-        this.listenerThreads = new ListenerThreads(Threading.VIRTUAL.isActive(environment), beans.getBeanClassLoader());
+        this.listenerThreads = new ListenerThreads(ListenerThreads.areVirtual(environment), beans.getBeanClassLoader());
         this.sendPath = new SendPath(
                 rules, new SendInterceptors(sendInterceptors), tracing, held, callbacks, brokers.unroutableQueue());
         this.parkedEvents = new ParkedEvents(
@@ -196,7 +195,7 @@ public final class SharedResources
                 brokers.named(connectionFactory),
                 listenerThreads.timer(),
                 listenerThreads.handlers(),
-                Threading.VIRTUAL.isActive(environment),
+                ListenerThreads.areVirtual(environment),
                 stopTimeout(),
                 tracing.get(),
                 clock,

@@ -7,7 +7,7 @@ import org.springframework.context.ConfigurableApplicationContext;
 import org.springframework.util.ClassUtils;
 
 /**
- * Boot 4.2 gave the name spring-boot-starter-amqp to AMQP 1.0, so each of our starters fits only some versions. This
+ * Refuses a Boot that is not supported. Boot 4.2 gave the name spring-boot-starter-amqp to AMQP 1.0, so each of our starters fits only some versions. This
  * runs before auto-configuration, which would fail with a missing bean or class and no hint of why.
  */
 final class StarterCheck implements ApplicationContextInitializer<ConfigurableApplicationContext> {
@@ -15,7 +15,12 @@ final class StarterCheck implements ApplicationContextInitializer<ConfigurableAp
     @Override
     public void initialize(ConfigurableApplicationContext context) {
         String boot = SpringBootVersion.getVersion();
-        boolean renamed = !boot.startsWith("4.0.") && !boot.startsWith("4.1.");
+        if (!boot.matches("(3\\.5|4)\\..*")) {
+            throw new SetupException(
+                    "reliable-amqp supports Spring Boot 3.5 and 4, and this is " + boot + ".",
+                    "Change the version of Spring Boot, or remove the starter.");
+        }
+        boolean renamed = !boot.matches("(3\\.5|4\\.[01])\\..*");
         boolean hasNewStarter = has("rabbitmq.autoconfigure.RabbitAutoConfiguration", context);
         if (renamed && !hasNewStarter && has("amqp.autoconfigure.AmqpAutoConfiguration", context)) {
             throw wrong("reliable-amqp-starter", boot, "reliable-rabbitmq-starter");

@@ -84,14 +84,19 @@ public final class BodyText {
     /** The content type's charset, or the content encoding, where Spring puts it. Any other encoding is refused. */
     private static @Nullable Charset charset(MessageProperties properties) {
         Charset encoding = ofEncoding(properties.getContentEncoding());
-        Charset declared = ofContentType(properties.getContentType());
+        Charset declared = ofContentType(contentType(properties));
         return declared != null ? declared : encoding;
     }
 
     /** Does not look at the content encoding if the content type has a charset. */
     public static Charset lenientCharset(MessageProperties properties) {
-        Charset declared = ofContentType(properties.getContentType());
+        Charset declared = ofContentType(contentType(properties));
         return declared != null ? declared : requireNonNullElse(ofEncoding(properties.getContentEncoding()), UTF_8);
+    }
+
+    /** For a message that has none, Spring AMQP gives null up to 4.0.0, and its default since. */
+    static String contentType(MessageProperties properties) {
+        return requireNonNullElse(properties.getContentType(), MessageProperties.DEFAULT_CONTENT_TYPE);
     }
 
     private static @Nullable Charset ofContentType(String contentType) {

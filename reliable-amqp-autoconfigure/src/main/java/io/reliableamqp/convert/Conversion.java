@@ -16,7 +16,6 @@ import org.springframework.amqp.core.Message;
 import org.springframework.amqp.core.MessagePostProcessor;
 import org.springframework.amqp.core.MessageProperties;
 import org.springframework.amqp.core.MessagePropertiesBuilder;
-import org.springframework.amqp.support.converter.JacksonJsonMessageConverter;
 import org.springframework.amqp.support.converter.MessageConversionException;
 import org.springframework.amqp.support.converter.MessageConverter;
 import org.springframework.amqp.support.converter.SimpleMessageConverter;
@@ -133,13 +132,11 @@ public final class Conversion {
         return JsonConverter.isJson(message.getMessageProperties()) && body.length > 0 && body[0] == '"';
     }
 
-    private static @Nullable Object readWith(MessageConverter converter, Message message, ResolvableType type) {
+    private @Nullable Object readWith(MessageConverter converter, Message message, ResolvableType type) {
         MessageProperties properties = message.getMessageProperties();
         properties.setInferredArgumentType(type.getType());
         // Spring's converters replace what is not valid in the charset. An application's own may read any bytes.
-        if (converter.getClass() == JacksonJsonMessageConverter.class
-                && ((JacksonJsonMessageConverter) converter).getDefaultCharset().equals("UTF-8")
-                && JsonConverter.isJson(properties)) {
+        if (JsonConverter.isJson(properties) && json.isSpringsForUtf8(converter)) {
             BodyText.of(message.getBody(), BodyText.lenientCharset(properties));
         }
         Object payload = converter.fromMessage(message);
@@ -155,7 +152,7 @@ public final class Conversion {
         if (!BeanUtils.isSimpleValueType(target)) {
             throw new MessageConversionException(converter.getClass().getName() + " left the body as bytes, where "
                     + type + " is declared. Have the sender set a content type that it reads, in place of '"
-                    + properties.getContentType() + "', or name another converter for this listener.");
+                    + BodyText.contentType(properties) + "', or name another converter for this listener.");
         }
         // A converter that made other bytes has undone the content encoding.
         return Arrays.equals(bytes, message.getBody()) ? BodyText.of(message) : BodyText.of(bytes, UTF_8);
@@ -171,6 +168,6 @@ public final class Conversion {
     }
 
     private static boolean hasContentType(MessageProperties properties, String prefix) {
-        return properties.getContentType().regionMatches(true, 0, prefix, 0, prefix.length());
+        return BodyText.contentType(properties).regionMatches(true, 0, prefix, 0, prefix.length());
     }
 }

@@ -1,6 +1,8 @@
 package io.reliableamqp.convert;
 
 import com.fasterxml.jackson.annotation.JsonFormat;
+import io.reliableamqp.convert.JsonInput.Dates;
+import io.reliableamqp.convert.JsonInput.Token;
 import java.sql.Time;
 import java.text.DateFormat;
 import java.text.SimpleDateFormat;
@@ -20,16 +22,9 @@ import java.util.Set;
 import java.util.concurrent.atomic.AtomicBoolean;
 import org.jspecify.annotations.Nullable;
 import org.springframework.util.ClassUtils;
-import tools.jackson.core.JsonParser;
-import tools.jackson.core.JsonToken;
-import tools.jackson.databind.BeanProperty;
-import tools.jackson.databind.DeserializationContext;
-import tools.jackson.databind.KeyDeserializer;
-import tools.jackson.databind.ValueDeserializer;
-import tools.jackson.databind.deser.std.DelegatingDeserializer;
 
 /** Lets Jackson read a number, flag or date, and refuses the result if it is one of the {@link Misreadings}. */
-final class ExactScalar extends DelegatingDeserializer {
+record ExactScalar(Class<?> type, JsonFormat.Value format) implements ValueCheck {
     private static final Set<Class<?>> TYPES = Set.of(
             Boolean.class,
             AtomicBoolean.class,
@@ -50,75 +45,41 @@ final class ExactScalar extends DelegatingDeserializer {
             float[].class,
             double[].class);
 
-    private final JsonFormat.Value format;
-
-    ExactScalar(ValueDeserializer<?> jacksons, JsonFormat.Value format) {
-        super(jacksons);
-        this.format = format;
+    /** A deserializer of the application's own decides for itself what a value means. */
+    static boolean checks(Class<?> type, Object deserializer) {
+        return Jackson.owns(deserializer.getClass()) && covers(type);
     }
 
-    static boolean checks(Class<?> type) {
+    static boolean covers(Class<?> type) {
         return TYPES.contains(ClassUtils.resolvePrimitiveIfNecessary(type))
                 || (Date.class.isAssignableFrom(type) && type.getName().startsWith("java."));
     }
 
-    static KeyDeserializer ofKeys(KeyDeserializer jacksons) {
-        return new KeyDeserializer() {
-            @Override
-            public @Nullable Object deserializeKey(String text, DeserializationContext context) {
-                Object key = jacksons.deserializeKey(text, context);
-                String problem = key == null ? null : problem(text, false, key, JsonFormat.Value.empty(), context);
-                return problem == null ? key : context.reportInputMismatch(Object.class, "%s", problem);
-            }
-        };
+    static @Nullable String problemOfKey(String text, @Nullable Object key, Dates defaults) {
+        return key == null ? null : problem(text, false, key, JsonFormat.Value.empty(), defaults);
     }
 
     @Override
-    protected ValueDeserializer<?> newDelegatingInstance(ValueDeserializer<?> jacksons) {
-        return new ExactScalar(jacksons, format);
-    }
-
-    @Override
-    public ValueDeserializer<?> createContextual(DeserializationContext context, @Nullable BeanProperty property) {
-        return new ExactScalar(
-                super.createContextual(context, property).getDelegatee(),
-                findFormatOverrides(context, property, handledType()));
-    }
-
-    @Override
-    public @Nullable Object deserialize(JsonParser parser, DeserializationContext context) {
-        if (handledType().isArray()) {
-            return super.deserialize(checkingItems(parser, context), context);
+    public <E extends Exception> @Nullable Object read(JsonInput<E> input) throws E {
+        if (type.isArray()) {
+            // Jackson reads the items of a primitive array without their deserializer.
+            return input.readItems(item -> item == Token.STRING || (type == boolean[].class && item == Token.INTEGER));
         }
-        Object value = super.deserialize(parser, context);
-        JsonToken token = parser.currentToken();
-        boolean ordinary = token == JsonToken.VALUE_NUMBER_FLOAT
-                && value instanceof Number number
-                && Double.isFinite(number.doubleValue());
-        if (value == null || ordinary || !(token.isNumeric() || token == JsonToken.VALUE_STRING)) {
+        Object value = input.read();
+        Token token = input.token();
+        boolean ordinary = token == Token.FRACTION && value instanceof Number && !Misreadings.isInfinite(value);
+        if (value == null || ordinary || !(token.isNumber() || token == Token.STRING)) {
             return value;
         }
-        String problem = problem(parser.getString().trim(), token.isNumeric(), value, format, context);
-        return problem == null ? value : context.reportInputMismatch(this, "%s", problem);
-    }
-
-    /** Jackson reads the items of a primitive array without their deserializer. */
-    private JsonParser checkingItems(JsonParser parser, DeserializationContext context) {
-        Class<?> item = handledType().getComponentType();
-        return new ExactNumbers(parser) {
-            @Override
-            public JsonToken nextToken() {
-                JsonToken token = super.nextToken();
-                if (token == JsonToken.VALUE_STRING || (item == boolean.class && token == JsonToken.VALUE_NUMBER_INT)) {
-                    context.readValue(parser, item);
-                }
-                return token;
-            }
-        };
+        String problem = problem(input.text().trim(), token.isNumber(), value, format, input.dates());
+        if (problem != null) {
+            throw input.mismatch(problem);
+        }
+        return value;
     }
 
     private static @Nullable String problem(
-            String text, boolean number, Object value, JsonFormat.Value format, DeserializationContext context) {
+            String text, boolean number, Object value, JsonFormat.Value format, Dates defaults) {
         boolean oldDate = value instanceof Date || value instanceof Calendar;
         if (!oldDate && !(value instanceof TemporalAccessor)) {
             String code = number ? Misreadings.ofCode(text, value) : null;
@@ -134,7 +95,7 @@ final class ExactScalar extends DelegatingDeserializer {
         if (far != null || number || format.isLenient() || text.isEmpty()) {
             return far;
         }
-        Locale locale = format.hasLocale() ? format.getLocale() : context.getLocale();
+        Locale locale = format.hasLocale() ? format.getLocale() : defaults.locale();
         if (!oldDate) {
             return format.hasPattern()
                     ? Misreadings.ofDay(text, DateTimeFormatter.ofPattern(format.getPattern(), locale))
@@ -145,8 +106,8 @@ final class ExactScalar extends DelegatingDeserializer {
         }
         DateFormat dates = format.hasPattern()
                 ? new SimpleDateFormat(format.getPattern(), locale)
-                : (DateFormat) context.getConfig().getDateFormat().clone();
-        dates.setTimeZone(format.hasTimeZone() ? format.getTimeZone() : context.getTimeZone());
+                : (DateFormat) defaults.format().clone();
+        dates.setTimeZone(format.hasTimeZone() ? format.getTimeZone() : defaults.zone());
         return Misreadings.ofDate(text, dates);
     }
 }

@@ -5,14 +5,12 @@ import java.util.HashMap;
 import java.util.Locale;
 import java.util.Map;
 import org.jspecify.annotations.Nullable;
-import tools.jackson.databind.ValueDeserializer;
 
 /** The names of a class's JSON fields, found also by another spelling. */
 final class FieldNames {
     private final Map<String, String> bySpelling = new HashMap<>();
 
-    FieldNames(ValueDeserializer<?> type) {
-        Collection<Object> names = type.getKnownPropertyNames();
+    FieldNames(@Nullable Collection<Object> names) {
         if (names != null) {
             names.forEach(name -> bySpelling.put(letters(name.toString()), name.toString()));
             names.forEach(name -> bySpelling.put(name.toString(), name.toString()));

@@ -2,6 +2,8 @@ package io.reliableamqp.convert;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 
+import io.reliableamqp.convert.Jackson.Failure;
+import java.io.IOException;
 import java.lang.reflect.Type;
 import java.nio.charset.Charset;
 import java.util.Arrays;
@@ -12,25 +14,16 @@ import java.util.Locale;
 import java.util.Map;
 import java.util.Optional;
 import java.util.Set;
-import java.util.concurrent.ConcurrentHashMap;
+import java.util.function.Function;
+import java.util.function.Predicate;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.core.Message;
 import org.springframework.amqp.core.MessageProperties;
 import org.springframework.amqp.support.converter.MessageConversionException;
+import org.springframework.amqp.support.converter.MessageConverter;
 import org.springframework.util.ClassUtils;
 import org.springframework.util.function.SingletonSupplier;
-import tools.jackson.core.JacksonException;
-import tools.jackson.core.JsonGenerator;
-import tools.jackson.core.exc.InputCoercionException;
-import tools.jackson.core.exc.StreamConstraintsException;
-import tools.jackson.core.exc.StreamReadException;
-import tools.jackson.databind.JacksonSerializable;
-import tools.jackson.databind.ObjectReader;
-import tools.jackson.databind.SerializationContext;
-import tools.jackson.databind.exc.InvalidDefinitionException;
-import tools.jackson.databind.json.JsonMapper;
-import tools.jackson.databind.jsontype.TypeSerializer;
 
 /** JSON bodies, with no type headers: the reader says what it expects. */
 public final class JsonConverter {
@@ -49,14 +42,27 @@ public final class JsonConverter {
         }
     };
 
-    private final Supplier<JsonMapper> mapper;
-    private final Supplier<JsonMapper> exactMapper;
-    private final Map<Type, ObjectReader> exactReaders = new ConcurrentHashMap<>();
+    /** Either Jackson may be on the class path for another library's sake, so Spring's version tells which is Boot's. */
+    private static final boolean JACKSON_3 = ClassUtils.isPresent(
+            "org.springframework.amqp.support.converter.JacksonJsonMessageConverter",
+            JsonConverter.class.getClassLoader());
+
+    /** With Jackson's defaults, whatever the application has set. */
+    public static final JsonConverter PLAIN = new JsonConverter(type -> null, key -> false);
+
+    private final Supplier<Jackson> jackson;
     private final ExactJson exact = new ExactJson();
 
-    public JsonConverter(Supplier<JsonMapper> mapper) {
-        this.mapper = SingletonSupplier.of(mapper);
-        this.exactMapper = SingletonSupplier.of(() -> ExactJson.withChecks(this.mapper.get()));
+    /**
+     * @param beans gives the application's mapper of a type, and is first asked when a message is converted
+     * @param isSetToFalse whether the application has switched off a setting
+     */
+    public JsonConverter(Function<Class<?>, @Nullable Object> beans, Predicate<String> isSetToFalse) {
+        this(() -> JACKSON_3 ? new Jackson3(beans) : new Jackson2(beans, isSetToFalse));
+    }
+
+    JsonConverter(Supplier<Jackson> jackson) {
+        this.jackson = SingletonSupplier.of(jackson);
     }
 
     /** Text and bytes always travel as they are. */
@@ -65,19 +71,28 @@ public final class JsonConverter {
     }
 
     static boolean isJson(MessageProperties properties) {
-        return isJson(properties.getContentType());
+        return isJson(BodyText.contentType(properties));
     }
 
     static boolean isJson(String contentType) {
         return contentType.toLowerCase(Locale.ROOT).contains("json");
     }
 
+    /** Whether the converter is Spring's for JSON, and reads UTF-8 unless a message says otherwise. */
+    boolean isSpringsForUtf8(MessageConverter converter) {
+        return "UTF-8".equals(jackson.get().defaultCharsetOf(converter));
+    }
+
     Message write(Object payload, MessageProperties properties) {
+        properties.setContentType(MessageProperties.CONTENT_TYPE_JSON);
+        nameType(payload, properties);
+        return new Message(write(payload), properties);
+    }
+
+    public byte[] write(Object payload) {
         try {
-            properties.setContentType(MessageProperties.CONTENT_TYPE_JSON);
-            nameType(payload, properties);
-            return new Message(mapper.get().writeValueAsBytes(withTypedItems(payload)), properties);
-        } catch (JacksonException e) {
+            return jackson.get().write(withTypedItems(payload));
+        } catch (IOException | RuntimeException e) {
             throw new MessageConversionException(
                     "Cannot write " + payload.getClass().getName() + " as JSON", e);
         }
@@ -90,9 +105,9 @@ public final class JsonConverter {
     }
 
     /** To Jackson the items of a bare collection are Objects, so it would leave out their {@code @JsonTypeInfo}. */
-    private static Object withTypedItems(Object payload) {
+    private Object withTypedItems(Object payload) {
         if (payload instanceof Collection<?> items && isOfJdk(payload.getClass())) {
-            return items.stream().map(JsonConverter::typed).toList();
+            return items.stream().map(this::typed).toList();
         }
         if (payload instanceof Map<?, ?> map && isOfJdk(payload.getClass())) {
             Map<Object, @Nullable Object> typed = new LinkedHashMap<>();
@@ -102,28 +117,25 @@ public final class JsonConverter {
         if (payload.getClass() == Object[].class) {
             return withTypedItems(Arrays.asList((Object[]) payload));
         }
-        return payload instanceof Optional<?> optional ? optional.map(JsonConverter::typed) : payload;
+        return payload instanceof Optional<?> optional ? optional.map(this::typed) : payload;
     }
 
-    private static @Nullable Object typed(@Nullable Object item) {
-        return item == null ? null : isOfJdk(item.getClass()) ? withTypedItems(item) : new TypedItem(item);
+    private @Nullable Object typed(@Nullable Object item) {
+        return item == null
+                ? null
+                : isOfJdk(item.getClass())
+                        ? withTypedItems(item)
+                        : jackson.get().standalone(item);
     }
 
     private static boolean isOfJdk(Class<?> type) {
         return type.getClassLoader() == null;
     }
 
-    /** Is written as it would be alone. */
-    private record TypedItem(Object item) implements JacksonSerializable {
-        @Override
-        public void serialize(JsonGenerator generator, SerializationContext context) {
-            context.writeValue(generator, item);
-        }
-
-        @Override
-        public void serializeWithType(JsonGenerator generator, SerializationContext context, TypeSerializer types) {
-            serialize(generator, context);
-        }
+    /** As the application's mapper reads it, with no checks. */
+    @SuppressWarnings("unchecked") // Class.cast would refuse a primitive's wrapper.
+    public <T> T read(byte[] utf8, Class<T> type) {
+        return (T) readLeniently(new Message(utf8), type);
     }
 
     /** For Spring's own readers, which would discard a message that is refused. */
@@ -131,8 +143,12 @@ public final class JsonConverter {
         Charset charset = BodyText.lenientCharset(message.getMessageProperties());
         byte[] body = message.getBody();
         byte[] utf8 = charset.equals(UTF_8) ? body : new String(body, charset).getBytes(UTF_8);
-        Object payload =
-                explaining(utf8, type, () -> readerOf(mapper.get(), type).readValue(utf8));
+        Object payload;
+        try {
+            payload = jackson.get().read(utf8, type);
+        } catch (IOException | RuntimeException e) {
+            throw explain(e, utf8, type);
+        }
         if (payload == null) {
             throw new MessageConversionException("The body is JSON's null");
         }
@@ -144,44 +160,35 @@ public final class JsonConverter {
     Object readExactly(Message message, Type type) {
         // Jackson would accept overlong UTF-8, and guess another charset from zero bytes.
         byte[] utf8 = BodyText.utf8Of(message);
-        return explaining(
-                utf8,
-                type,
-                () -> exact.read(
-                        exactReaders.computeIfAbsent(type, each -> readerOf(exactMapper.get(), each)), utf8, type));
-    }
-
-    private static ObjectReader readerOf(JsonMapper json, Type type) {
-        return json.readerFor(json.constructType(type));
-    }
-
-    private static @Nullable Object explaining(byte[] utf8, Type type, Supplier<@Nullable Object> reading) {
         try {
-            return reading.get();
-        } catch (JacksonException e) {
+            return exact.read(jackson.get(), utf8, type);
+        } catch (IOException | RuntimeException e) {
             throw explain(e, utf8, type);
         }
     }
 
-    private static MessageConversionException explain(JacksonException e, byte[] utf8, Type type) {
+    private RuntimeException explain(Exception e, byte[] utf8, Type type) {
+        Failure failure = jackson.get().describe(e);
+        if (failure == null) {
+            return (RuntimeException) e;
+        }
         String name = type.getTypeName();
-        String detail = (e.getPath().isEmpty() ? "" : ", at " + e.getPathReference()) + ": " + e.getOriginalMessage();
+        String detail = (failure.path().isEmpty() ? "" : ", at " + failure.path()) + ": " + failure.message();
         String text;
         if (utf8.length == 0) {
             text = "The body is empty, where " + name + " is declared. To accept that, take an Optional.";
-        } else if (e instanceof InvalidDefinitionException) {
+        } else if (failure.kind() == Failure.Kind.DEFINITION) {
             text = "Jackson cannot make a " + name + detail + ". Give the class a constructor that Jackson can use,"
                     + " or @JsonTypeInfo if it is abstract.";
-        } else if (e instanceof StreamConstraintsException) {
+        } else if (failure.kind() == Failure.Kind.LIMIT) {
             text = "The JSON is over one of Jackson's limits" + detail + ". Raise it in the mapper's JsonFactory.";
-        } else if (!(e instanceof StreamReadException) || e instanceof InputCoercionException) {
+        } else if (failure.kind() == Failure.Kind.MISMATCH) {
             text = "The JSON does not fit " + name + detail + ". Correct the sender, or change the declared type or"
                     + " its Jackson annotations, such as @JsonFormat for a date.";
         } else if (BodyText.decode(utf8, UTF_8) == null) {
             return BodyText.invalid(UTF_8);
         } else {
-            String place =
-                    e.getLocation() == null ? "" : " (line " + e.getLocation().getLineNr() + ")";
+            String place = failure.line() > 0 ? " (line " + failure.line() + ")" : "";
             text = "The body is not JSON for " + name + place + detail + ". Correct the sender, or take the body as"
                     + " String or byte[], or name a converter for its format.";
         }

@@ -1,5 +1,6 @@
 package io.reliableamqp.convert;
 
+import java.math.BigDecimal;
 import java.sql.Time;
 import java.text.DateFormat;
 import java.text.ParsePosition;
@@ -29,12 +30,21 @@ public final class Misreadings {
         if (value instanceof Byte narrow && narrow < 0 && !text.contains("-")) {
             return text + " would be " + value + ". Declare an int";
         }
-        double real = value instanceof OptionalDouble optional
-                ? optional.orElse(0)
-                : value instanceof Double || value instanceof Float ? ((Number) value).doubleValue() : 0;
-        return Double.isInfinite(real) && text.chars().anyMatch(Character::isDigit)
+        return isInfinite(value) && text.chars().anyMatch(Character::isDigit)
                 ? text + " would be infinity. Declare a BigDecimal"
                 : null;
+    }
+
+    static boolean isInfinite(Object value) {
+        return Double.isInfinite(
+                value instanceof OptionalDouble optional
+                        ? optional.orElse(0)
+                        : value instanceof Double || value instanceof Float ? ((Number) value).doubleValue() : 0);
+    }
+
+    /** Some languages write the integer 3 as 3.0. */
+    static boolean isWhole(BigDecimal number) {
+        return number.stripTrailingZeros().scale() <= 0;
     }
 
     /** For a JSON number. */
@@ -64,6 +74,7 @@ public final class Misreadings {
         return value instanceof TemporalAccessor
                 ? text + " would be " + value + ". For milliseconds, set"
                         + " spring.jackson.datatype.datetime.read-date-timestamps-as-nanoseconds to false"
+                        + " (on Boot 3, under spring.jackson.deserialization)"
                 : text + " is no date in milliseconds. Declare a long";
     }
 

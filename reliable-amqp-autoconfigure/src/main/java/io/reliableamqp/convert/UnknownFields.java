@@ -1,5 +1,6 @@
 package io.reliableamqp.convert;
 
+import java.io.IOException;
 import java.lang.reflect.Field;
 import java.lang.reflect.Modifier;
 import java.lang.reflect.Type;
@@ -11,29 +12,21 @@ import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.Set;
-import java.util.function.Function;
 import java.util.function.Supplier;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.support.converter.MessageConversionException;
 import org.springframework.core.ResolvableType;
-import tools.jackson.core.JsonParser;
-import tools.jackson.databind.DeserializationContext;
-import tools.jackson.databind.JsonNode;
-import tools.jackson.databind.ValueDeserializer;
-import tools.jackson.databind.deser.DeserializationProblemHandler;
 
 /** The unknown fields of one body. They are harmless, unless one is a known field in another spelling, or an object has no other. */
-final class UnknownFields extends DeserializationProblemHandler {
-    private final Function<ValueDeserializer<?>, FieldNames> namesOf;
+final class UnknownFields {
     private final Supplier<Set<Class<?>>> subjects;
     private final List<String> skipped = new ArrayList<>();
     private final Map<String, String> expected = new HashMap<>();
     private final Map<String, Integer> unexcused = new HashMap<>();
     private @Nullable String foreign;
 
-    UnknownFields(Function<ValueDeserializer<?>, FieldNames> namesOf, Supplier<Set<Class<?>>> subjects) {
-        this.namesOf = namesOf;
+    UnknownFields(Supplier<Set<Class<?>>> subjects) {
         this.subjects = subjects;
     }
 
@@ -73,19 +66,10 @@ final class UnknownFields extends DeserializationProblemHandler {
                 .toList();
     }
 
-    @Override
-    public boolean handleUnknownProperty(
-            DeserializationContext context,
-            JsonParser parser,
-            @Nullable ValueDeserializer<?> type,
-            Object bean,
-            String name) {
-        if (type == null) {
-            return false;
-        }
-        FieldNames names = namesOf.apply(type);
+    /** A field that the class does not know. */
+    void add(String name, Class<?> type, FieldNames names) {
         // A class with no fields asks for none. One whose fields Jackson cannot see would get none.
-        if (!names.isEmpty() || !fieldsOf(type.handledType()).isEmpty()) {
+        if (!names.isEmpty() || !fieldsOf(type).isEmpty()) {
             skipped.add(name);
         }
         String known = names.like(name);
@@ -93,14 +77,12 @@ final class UnknownFields extends DeserializationProblemHandler {
             expected.put(name, known);
             unexcused.merge(name, 1, Integer::sum);
         }
-        return false;
     }
 
     /** Reads an object that has only these fields. An alias, a delegate or {@code ignoreUnknown} may still take them. */
-    @Nullable
-    Object readStrange(List<String> names, Supplier<@Nullable Object> reading) {
+    <E extends Exception> @Nullable Object readStrange(List<String> names, JsonInput<E> input) throws E {
         int before = skipped.size();
-        Object value = reading.get();
+        Object value = input.read();
         boolean allSkipped = names.equals(skipped.subList(before, skipped.size()));
         if (foreign == null
                 && value != null
@@ -111,9 +93,9 @@ final class UnknownFields extends DeserializationProblemHandler {
         return value;
     }
 
-    void refuseHarmful(Supplier<JsonNode> body) {
+    void refuseHarmful(Jackson jackson, byte[] body) throws IOException {
         if (!unexcused.isEmpty()) {
-            excuseIn(body.get());
+            excuseIn(jackson.readUntyped(body));
         }
         if (!unexcused.isEmpty()) {
             String name = unexcused.keySet().iterator().next();
@@ -130,13 +112,17 @@ final class UnknownFields extends DeserializationProblemHandler {
     }
 
     /** Nothing is lost where an object has both spellings. */
-    private void excuseIn(JsonNode node) {
-        for (String name : node.propertyNames()) {
-            String known = expected.get(name);
-            if (known != null && node.has(known)) {
-                unexcused.computeIfPresent(name, (same, count) -> count == 1 ? null : count - 1);
+    private void excuseIn(@Nullable Object value) {
+        if (value instanceof Map<?, ?> fields) {
+            for (Object name : fields.keySet()) {
+                String known = expected.get(name.toString());
+                if (known != null && fields.containsKey(known)) {
+                    unexcused.computeIfPresent(name.toString(), (same, count) -> count == 1 ? null : count - 1);
+                }
             }
+            fields.values().forEach(this::excuseIn);
+        } else if (value instanceof List<?> items) {
+            items.forEach(this::excuseIn);
         }
-        node.forEach(this::excuseIn);
     }
 }

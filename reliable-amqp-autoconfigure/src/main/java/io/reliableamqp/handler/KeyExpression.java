@@ -24,7 +24,6 @@ import org.springframework.expression.spel.ast.OpPlus;
 import org.springframework.expression.spel.standard.SpelExpression;
 import org.springframework.expression.spel.standard.SpelExpressionParser;
 import org.springframework.expression.spel.support.DataBindingPropertyAccessor;
-import org.springframework.expression.spel.support.MapAccessor;
 import org.springframework.expression.spel.support.SimpleEvaluationContext;
 import org.springframework.util.ObjectUtils;
 
@@ -52,9 +51,7 @@ final class KeyExpression {
 
     private static EvaluationContext contextOf(boolean bytesAsText) {
         return SimpleEvaluationContext.forPropertyAccessors(
-                        new RootAccessor(bytesAsText),
-                        new MapAccessor(false),
-                        DataBindingPropertyAccessor.forReadOnlyAccess())
+                        new RootAccessor(bytesAsText), DataBindingPropertyAccessor.forReadOnlyAccess())
                 .withInstanceMethods()
                 .build();
     }
@@ -138,20 +135,26 @@ final class KeyExpression {
                         + key.getClass().getName() + ", " + why);
     }
 
+    /** Reads the message's two parts, and a map's entries: Spring 6 and 7 share no accessor for those. */
     private record RootAccessor(boolean bytesAsText) implements PropertyAccessor {
 
         @Override
         public Class<?>[] getSpecificTargetClasses() {
-            return new Class<?>[] {Invocation.class};
+            return new Class<?>[] {Invocation.class, Map.class};
         }
 
         @Override
         public boolean canRead(EvaluationContext context, @Nullable Object target, String name) {
-            return name.equals("payload") || name.equals("headers");
+            return target instanceof Map<?, ?> map
+                    ? map.containsKey(name)
+                    : name.equals("payload") || name.equals("headers");
         }
 
         @Override
         public TypedValue read(EvaluationContext context, @Nullable Object target, String name) {
+            if (target instanceof Map<?, ?> map) {
+                return new TypedValue(map.get(name));
+            }
             Invocation message = (Invocation) requireNonNull(target);
             return new TypedValue(name.equals("payload") ? message.payload() : headers(message));
         }

@@ -1,6 +1,8 @@
 package io.reliableamqp.convert;
 
+import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import com.fasterxml.jackson.annotation.JsonAnyGetter;
 import com.fasterxml.jackson.annotation.JsonAnySetter;
@@ -15,6 +17,8 @@ import com.fasterxml.jackson.annotation.JsonTypeInfo;
 import com.fasterxml.jackson.annotation.JsonTypeName;
 import com.fasterxml.jackson.annotation.JsonUnwrapped;
 import com.fasterxml.jackson.annotation.ObjectIdGenerators;
+import com.fasterxml.jackson.databind.ObjectMapper;
+import com.fasterxml.jackson.databind.PropertyNamingStrategies;
 import java.time.DayOfWeek;
 import java.util.ArrayList;
 import java.util.Collections;
@@ -25,7 +29,10 @@ import java.util.Map;
 import java.util.Optional;
 import java.util.Random;
 import java.util.TreeMap;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.MethodSource;
 import org.springframework.amqp.core.Message;
 import tools.jackson.databind.JsonNode;
 import tools.jackson.databind.json.JsonMapper;
@@ -37,6 +44,7 @@ class ExactJsonTest {
     private static final JsonMapper JACKSON = new JsonMapper();
 
     @JsonTypeInfo(use = JsonTypeInfo.Id.NAME, property = "kind")
+    @JsonSubTypes({@JsonSubTypes.Type(Fork.class), @JsonSubTypes.Type(Leaf.class)})
     sealed interface Tree {}
 
     @JsonTypeName("fork")
@@ -46,6 +54,7 @@ class ExactJsonTest {
     record Leaf(String name, boolean green) implements Tree {}
 
     @JsonTypeInfo(use = JsonTypeInfo.Id.DEDUCTION)
+    @JsonSubTypes({@JsonSubTypes.Type(Left.class), @JsonSubTypes.Type(Right.class)})
     sealed interface Deduced {}
 
     record Left(int left, Point at) implements Deduced {}
@@ -135,9 +144,14 @@ class ExactJsonTest {
              "external": {"type": "point", "data": {"x": 7}}, "days": ["MONDAY"], "byDay": {"FRIDAY": {"x": 8}},
              "merged": {"x": 9}, "child": {"name": "d"}}""";
 
-    @Test
-    void fieldsInAnyOrderAndAmongUnknownOnesAreReadAsJacksonReadsThem() {
-        JsonConverter json = new JsonConverter(() -> JACKSON);
+    static Stream<Jackson> jacksons() {
+        return Stream.of(new Jackson2(type -> null, key -> false), new Jackson3(type -> null));
+    }
+
+    @ParameterizedTest
+    @MethodSource("jacksons")
+    void fieldsInAnyOrderAndAmongUnknownOnesAreReadAsJacksonReadsThem(Jackson jackson) {
+        JsonConverter json = new JsonConverter(() -> jackson);
         for (int seed = 0; seed < 300; seed++) {
             byte[] body = JACKSON.writeValueAsBytes(mixed(JACKSON.readTree(WHOLE), new Random(seed)));
 
@@ -145,9 +159,24 @@ class ExactJsonTest {
 
             assertThat(JACKSON.writeValueAsString(read))
                     .as("seed %d", seed)
-                    .isEqualTo(JACKSON.writeValueAsString(JACKSON.readValue(body, Whole.class)));
+                    .isEqualTo(JACKSON.writeValueAsString(json.read(body, Whole.class)));
             assertThat(read.child.parent).isSameAs(read);
         }
+    }
+
+    record Line(String itemId, int count) {}
+
+    @Test
+    void jackson2KeepsTheApplicationsMapperAsItIsEvenIfItCannotBeCopied() {
+        ObjectMapper own = new ObjectMapper() {}.setPropertyNamingStrategy(PropertyNamingStrategies.SNAKE_CASE);
+        JsonConverter json = new JsonConverter(() -> new Jackson2(type -> own, key -> false));
+        byte[] fraction = "{\"item_id\":\"a\",\"count\":1.5}".getBytes(UTF_8);
+
+        assertThat(json.readExactly(new Message(json.write(new Line("a", 2))), Line.class))
+                .isEqualTo(new Line("a", 2));
+        assertThatThrownBy(() -> json.readExactly(new Message(fraction), Line.class))
+                .hasMessageContaining("[\"count\"]");
+        assertThat(json.read(fraction, Line.class)).isEqualTo(new Line("a", 1));
     }
 
     private static JsonNode mixed(JsonNode node, Random random) {

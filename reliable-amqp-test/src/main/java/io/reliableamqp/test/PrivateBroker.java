@@ -71,11 +71,11 @@ final class PrivateBroker extends EnumerablePropertySource<ConfigurableApplicati
                         Stream.of("addresses", "host", "port").anyMatch(key -> each.containsProperty(PREFIX + key)));
     }
 
-    /** By name, since Boot moved the type in 4.2. Boot's own details only repeat the properties. */
+    /** By name, since Boot moved the type in 4.0 and 4.2. Boot's own details only repeat the properties. */
     private boolean hasConnectionDetails() {
         ConfigurableListableBeanFactory beans = source.getBeanFactory();
-        return Stream.of("amqp", "rabbitmq")
-                .map(module -> "org.springframework.boot." + module + ".autoconfigure.RabbitConnectionDetails")
+        return Stream.of("autoconfigure.amqp", "amqp.autoconfigure", "rabbitmq.autoconfigure")
+                .map(module -> "org.springframework.boot." + module + ".RabbitConnectionDetails")
                 .filter(type -> ClassUtils.isPresent(type, source.getClassLoader()))
                 .flatMap(type -> Stream.of(beans.getBeanNamesForType(
                         ClassUtils.resolveClassName(type, source.getClassLoader()), false, false)))

@@ -2,7 +2,9 @@ package io.reliableamqp.test;
 
 import io.reliableamqp.DeadLetter;
 import io.reliableamqp.DeadLetters;
+import io.reliableamqp.autoconfigure.ApplicationJson;
 import io.reliableamqp.autoconfigure.TestKitAccess;
+import io.reliableamqp.convert.JsonConverter;
 import java.io.IOException;
 import java.time.Duration;
 import java.time.Instant;
@@ -16,7 +18,7 @@ import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import org.springframework.amqp.core.Message;
 import org.springframework.beans.factory.BeanFactory;
-import tools.jackson.databind.json.JsonMapper;
+import org.springframework.context.ConfigurableApplicationContext;
 
 /**
  * What the listeners of a {@link ReliableAmqpTest} have done during the current test. Each question first waits until
@@ -35,6 +37,7 @@ public final class Traffic {
     final TestKitAccess library;
 
     private final BeanFactory beans;
+    private final JsonConverter json;
     private final Map<String, List<Message>> handled = new ConcurrentHashMap<>();
 
     /** The ids of the listeners whose queues can hold only what the tests of this context have caused. */
@@ -42,8 +45,9 @@ public final class Traffic {
 
     private volatile Instant testBegan = Instant.now().truncatedTo(ChronoUnit.MILLIS);
 
-    Traffic(BeanFactory beans) {
+    Traffic(ConfigurableApplicationContext beans) {
         this.beans = beans;
+        this.json = ApplicationJson.of(beans.getBeanFactory(), beans.getEnvironment());
         this.library = new TestKitAccess(beans, this::recordHandled);
     }
 
@@ -59,9 +63,8 @@ public final class Traffic {
 
     /** Their bodies, read as JSON. */
     public <T> List<T> handled(String listenerId, Class<T> type) {
-        JsonMapper json = beans.getBeanProvider(JsonMapper.class).getIfUnique(JsonMapper::new);
         return handled(listenerId).stream()
-                .map(message -> json.readValue(message.getBody(), type))
+                .map(message -> json.read(message.getBody(), type))
                 .toList();
     }
 

@@ -277,6 +277,17 @@ class ConversionTest extends Fixture {
     }
 
     @Test
+    void aMissingNumberIsZeroIfTheApplicationSaysSo() throws Exception {
+        Readers readers = new Readers();
+        closing(app("p=" + queue, "spring.jackson.deserialization.FAIL_ON_NULL_FOR_PRIMITIVES=false")
+                .start(readers));
+
+        wire.send("", queue + ".order", Wire.withId("m"), "{\"id\":\"a\"}");
+
+        assertThat(readers.next()).isEqualTo(new Order("a", 0));
+    }
+
+    @Test
     void aConverterBeanIsUsedByTheTemplateThePublisherAndListeners() {
         OnQueue listener = new OnQueue();
         App app = start(listener, new TwoBrokersTest.Backwards());

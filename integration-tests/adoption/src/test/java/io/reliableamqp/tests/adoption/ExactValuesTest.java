@@ -10,6 +10,7 @@ import com.fasterxml.jackson.annotation.JsonAlias;
 import com.fasterxml.jackson.annotation.JsonCreator;
 import com.fasterxml.jackson.annotation.JsonFormat;
 import com.fasterxml.jackson.annotation.JsonIgnoreProperties;
+import com.fasterxml.jackson.annotation.JsonSubTypes;
 import com.fasterxml.jackson.annotation.JsonTypeInfo;
 import com.fasterxml.jackson.annotation.JsonTypeName;
 import com.fasterxml.jackson.annotation.JsonUnwrapped;
@@ -18,6 +19,7 @@ import com.fasterxml.jackson.annotation.OptBoolean;
 import com.rabbitmq.client.AMQP.BasicProperties;
 import io.reliableamqp.ReliableListener;
 import io.reliableamqp.tests.support.App;
+import io.reliableamqp.tests.support.Boot;
 import io.reliableamqp.tests.support.Wire;
 import java.nio.ByteBuffer;
 import java.sql.Time;
@@ -49,21 +51,14 @@ import org.springframework.context.annotation.Bean;
 import org.springframework.core.ParameterizedTypeReference;
 import org.springframework.messaging.handler.annotation.Header;
 import org.springframework.messaging.handler.annotation.Headers;
-import tools.jackson.databind.BeanDescription;
-import tools.jackson.databind.DeserializationConfig;
-import tools.jackson.databind.JacksonModule;
-import tools.jackson.databind.ValueDeserializer;
-import tools.jackson.databind.deser.ValueDeserializerModifier;
-import tools.jackson.databind.deser.bean.BeanDeserializer;
 import tools.jackson.databind.json.JsonMapper;
-import tools.jackson.databind.module.SimpleModule;
 
 /** Values that Jackson, Spring or the JDK would change in silence are read as they were meant, or parked. */
 class ExactValuesTest extends Fixture {
 
     private static final String P = unique("exact");
     private static final Queue<String> READ = new ConcurrentLinkedQueue<>();
-    private static final Queue<Boolean> MODIFIER_SAW_JACKSONS = new ConcurrentLinkedQueue<>();
+    private static final Queue<String> MODIFIER_SAW = new ConcurrentLinkedQueue<>();
 
     record Customer(String vipCode) {}
 
@@ -84,6 +79,7 @@ class ExactValuesTest extends Fixture {
     }
 
     @JsonTypeInfo(use = JsonTypeInfo.Id.NAME, property = "kind")
+    @JsonSubTypes({@JsonSubTypes.Type(Paid.class), @JsonSubTypes.Type(Closed.class)})
     sealed interface Event {}
 
     @JsonTypeName("paid")
@@ -166,21 +162,6 @@ class ExactValuesTest extends Fixture {
         @Bean(defaultCandidate = false)
         static MessageConverter simple() {
             return new SimpleMessageConverter();
-        }
-
-        /** As applications write one to validate each object. */
-        @Bean
-        static JacksonModule modifier() {
-            return new SimpleModule("own").setDeserializerModifier(new ValueDeserializerModifier() {
-                @Override
-                public ValueDeserializer<?> modifyDeserializer(
-                        DeserializationConfig config, BeanDescription.Supplier type, ValueDeserializer<?> usual) {
-                    if (type.getBeanClass() == Order.class) {
-                        MODIFIER_SAW_JACKSONS.add(usual instanceof BeanDeserializer);
-                    }
-                    return usual;
-                }
-            });
         }
 
         @ReliableListener(queue = "${p}.values")
@@ -269,7 +250,11 @@ class ExactValuesTest extends Fixture {
                     "p=" + P,
                     "reliable-amqp.listener.max-attempts=1",
                     "reliable-amqp.topology.companion-queue-type=classic")
-            .start(Readers.class));
+            .start(Readers.class, Boot.moduleThatSees((type, deserializer) -> {
+                if (type == Order.class) {
+                    MODIFIER_SAW.add(deserializer.getClass().getSimpleName());
+                }
+            })));
 
     /** "read" and what the method got, or "parked" and the error. */
     private String outcome(String listener, BasicProperties.Builder properties, byte[] body) {
@@ -311,7 +296,7 @@ class ExactValuesTest extends Fixture {
     void anApplicationsModifierStillSeesJacksonsOwnDeserializer() {
         assertThat(outcomeOfJson("fixed", "{\"message\":{\"id\":\"1\"}}")).startsWith("read");
 
-        assertThat(MODIFIER_SAW_JACKSONS).containsOnly(true);
+        assertThat(MODIFIER_SAW).containsOnly("BeanDeserializer");
     }
 
     @ParameterizedTest

@@ -7,6 +7,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import com.fasterxml.jackson.annotation.JsonAlias;
+import com.fasterxml.jackson.annotation.JsonSubTypes;
 import com.fasterxml.jackson.annotation.JsonTypeInfo;
 import com.fasterxml.jackson.annotation.JsonTypeName;
 import com.google.protobuf.Timestamp;
@@ -16,6 +17,7 @@ import com.rabbitmq.client.impl.LongStringHelper;
 import io.reliableamqp.ReliableListener;
 import io.reliableamqp.SendOptions;
 import io.reliableamqp.tests.support.App;
+import io.reliableamqp.tests.support.Boot;
 import io.reliableamqp.tests.support.Conditions;
 import io.reliableamqp.tests.support.Wire;
 import java.io.ByteArrayOutputStream;
@@ -52,7 +54,6 @@ import org.junit.jupiter.api.Test;
 import org.springframework.amqp.core.Message;
 import org.springframework.amqp.core.MessagePostProcessor;
 import org.springframework.amqp.core.MessageProperties;
-import org.springframework.amqp.support.converter.JacksonJsonMessageConverter;
 import org.springframework.amqp.support.converter.MessageConverter;
 import org.springframework.amqp.support.converter.SimpleMessageConverter;
 import org.springframework.amqp.support.postprocessor.DeflaterPostProcessor;
@@ -82,6 +83,7 @@ class ForeignMessagesTest extends Fixture {
     record Envelope<T>(List<String> messageType, T message) {}
 
     @JsonTypeInfo(use = JsonTypeInfo.Id.NAME, property = "kind")
+    @JsonSubTypes({@JsonSubTypes.Type(Paid.class)})
     sealed interface Event {}
 
     @JsonTypeName("paid")
@@ -97,6 +99,7 @@ class ForeignMessagesTest extends Fixture {
 
     /** As Lombok's {@code @Jacksonized} makes it. */
     @JsonDeserialize(builder = Built.Builder.class)
+    @com.fasterxml.jackson.databind.annotation.JsonDeserialize(builder = Built.Builder.class)
     static final class Built {
         final String orderId;
 
@@ -119,6 +122,7 @@ class ForeignMessagesTest extends Fixture {
     }
 
     @JsonDeserialize(as = PlainOrder.class)
+    @com.fasterxml.jackson.databind.annotation.JsonDeserialize(as = PlainOrder.class)
     interface AbstractOrder {
         String orderId();
     }
@@ -156,7 +160,7 @@ class ForeignMessagesTest extends Fixture {
     static class Readers extends Base<Order> {
         @Bean(defaultCandidate = false)
         static MessageConverter jackson() {
-            return new JacksonJsonMessageConverter();
+            return Boot.jsonConverter();
         }
 
         @Bean(defaultCandidate = false)

@@ -7,6 +7,7 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import io.reliableamqp.UnroutableException;
 import io.reliableamqp.test.PostgresServer;
 import io.reliableamqp.tests.support.App;
+import io.reliableamqp.tests.support.Boot;
 import java.util.List;
 import java.util.Map;
 import org.junit.jupiter.api.BeforeEach;
@@ -253,7 +254,7 @@ abstract class HeldSendsContract extends Fixture {
 
         rollBack(() -> {
             assertGoesAtOnce(() -> template.convertAndSend("", queue, "now", correlation));
-            assertThat(correlation.getFuture()).isCompletedWithValueMatching(CorrelationData.Confirm::ack);
+            assertThat(correlation.getFuture()).isCompletedWithValueMatching(Boot::isAck);
         });
     }
 

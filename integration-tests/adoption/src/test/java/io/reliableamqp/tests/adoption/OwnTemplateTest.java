@@ -10,6 +10,7 @@ import io.reliableamqp.RefusedException;
 import io.reliableamqp.UnroutableException;
 import io.reliableamqp.test.TcpProxy;
 import io.reliableamqp.tests.support.App;
+import io.reliableamqp.tests.support.Boot;
 import io.reliableamqp.tests.support.Wire;
 import java.util.List;
 import java.util.Map;
@@ -76,7 +77,7 @@ class OwnTemplateTest extends Fixture {
                 .containsExactly(
                         "stored true", "returned b", "unroutable true", "refused false", "returned d", "allowed true");
         assertThat(unroutable.getReturned().getReplyText()).isEqualTo("NO_ROUTE");
-        assertThat(refused.getFuture()).isCompletedWithValueMatching(confirm -> !confirm.ack());
+        assertThat(refused.getFuture()).isCompletedWithValueMatching(confirm -> !Boot.isAck(confirm));
     }
 
     @Test
@@ -115,7 +116,7 @@ class OwnTemplateTest extends Fixture {
 
     @Test
     void aRetryTemplateDoesNotRepeatOurRetries() {
-        template.setRetryTemplate(new org.springframework.core.retry.RetryTemplate());
+        Boot.retrySends(template);
         template.setBeforePublishPostProcessors(message -> {
             calls.add("prepared");
             return message;

@@ -5,11 +5,11 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import static java.util.concurrent.TimeUnit.SECONDS;
 import static org.assertj.core.api.Assertions.assertThat;
 
-import com.fasterxml.jackson.annotation.JsonFormat;
 import com.rabbitmq.client.Channel;
 import io.reliableamqp.ReliablePublisher;
 import io.reliableamqp.test.RabbitNode;
 import io.reliableamqp.tests.support.App;
+import io.reliableamqp.tests.support.Boot;
 import io.reliableamqp.tests.support.Conditions;
 import io.reliableamqp.tests.support.Wire;
 import java.io.IOException;
@@ -46,13 +46,10 @@ import org.springframework.beans.factory.annotation.Value;
 import org.springframework.context.annotation.Bean;
 import org.springframework.core.env.Environment;
 import org.springframework.jdbc.support.JdbcTransactionManager;
-import org.springframework.messaging.converter.JacksonJsonMessageConverter;
 import org.springframework.messaging.handler.annotation.Header;
 import org.springframework.messaging.handler.annotation.SendTo;
 import org.springframework.messaging.handler.annotation.support.DefaultMessageHandlerMethodFactory;
 import org.springframework.transaction.support.TransactionTemplate;
-import tools.jackson.databind.PropertyNamingStrategies;
-import tools.jackson.databind.json.JsonMapper;
 
 /** {@code @RabbitListener} methods that were there before the starter. */
 class PlainListenersTest extends Fixture {
@@ -79,13 +76,8 @@ class PlainListenersTest extends Fixture {
 
         @Bean
         RabbitListenerConfigurer configurer() {
-            JsonMapper mapper = JsonMapper.builder()
-                    .propertyNamingStrategy(PropertyNamingStrategies.SNAKE_CASE)
-                    .withConfigOverride(
-                            LocalDate.class, date -> date.setFormat(JsonFormat.Value.forPattern("dd.MM.yyyy")))
-                    .build();
             DefaultMessageHandlerMethodFactory factory = new DefaultMessageHandlerMethodFactory();
-            factory.setMessageConverter(new JacksonJsonMessageConverter(mapper));
+            Boot.readSnakeCase(factory, "dd.MM.yyyy");
             factory.afterPropertiesSet();
             return registrar -> registrar.setMessageHandlerMethodFactory(factory);
         }

@@ -11,6 +11,7 @@ import io.reliableamqp.UnroutableException;
 import io.reliableamqp.test.Fault;
 import io.reliableamqp.test.TcpProxy;
 import io.reliableamqp.tests.support.App;
+import io.reliableamqp.tests.support.Boot;
 import io.reliableamqp.tests.support.Wire;
 import jakarta.annotation.PostConstruct;
 import jakarta.annotation.PreDestroy;
@@ -34,7 +35,8 @@ import org.springframework.validation.annotation.Validated;
 class StartupTest extends Fixture {
 
     private static final String WITHOUT_BOOTS_RABBIT =
-            "without=${without-database},org.springframework.boot.amqp.autoconfigure.RabbitAutoConfiguration";
+            "without=${without-database},org.springframework.boot.amqp.autoconfigure.RabbitAutoConfiguration,"
+                    + "org.springframework.boot.autoconfigure.amqp.RabbitAutoConfiguration";
 
     @Test
     void listenersAndProtectionSurviveLazyInitialization() {
@@ -128,7 +130,7 @@ class StartupTest extends Fixture {
         wire.sendAll(plain, List.of("before"));
         eventually(() -> assertThat(listeners.runs).containsExactly("before"));
 
-        app.context().restart();
+        Boot.restart(app);
         app.template().convertAndSend(plain, "plain");
         app.template().convertAndSend(queue, "ours");
 

@@ -3,7 +3,6 @@ package io.reliableamqp.tests.messaging;
 import static io.reliableamqp.tests.support.Conditions.eventually;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
-import static org.springframework.aot.hint.predicate.RuntimeHintsPredicates.reflection;
 
 import com.rabbitmq.client.Delivery;
 import io.reliableamqp.DeadLetters;
@@ -17,6 +16,7 @@ import java.util.Map;
 import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionStage;
+import java.util.stream.Collectors;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
@@ -24,7 +24,9 @@ import org.springframework.amqp.core.Message;
 import org.springframework.amqp.core.Queue;
 import org.springframework.amqp.core.TopicExchange;
 import org.springframework.amqp.rabbit.listener.RabbitListenerEndpointRegistry;
+import org.springframework.aot.hint.ExecutableMode;
 import org.springframework.aot.hint.RuntimeHints;
+import org.springframework.aot.hint.TypeReference;
 import org.springframework.aot.hint.annotation.ReflectiveRuntimeHintsRegistrar;
 import org.springframework.beans.factory.annotation.Value;
 import org.springframework.context.annotation.Bean;
@@ -191,8 +193,20 @@ class DispatchTest extends OnSharedBroker {
         new ReflectiveRuntimeHintsRegistrar().registerRuntimeHints(hints, Billing.class);
 
         assertThat(hints)
-                .matches(reflection().onMethodInvocation(Billing.class.getDeclaredMethod("on", Refund.class)))
-                .matches(reflection().onMethodInvocation(Refund.class, "id"));
+                .matches(each -> invoked(each, Billing.class).contains("on(" + Refund.class.getName() + ")"))
+                .matches(each -> invoked(each, Refund.class).contains("id()"));
+    }
+
+    private static List<String> invoked(RuntimeHints hints, Class<?> type) {
+        return hints.reflection()
+                .getTypeHint(type)
+                .methods()
+                .filter(method -> method.getMode() == ExecutableMode.INVOKE)
+                .map(method -> method.getName()
+                        + method.getParameterTypes().stream()
+                                .map(TypeReference::getName)
+                                .collect(Collectors.joining(",", "(", ")")))
+                .toList();
     }
 
     static class Named {

@@ -13,6 +13,7 @@ import io.reliableamqp.DeliveryAttempt;
 import io.reliableamqp.ReliableListener;
 import io.reliableamqp.RequestFailedException;
 import io.reliableamqp.tests.support.App;
+import io.reliableamqp.tests.support.Boot;
 import io.reliableamqp.tests.support.Wire;
 import java.util.List;
 import org.junit.jupiter.api.Test;
@@ -21,7 +22,6 @@ import org.springframework.amqp.core.MessageBuilder;
 import org.springframework.amqp.rabbit.AsyncRabbitTemplate;
 import org.springframework.amqp.rabbit.connection.CachingConnectionFactory;
 import org.springframework.amqp.rabbit.core.RabbitTemplate;
-import org.springframework.amqp.support.converter.JacksonJsonMessageConverter;
 import org.springframework.amqp.support.converter.MessageConversionException;
 import org.springframework.amqp.support.converter.MessageConverter;
 import org.springframework.amqp.support.converter.SimpleMessageConverter;
@@ -87,7 +87,7 @@ class FailedRequestTest extends OnSharedBroker {
         CachingConnectionFactory factory = new CachingConnectionFactory(node.connectionFactory());
         closing((AutoCloseable) factory::destroy);
 
-        for (MessageConverter converter : List.of(new SimpleMessageConverter(), new JacksonJsonMessageConverter())) {
+        for (MessageConverter converter : List.of(new SimpleMessageConverter(), Boot.jsonConverter())) {
             RabbitTemplate plain = new RabbitTemplate(factory);
             plain.setMessageConverter(converter);
             plain.setReplyTimeout(30_000);

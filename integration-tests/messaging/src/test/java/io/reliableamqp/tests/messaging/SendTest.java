@@ -13,6 +13,7 @@ import io.reliableamqp.UnroutableException;
 import io.reliableamqp.test.Fault;
 import io.reliableamqp.test.TcpProxy;
 import io.reliableamqp.tests.support.App;
+import io.reliableamqp.tests.support.Boot;
 import io.reliableamqp.tests.support.Wire;
 import java.nio.ByteBuffer;
 import java.time.Duration;
@@ -172,9 +173,9 @@ class SendTest extends OnSharedBroker {
                 .isInstanceOf(RefusedException.class);
 
         assertThat(events).containsExactly("stored true", "returned nowhere", "unroutable true", "refused false");
-        assertThat(stored.getFuture().join().ack()).isTrue();
+        assertThat(Boot.isAck(stored.getFuture().join())).isTrue();
         assertThat(unroutable.getReturned().getReplyText()).isEqualTo("NO_ROUTE");
-        assertThat(refused.getFuture().join().reason()).contains("no exchange");
+        assertThat(Boot.reason(refused.getFuture().join())).contains("no exchange");
     }
 
     @Test

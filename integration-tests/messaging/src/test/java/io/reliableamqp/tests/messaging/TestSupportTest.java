@@ -13,6 +13,7 @@ import io.reliableamqp.autoconfigure.Listeners;
 import io.reliableamqp.test.RabbitNode;
 import io.reliableamqp.test.ReliableAmqpTest;
 import io.reliableamqp.test.Traffic;
+import io.reliableamqp.tests.support.Boot;
 import java.time.Duration;
 import java.time.Instant;
 import java.util.List;
@@ -28,7 +29,6 @@ import org.springframework.amqp.core.AmqpAdmin;
 import org.springframework.amqp.core.Message;
 import org.springframework.amqp.rabbit.core.RabbitTemplate;
 import org.springframework.beans.factory.annotation.Autowired;
-import org.springframework.boot.amqp.autoconfigure.RabbitConnectionDetails;
 import org.springframework.boot.autoconfigure.EnableAutoConfiguration;
 import org.springframework.boot.test.context.SpringBootTest;
 import org.springframework.context.annotation.Import;
@@ -201,16 +201,8 @@ class TestSupportTest {
         }
     }
 
-    static class Details implements RabbitConnectionDetails {
-        @Override
-        public List<RabbitConnectionDetails.Address> getAddresses() {
-            return List.of(new RabbitConnectionDetails.Address(
-                    "127.0.0.1", RabbitNode.shared().port()));
-        }
-    }
-
     @Nested
-    @Import(Details.class)
+    @Import(Boot.ConnectionDetails.class)
     class WithAServiceConnection extends Case {
         @Test
         void theTestsOwnConnectionIsUsed() {

@@ -11,6 +11,7 @@ import io.reliableamqp.ReliableListener;
 import io.reliableamqp.ReliableListeners;
 import io.reliableamqp.RetryLaterException;
 import io.reliableamqp.tests.support.App;
+import io.reliableamqp.tests.support.Boot;
 import io.reliableamqp.tests.support.Conditions;
 import io.reliableamqp.tests.support.Wire;
 import java.io.UncheckedIOException;
@@ -282,7 +283,7 @@ class WaitingTest extends OnSharedBroker {
     private void sendAsOneBatch(App app, int items) {
         SimpleBatchingStrategy batching = new SimpleBatchingStrategy(items + 1, 10_000, 0);
         Wire.ids(items).forEach(id -> batching.addToBatch("", queue, new Message(id.getBytes(UTF_8))));
-        batching.releaseBatches().forEach(batch -> app.template().send(queue, batch.message()));
+        batching.releaseBatches().forEach(batch -> app.template().send(queue, Boot.message(batch)));
     }
 
     @ParameterizedTest

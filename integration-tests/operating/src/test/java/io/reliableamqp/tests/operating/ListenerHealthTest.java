@@ -6,6 +6,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import io.micrometer.core.instrument.MeterRegistry;
 import io.reliableamqp.ReliableListener;
 import io.reliableamqp.tests.support.App;
+import io.reliableamqp.tests.support.Boot;
 import io.reliableamqp.tests.support.Conditions;
 import io.reliableamqp.tests.support.Wire;
 import java.io.IOException;
@@ -18,21 +19,12 @@ import java.util.concurrent.ConcurrentLinkedQueue;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.springframework.amqp.rabbit.listener.RabbitListenerEndpointRegistry;
-import org.springframework.boot.health.contributor.Health;
-import org.springframework.boot.health.contributor.HealthIndicator;
-import org.springframework.boot.health.contributor.Status;
 
 /** Health is UP only while a listener gets on, or can say what it waits for. */
 class ListenerHealthTest extends Scenario {
 
-    private static Health healthOf(App app) {
-        return app.context()
-                .getBean("reliableAmqpHealthIndicator", HealthIndicator.class)
-                .health();
-    }
-
     private static String detail(App app, String name) {
-        return String.valueOf(healthOf(app).getDetails().get(name));
+        return String.valueOf(Boot.health(app).getDetails().get(name));
     }
 
     @Test
@@ -48,7 +40,7 @@ class ListenerHealthTest extends Scenario {
         eventually(() -> assertThat(detail(app, "listeners"))
                 .contains("WAITING", "cause=java.lang.IllegalStateException at", "nextTry=2")
                 .doesNotContain("secret"));
-        assertThat(healthOf(app).getStatus()).isEqualTo(Status.UP);
+        assertThat(Boot.health(app).getStatus().getCode()).isEqualTo("UP");
         assertThat(gauge.value()).isOne();
 
         worker.repaired = true;
@@ -89,7 +81,7 @@ class ListenerHealthTest extends Scenario {
 
         eventually(() -> assertThat(deaf.handled).containsExactly("next"));
         assertThat(Wire.idsOf(wire.take(dlq, 1))).containsExactly("stuck");
-        eventually(() -> assertThat(healthOf(app).getStatus()).isEqualTo(Status.UP));
+        eventually(() -> assertThat(Boot.health(app).getStatus().getCode()).isEqualTo("UP"));
     }
 
     @Test
@@ -103,13 +95,13 @@ class ListenerHealthTest extends Scenario {
         wire.sendAll(queue, List.of("next"));
 
         eventually(() -> assertThat(detail(app, "problems")).contains("ignore the interrupt"));
-        assertThat(healthOf(app).getStatus()).isEqualTo(Status.DOWN);
+        assertThat(Boot.health(app).getStatus().getCode()).isEqualTo("DOWN");
         assertThat(wire.take(dlq, 32)).hasSize(32);
         assertThat(deaf.handled).isEmpty();
 
         deaf.close();
         eventually(() -> assertThat(deaf.handled).contains("next"));
-        eventually(() -> assertThat(healthOf(app).getStatus()).isEqualTo(Status.UP));
+        eventually(() -> assertThat(Boot.health(app).getStatus().getCode()).isEqualTo("UP"));
     }
 
     @Test
@@ -121,7 +113,8 @@ class ListenerHealthTest extends Scenario {
         App ours = closing(app().with("q=" + queue + "-ours").start(new Worker()));
 
         eventually(() -> assertThat(detail(limited, "warnings")).contains("x-delivery-limit 7"));
-        eventually(() -> assertThat(healthOf(byDefault).getStatus()).isEqualTo(Status.UP));
+        eventually(
+                () -> assertThat(Boot.health(byDefault).getStatus().getCode()).isEqualTo("UP"));
         assertThat(detail(byDefault, "warnings").contains("policy with \"delivery-limit\": 2147483647"))
                 .isEqualTo(!node().version().startsWith("3."));
         assertThat(detail(ours, "warnings")).isEqualTo("[]");
@@ -170,6 +163,6 @@ class ListenerHealthTest extends Scenario {
 
         eventually(() -> assertThat(detail(app, "problems")).contains("has finished nothing"));
         eventually(() -> assertThat(worker.handled).hasSizeGreaterThanOrEqualTo(19));
-        eventually(() -> assertThat(healthOf(app).getStatus()).isEqualTo(Status.UP));
+        eventually(() -> assertThat(Boot.health(app).getStatus().getCode()).isEqualTo("UP"));
     }
 }

@@ -36,10 +36,13 @@ import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.api.parallel.Isolated;
+import org.springframework.boot.SpringBootVersion;
 import org.springframework.context.annotation.Bean;
 import org.springframework.context.annotation.Primary;
 import org.springframework.security.config.annotation.web.builders.HttpSecurity;
 import org.springframework.security.web.SecurityFilterChain;
+import org.springframework.security.web.csrf.CookieCsrfTokenRepository;
+import org.springframework.security.web.csrf.CsrfTokenRequestAttributeHandler;
 import org.springframework.transaction.support.TransactionTemplate;
 import tools.jackson.databind.json.JsonMapper;
 
@@ -211,8 +214,12 @@ class PageTest extends Scenario {
 
     static class CookieCsrfAndStrictPolicy {
         @Bean
-        SecurityFilterChain chain(HttpSecurity http) {
-            return http.csrf(csrf -> csrf.spa())
+        SecurityFilterChain chain(HttpSecurity http) throws Exception {
+            // What csrf.spa() sets up, which Spring Security 6 lacks.
+            CsrfTokenRequestAttributeHandler onEveryRequest = new CsrfTokenRequestAttributeHandler();
+            onEveryRequest.setCsrfRequestAttributeName(null);
+            return http.csrf(csrf -> csrf.csrfTokenRepository(CookieCsrfTokenRepository.withHttpOnlyFalse())
+                            .csrfTokenRequestHandler(onEveryRequest))
                     .headers(headers ->
                             headers.contentSecurityPolicy(policy -> policy.policyDirectives("default-src 'self'")))
                     .build();
@@ -467,7 +474,10 @@ class PageTest extends Scenario {
     @Tag("slow")
     void itWorksOnWebFlux(@TempDir Path downloads) {
         App app = openPaused("/", "spring.main.web-application-type=reactive");
-        assertThat(app.context().containsBean("nettyReactiveWebServerFactory")).isTrue();
+        // Boot 3 cannot be kept from Tomcat while that is on the class path.
+        String server = SpringBootVersion.getVersion().startsWith("3.") ? "tomcat" : "netty";
+        assertThat(app.context().containsBean(server + "ReactiveWebServerFactory"))
+                .isTrue();
         List<String> parked = park("m", 30, "shop.Timeout");
         browser.downloadInto(downloads);
 

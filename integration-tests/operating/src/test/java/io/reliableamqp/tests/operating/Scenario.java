@@ -20,6 +20,7 @@ import org.springframework.amqp.core.Message;
 /** A test with a queue of its own, and an application that has only the optional parts that the test asks for. */
 abstract class Scenario extends OnBroker {
 
+    /** By their names in Boot 4 and then in Boot 3. Each Boot ignores the other's. */
     enum Part {
         SECURITY(
                 "security.autoconfigure.SecurityAutoConfiguration",
@@ -29,11 +30,20 @@ abstract class Scenario extends OnBroker {
                 "security.autoconfigure.actuate.web.servlet.ManagementWebSecurityAutoConfiguration",
                 "security.autoconfigure.ReactiveUserDetailsServiceAutoConfiguration",
                 "security.autoconfigure.web.reactive.ReactiveWebSecurityAutoConfiguration",
-                "security.autoconfigure.actuate.web.reactive.ReactiveManagementWebSecurityAutoConfiguration"),
+                "security.autoconfigure.actuate.web.reactive.ReactiveManagementWebSecurityAutoConfiguration",
+                "autoconfigure.security.servlet.SecurityAutoConfiguration",
+                "autoconfigure.security.servlet.UserDetailsServiceAutoConfiguration",
+                "autoconfigure.security.servlet.SecurityFilterAutoConfiguration",
+                "actuate.autoconfigure.security.servlet.ManagementWebSecurityAutoConfiguration",
+                "autoconfigure.security.reactive.ReactiveUserDetailsServiceAutoConfiguration",
+                "autoconfigure.security.reactive.ReactiveSecurityAutoConfiguration",
+                "actuate.autoconfigure.security.reactive.ReactiveManagementWebSecurityAutoConfiguration"),
         /** Without it, WebFlux runs on Netty. */
         REACTIVE_TOMCAT("tomcat.autoconfigure.reactive.TomcatReactiveWebServerAutoConfiguration"),
-        DATABASE("jdbc.autoconfigure.DataSourceAutoConfiguration"),
-        TRACING("micrometer.tracing.brave.autoconfigure.BraveAutoConfiguration");
+        DATABASE("jdbc.autoconfigure.DataSourceAutoConfiguration", "autoconfigure.jdbc.DataSourceAutoConfiguration"),
+        TRACING(
+                "micrometer.tracing.brave.autoconfigure.BraveAutoConfiguration",
+                "actuate.autoconfigure.tracing.BraveAutoConfiguration");
 
         @SuppressWarnings("ImmutableEnumChecker")
         private final List<String> configurations;

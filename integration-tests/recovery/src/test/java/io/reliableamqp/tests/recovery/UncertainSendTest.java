@@ -12,16 +12,16 @@ import io.reliableamqp.test.Fault;
 import io.reliableamqp.test.RabbitNode;
 import io.reliableamqp.test.TcpProxy;
 import io.reliableamqp.tests.support.App;
+import io.reliableamqp.tests.support.Boot;
 import io.reliableamqp.tests.support.Wire;
 import java.time.Duration;
 import java.util.HashMap;
 import java.util.HashSet;
-import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.Set;
 import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.function.BooleanSupplier;
 import java.util.function.Predicate;
 import java.util.stream.Collectors;
 import org.junit.jupiter.api.Tag;
@@ -113,8 +113,7 @@ class UncertainSendTest {
                 Wire wire = new Wire(node)) {
             var client = node.connectionFactory();
             Duration writeTimeout = Duration.ofMillis(200);
-            List<io.netty.channel.Channel> transports = new CopyOnWriteArrayList<>();
-            client.netty().enqueuingTimeout(writeTimeout).channelCustomizer(transports::add);
+            BooleanSupplier full = Boot.useNetty(client, writeTimeout);
             String queue = wire.queue("netty", "x-queue-type", "classic");
             try (App app = App.on(node)
                     .with("reliable-amqp.publisher.timeout=40s")
@@ -127,7 +126,7 @@ class UncertainSendTest {
                                 .forEach(id -> sends.put(id, app.publisher().publish("", queue, message(id, 10_000))));
                         steadily(
                                 writeTimeout.multipliedBy(5),
-                                () -> assertThat(transports).anyMatch(each -> !each.isWritable()));
+                                () -> assertThat(full.getAsBoolean()).isTrue());
                     }
                 }
 

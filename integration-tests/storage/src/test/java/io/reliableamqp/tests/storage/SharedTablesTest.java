@@ -8,9 +8,9 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import com.rabbitmq.client.ConnectionFactory;
 import io.reliableamqp.Outbox;
 import io.reliableamqp.ReliableListener;
-import io.reliableamqp.actuate.ReliableAmqpHealth;
 import io.reliableamqp.test.RabbitNode;
 import io.reliableamqp.tests.support.App;
+import io.reliableamqp.tests.support.Boot;
 import io.reliableamqp.tests.support.Wire;
 import java.util.List;
 import java.util.stream.IntStream;
@@ -98,13 +98,13 @@ class SharedTablesTest {
             Outbox outbox = app.bean(Outbox.class);
             assertThat(outbox.countStuck()).isOne();
             String error = outbox.stuck(1).get(0).error();
-            ReliableAmqpHealth health = app.bean(ReliableAmqpHealth.class);
-            eventually(() -> assertThat(health.health().getDetails().toString()).contains(error));
-            assertThat(health.health().getStatus().getCode()).isEqualTo(status);
+            eventually(
+                    () -> assertThat(Boot.health(app).getDetails().toString()).contains(error));
+            assertThat(Boot.health(app).getStatus().getCode()).isEqualTo(status);
 
             site.sql.update(error.substring(error.indexOf("update ")));
             assertThat(texts(site.arrivals())).containsExactly("waiting");
-            eventually(() -> assertThat(health.health().getStatus().getCode()).isEqualTo("UP"));
+            eventually(() -> assertThat(Boot.health(app).getStatus().getCode()).isEqualTo("UP"));
         }
     }
 

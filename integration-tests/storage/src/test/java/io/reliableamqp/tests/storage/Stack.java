@@ -21,8 +21,12 @@ enum Stack {
         return valueOf(engine + "_JDBC");
     }
 
+    /** Each Boot ignores the other's name. */
     String setting() {
         return "spring.autoconfigure.exclude="
-                + (jpa ? "" : "org.springframework.boot.hibernate.autoconfigure.HibernateJpaAutoConfiguration");
+                + (jpa
+                        ? ""
+                        : "org.springframework.boot.hibernate.autoconfigure.HibernateJpaAutoConfiguration,"
+                                + "org.springframework.boot.autoconfigure.orm.jpa.HibernateJpaAutoConfiguration");
     }
 }

@@ -30,13 +30,14 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
 import org.springframework.aop.framework.ProxyFactory;
-import org.springframework.boot.hibernate.autoconfigure.HibernatePropertiesCustomizer;
+import org.springframework.beans.factory.config.BeanPostProcessor;
 import org.springframework.context.annotation.Bean;
 import org.springframework.jdbc.datasource.AbstractDataSource;
 import org.springframework.jdbc.datasource.DelegatingDataSource;
 import org.springframework.jdbc.datasource.DriverManagerDataSource;
 import org.springframework.jdbc.datasource.LazyConnectionDataSourceProxy;
 import org.springframework.jdbc.datasource.lookup.AbstractRoutingDataSource;
+import org.springframework.orm.jpa.AbstractEntityManagerFactoryBean;
 import org.springframework.transaction.support.TransactionSynchronizationManager;
 import org.springframework.transaction.support.TransactionTemplate;
 
@@ -253,10 +254,13 @@ class TenantsTest {
         }
     }
 
-    static class AddsResolver implements HibernatePropertiesCustomizer {
+    static class AddsResolver implements BeanPostProcessor {
         @Override
-        public void customize(Map<String, Object> properties) {
-            properties.put("hibernate.tenant_identifier_resolver", new Resolver());
+        public Object postProcessBeforeInitialization(Object bean, String name) {
+            if (bean instanceof AbstractEntityManagerFactoryBean jpa) {
+                jpa.getJpaPropertyMap().put("hibernate.tenant_identifier_resolver", new Resolver());
+            }
+            return bean;
         }
     }
 
