@@ -25,6 +25,8 @@ final class DeliveryFlow {
     /** How many prefetches an ordered listener may hold, to reach the keys behind those that wait. */
     private static final int REACH = 10;
 
+    private static final long REACH_BYTES = 64L * 1024 * 1024;
+
     /** Most waits are over sooner, and are not worth moving a prefetch. */
     private static final long PATIENCE = SECONDS.toNanos(10);
 
@@ -359,6 +361,7 @@ final class DeliveryFlow {
         Subscription subscription = on.subscription();
         if (dispatcher.hasOnlyWaitingKeys(now)
                 && subscription.held().size() < REACH * subscription.prefetch()
+                && subscription.heldBytes() < REACH_BYTES
                 && subscription.isFull()) {
             blockedSince = Math.min(blockedSince, now);
             if (now - blockedSince >= PATIENCE) {

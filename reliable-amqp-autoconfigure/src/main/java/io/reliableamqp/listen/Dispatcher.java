@@ -34,6 +34,9 @@ final class Dispatcher {
     /** How many more than its prefetch a method may have been handed, counting those of lost channels. */
     private static final int SPARE_HAND_OFFS = 16;
 
+    /** An application that ends none of those for this long has dropped them. */
+    private static final long LATE_VERDICT_WAIT = SECONDS.toNanos(20);
+
     enum Load {
         IDLE,
         BUSY,
@@ -64,6 +67,7 @@ final class Dispatcher {
     /** Those whose channel was lost, and whose messages the application still has. */
     private final Set<Attempt> takenBack = new HashSet<>();
 
+    private long takenBackUntil;
     private int usedSlots;
     /** Whether nothing else may start, until a trial is recorded or the attempt that it led to is over. */
     private boolean exclusive;
@@ -259,11 +263,14 @@ final class Dispatcher {
             forgetIfOver(attempt, now);
             delivery.state = State.QUEUED;
             takenBack.add(attempt);
+            takenBackUntil = now + LATE_VERDICT_WAIT;
         }
     }
 
-    void gotLateVerdict(Attempt attempt) {
-        takenBack.remove(attempt);
+    void gotLateVerdict(Attempt attempt, long now) {
+        if (takenBack.remove(attempt)) {
+            takenBackUntil = now + LATE_VERDICT_WAIT;
+        }
     }
 
     /** Each lost channel would otherwise add a prefetch to the work that a method has handed on. */
@@ -309,7 +316,9 @@ final class Dispatcher {
     }
 
     void enforceAckTimeout(long now) {
-        takenBack.removeIf(attempt -> now - attempt.began >= ackTimeout);
+        if (now >= takenBackUntil) {
+            takenBack.clear();
+        }
         List<Attempt> late = attempts.stream()
                 .takeWhile(attempt -> now - attempt.began >= ackTimeout)
                 .toList();

@@ -9,6 +9,7 @@ import io.reliableamqp.handler.ListenerSettings;
 import io.reliableamqp.handler.MessageHandler;
 import io.reliableamqp.publish.BrokerClient;
 import io.reliableamqp.publish.OutboundMessage;
+import io.reliableamqp.support.Recovery;
 import io.reliableamqp.support.SerialExecutor;
 import java.io.IOException;
 import java.io.UncheckedIOException;
@@ -17,9 +18,11 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionException;
 import java.util.concurrent.Executor;
 import java.util.concurrent.ScheduledExecutorService;
+import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
+import org.springframework.core.NestedExceptionUtils;
 
 /** One state machine and the means to carry out its effects. After an unexpected error, {@link Listener} makes a new one. */
 @SuppressWarnings("FutureReturnValueIgnored") // Each outcome becomes an event.
@@ -123,19 +126,24 @@ final class ListenerRuntime implements Effects {
 
     private void adopt(int number, QueueOpener.Opened opened) {
         ConsumerChannel adopted = new ConsumerChannel(number, opened, settings, events, inbound, threads);
-        opener.inspect().thenAccept(counts -> {
-            Boolean wanted = events.apply((machine, now) -> {
-                boolean opening = machine.isOpening(number);
-                if (opening) {
-                    channel = adopted;
-                    machine.opened(opened.traits(), opened.priority() != 0, counts, now);
-                }
-                return opening;
-            });
-            if (!Boolean.TRUE.equals(wanted)) {
-                threads.execute(adopted::abort);
-            }
-        });
+        opener.inspect()
+                .thenAccept(counts -> {
+                    Boolean wanted = events.apply((machine, now) -> {
+                        boolean opening = machine.isOpening(number);
+                        if (opening) {
+                            channel = adopted;
+                            machine.opened(opened.traits(), opened.priority() != 0, counts, now);
+                        }
+                        return opening;
+                    });
+                    if (!Boolean.TRUE.equals(wanted)) {
+                        threads.execute(adopted::abort);
+                    }
+                })
+                .exceptionally(failure -> {
+                    events.fail(NestedExceptionUtils.getMostSpecificCause(failure));
+                    return null;
+                });
     }
 
     private ConsumerChannel current() {
@@ -308,17 +316,20 @@ final class ListenerRuntime implements Effects {
 
     /** After a failure: gives the broker its messages back, and lets go of whoever waits. */
     void abandon() {
+        Consumer<ListenerRuntime> letGo = ListenerRuntime::letGo;
+        threads.execute(() -> Recovery.insist(letGo, this));
+    }
+
+    private void letGo() {
+        if (events.failure() instanceof OutOfMemoryError) {
+            broker.consuming()
+                    .replace(System.nanoTime(), "the heap was full, which the client may not have survived", null);
+        }
         ConsumerChannel last = channel;
-        threads.execute(() -> {
-            if (events.failure() instanceof OutOfMemoryError) {
-                broker.consuming()
-                        .replace(System.nanoTime(), "the heap was full, which the client may not have survived", null);
-            }
-            if (last != null) {
-                last.abort();
-            }
-            startFinished.complete(null);
-            stopFinished.complete(null);
-        });
+        if (last != null) {
+            last.abort();
+        }
+        startFinished.complete(null);
+        stopFinished.complete(null);
     }
 }

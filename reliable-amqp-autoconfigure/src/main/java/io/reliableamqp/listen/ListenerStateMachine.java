@@ -320,7 +320,9 @@ final class ListenerStateMachine {
         if (number == channel && open != null) {
             open.subscription().arrived(suspect.receipt, now);
             stalls.progressed(now);
-            open.suspects().fetched(flow.admit(open, suspect, now), dispatcher.load(), now);
+            // A drain starts nothing, and calls the trial off instead.
+            Dispatcher.Load handlers = phase == Phase.CONSUMING ? dispatcher.load() : Dispatcher.Load.IDLE;
+            open.suspects().fetched(flow.admit(open, suspect, now), handlers, now);
         } else {
             suspect.body.release();
         }
@@ -372,7 +374,7 @@ final class ListenerStateMachine {
 
     /** The application has ended an attempt that had its verdict, or was taken back. */
     void lateVerdict(Attempt attempt, long now) {
-        dispatcher.gotLateVerdict(attempt);
+        dispatcher.gotLateVerdict(attempt, now);
         advance(now);
     }
 
@@ -471,10 +473,10 @@ final class ListenerStateMachine {
             lost(channel, requireNonNull(stalls.problem()), false, now);
         } else if (phase == Phase.CONSUMING) {
             // What is near its limit and cannot be moved must stay, so the work goes on.
-            boolean overdue = (hasWaitedTooLong(held, now) || shouldMakeWay(on.subscription(), now))
+            boolean overdue = (hasWaitedTooLong(on, now) || shouldMakeWay(on.subscription(), now))
                     && held.stream().noneMatch(on.subscription()::isNearLimit);
             overdueSince = overdue ? Math.min(overdueSince, now) : Long.MAX_VALUE;
-            if (isDueForNewChannel()) {
+            if (isDueForNewChannel() || (overdue && !on.keepsOrder())) {
                 reopenWhenDrained(now);
             }
         }
@@ -500,9 +502,10 @@ final class ListenerStateMachine {
     }
 
     /** The broker's consumer timeout runs from the delivery, and ends the channel with whatever is running on it. */
-    private boolean hasWaitedTooLong(Collection<Delivery> held, long now) {
-        long limit = Math.max(settings.ackTimeout().toNanos(), LEAST_HOLDING_TIME);
-        return held.stream()
+    private boolean hasWaitedTooLong(OpenChannel on, long now) {
+        // Half leaves the handler all of its own time. Where order is kept, retry delays may need the whole.
+        long limit = Math.max(settings.ackTimeout().toNanos() / (on.keepsOrder() ? 1 : 2), LEAST_HOLDING_TIME);
+        return on.subscription().held().stream()
                 .takeWhile(delivery -> now - delivery.receivedAt >= limit)
                 .anyMatch(delivery -> delivery.state == State.QUEUED || delivery.state == State.DELAYED);
     }

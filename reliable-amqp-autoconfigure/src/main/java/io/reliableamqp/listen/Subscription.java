@@ -301,7 +301,7 @@ final class Subscription {
 
     /** Not quite full, since the broker takes a moment to replace what was acknowledged. */
     boolean isCrowded() {
-        return 4L * held.size() > 3L * prefetch;
+        return 4L * (held.size() - heldSuspects) > 3L * prefetch;
     }
 
     boolean isFull() {

@@ -2,6 +2,7 @@ package io.reliableamqp.listen;
 
 import static java.util.concurrent.TimeUnit.MILLISECONDS;
 import static java.util.concurrent.TimeUnit.SECONDS;
+import static java.util.stream.Collectors.toSet;
 
 import io.reliableamqp.listen.Delivery.State;
 import java.util.ArrayList;
@@ -71,7 +72,9 @@ final class SuspectQueue {
 
     /** Ahead of all that came from the work queue, by position, and equal positions in the order of arrival. */
     static long rank(Receipt receipt, long arrival) {
-        return Long.MIN_VALUE + (receipt.position() << 20) + (arrival & 0xFFFFF);
+        // A trial that must run alone was recorded in its turn, and a crash while it waited would count against it.
+        long position = receipt.isTrialDue() && receipt.isLaterTrial() ? 0 : receipt.position();
+        return Long.MIN_VALUE + (position << 20) + (arrival & 0xFFFFF);
     }
 
     /** The work queue has delivered something. */
@@ -162,7 +165,7 @@ final class SuspectQueue {
             phase = Phase.EMPTY;
             subscription.handOver.foundNoSuspects();
             knowsLastPosition = true;
-            away.retainAll(moving.values());
+            away.retainAll(new HashSet<>(moving.values()));
         }
     }
 
@@ -236,6 +239,7 @@ final class SuspectQueue {
     /** For a clean stop, which must not look like a crash to the next process. */
     void callOffTrials(long now) {
         for (Delivery delivery : subscription.held()) {
+            delivery.makesRoom = false;
             boolean waits = delivery.state == State.QUEUED || delivery.state == State.DELAYED;
             if (delivery.receipt.trials() > 0 && !knowsLastPosition) {
                 fetch(Dispatcher.Load.IDLE, now);
@@ -254,7 +258,14 @@ final class SuspectQueue {
     /** Fetched messages do not count against the prefetch, so moving those that fill it lets the next ones come. */
     void makeRoom() {
         if (phase == Phase.EMPTY && moving.isEmpty()) {
-            subscription.held().forEach(delivery -> delivery.makesRoom = !delivery.receipt.isSuspect());
+            Set<String> running = subscription.held().stream()
+                    .filter(delivery -> delivery.state == State.RUNNING)
+                    .map(delivery -> String.valueOf(delivery.key))
+                    .collect(toSet());
+            subscription
+                    .held()
+                    .forEach(delivery ->
+                            delivery.makesRoom = !delivery.receipt.isSuspect() && !running.contains(delivery.key));
             reviewMoves();
         }
     }

@@ -26,7 +26,7 @@ public final class Recovery {
     }
 
     /** Allocates nothing itself. */
-    static <T> void insist(Consumer<T> repair, T subject) {
+    public static <T> void insist(Consumer<T> repair, T subject) {
         for (int tries = 0; tries < MOST_TRIES; tries++) {
             try {
                 repair.accept(subject);

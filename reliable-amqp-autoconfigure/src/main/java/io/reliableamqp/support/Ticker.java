@@ -3,9 +3,12 @@ package io.reliableamqp.support;
 import java.time.Duration;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.BooleanSupplier;
+import java.util.function.Consumer;
 
 /** Runs a check at intervals, but only while there is something to check, so that an idle application costs nothing. */
 public final class Ticker {
+
+    private static final Consumer<Ticker> KEEP_TICKING = Ticker::keepTicking;
 
     private final Scheduler timer;
     private final Duration interval;
@@ -41,7 +44,7 @@ public final class Ticker {
             again = check.getAsBoolean();
         } finally {
             if (again) {
-                keepTicking();
+                Recovery.insist(KEEP_TICKING, this);
             }
         }
     }

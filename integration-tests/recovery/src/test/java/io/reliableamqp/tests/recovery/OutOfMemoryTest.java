@@ -16,6 +16,7 @@ import com.rabbitmq.client.Connection;
 import com.rabbitmq.client.ShutdownSignalException;
 import com.rabbitmq.client.TrafficListener;
 import com.rabbitmq.client.impl.ForgivingExceptionHandler;
+import io.reliableamqp.DeliveryAttempt;
 import io.reliableamqp.ReliableListener;
 import io.reliableamqp.autoconfigure.SharedResources;
 import io.reliableamqp.tests.support.App;
@@ -52,7 +53,7 @@ class OutOfMemoryTest extends WorkQueue {
                 Runtime.getRuntime().halt(1);
             });
             breakTheLoggingOfThrowables();
-            // A class that is first used in a full heap is lost to the JVM, so every message's path has been taken.
+            // A class that is first used in a full heap is lost to the JVM, so a success and a retry come first.
             eventually(() -> {
                 synchronized (handled) {
                     assertThat(handled.cardinality()).isGreaterThan(1000);
@@ -221,7 +222,10 @@ class OutOfMemoryTest extends WorkQueue {
 
     record Counting(BitSet handled) {
         @ReliableListener(id = "work", queue = "${queue}", concurrency = 4, retryDelays = "100ms", maxAttempts = 50)
-        void on(String id) {
+        void on(String id, DeliveryAttempt attempt) {
+            if (id.equals("0") && attempt.number() == 1) {
+                throw new IllegalStateException("once");
+            }
             synchronized (handled) {
                 handled.set(Integer.parseInt(id));
             }
