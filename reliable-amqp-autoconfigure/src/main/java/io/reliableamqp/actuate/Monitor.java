@@ -47,19 +47,26 @@ public final class Monitor implements SmartLifecycle, AutoCloseable, ListenerCha
     private final PolledValue<JdbcOutbox.Neglect> neglect;
     private volatile boolean running;
 
-    /** @param brokers by the name of the connection factory */
+    /**
+     * @param brokers by the name of the connection factory
+     * @param leftOver the rows of an outbox that is off
+     */
     public Monitor(
             Supplier<Collection<Listener>> listeners,
             Supplier<Map<String, BrokerClient>> brokers,
-            @Nullable Outbox outbox) {
+            @Nullable Outbox outbox,
+            Supplier<@Nullable Outbox> leftOver) {
         this.listeners = listeners;
         this.brokers = brokers;
         this.outbox = outbox;
         this.backlog =
                 reading(() -> CompletableFuture.supplyAsync(() -> outbox == null ? null : outbox.backlog(), database));
-        this.stuckRows = reading(
-                () -> CompletableFuture.supplyAsync(() -> outbox == null ? null : outbox.countStuck(), database));
-        this.neglect = reading(() -> outbox instanceof JdbcOutbox rows
+        Supplier<@Nullable Outbox> table = outbox == null ? leftOver : () -> outbox;
+        this.stuckRows = reading(() -> {
+            Outbox rows = table.get();
+            return CompletableFuture.supplyAsync(() -> rows == null ? null : rows.countStuck(), database);
+        });
+        this.neglect = reading(() -> table.get() instanceof JdbcOutbox rows
                 ? CompletableFuture.supplyAsync(rows::neglect, database)
                 : CompletableFuture.completedFuture(null));
     }

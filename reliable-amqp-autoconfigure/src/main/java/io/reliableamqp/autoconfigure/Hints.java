@@ -1,6 +1,7 @@
 package io.reliableamqp.autoconfigure;
 
 import com.rabbitmq.client.Channel;
+import com.rabbitmq.client.Consumer;
 import com.rabbitmq.client.ExceptionHandler;
 import io.reliableamqp.handler.LambdaHandler;
 import io.reliableamqp.send.ProtectedTemplate;
@@ -14,7 +15,9 @@ import org.springframework.amqp.rabbit.config.BaseRabbitListenerContainerFactory
 import org.springframework.amqp.rabbit.config.ContainerCustomizer;
 import org.springframework.amqp.rabbit.connection.AbstractConnectionFactory;
 import org.springframework.amqp.rabbit.connection.AbstractRoutingConnectionFactory;
+import org.springframework.amqp.rabbit.connection.CachingConnectionFactory;
 import org.springframework.amqp.rabbit.connection.ChannelProxy;
+import org.springframework.amqp.rabbit.connection.Connection;
 import org.springframework.amqp.rabbit.connection.RabbitAccessor;
 import org.springframework.amqp.rabbit.core.RabbitTemplate;
 import org.springframework.amqp.rabbit.listener.AbstractMessageListenerContainer;
@@ -44,6 +47,8 @@ final class Hints implements RuntimeHintsRegistrar {
                 .registerPattern("io/reliableamqp/actuate/page/*");
         hints.proxies()
                 .registerJdkProxy(Channel.class)
+                .registerJdkProxy(Connection.class)
+                .registerJdkProxy(Consumer.class)
                 .registerJdkProxy(ExceptionHandler.class)
                 .registerJdkProxy(ChannelProxy.class)
                 .registerJdkProxy(RabbitListenerErrorHandler.class)
@@ -76,7 +81,9 @@ final class Hints implements RuntimeHintsRegistrar {
                 com.rabbitmq.client.ConnectionFactory.class,
                 AsyncRabbitTemplate.class,
                 InvocableHandlerMethod.class,
-                AbstractConnectionFactory.class));
+                AbstractConnectionFactory.class,
+                CachingConnectionFactory.class));
+        withFields.addAll(List.of(CachingConnectionFactory.class.getDeclaredClasses()));
         // These moved in Spring AMQP 4.1.
         for (String parent : List.of("rabbit.listener", "listener")) {
             for (String type : List.of("HandlerAdapter", "DelegatingInvocableHandler")) {

@@ -66,7 +66,7 @@ final class LateBeans implements DestructionAwareBeanPostProcessor {
                 .collect(Collectors.groupingBy(each -> each.source().beanName()))
                 .forEach((name, own) -> adopted.put(name, new Adopted(null, own)));
         beans.addBeanPostProcessor(this);
-        lookAgain(registrations());
+        lookAgain(version(), registrations());
     }
 
     @Override
@@ -128,21 +128,34 @@ final class LateBeans implements DestructionAwareBeanPostProcessor {
         return all;
     }
 
-    private void lookAgain(Map<String, Integer> known) {
+    /** Spring hands out the same cached array until a definition or a singleton is registered or removed. */
+    private Object version() {
+        try {
+            return beans.getBeanNamesForType(Object.class);
+        } catch (RuntimeException brokenDefinition) {
+            return new Object();
+        }
+    }
+
+    private void lookAgain(Object knownVersion, Map<String, Integer> known) {
         NEXT_LOOK.execute(() -> {
-            Map<String, Integer> current = closed ? known : registrations();
-            if (!current.equals(known)) {
-                // Making a bean may block, and the JDK's timer is shared.
-                DaemonThread.run("late-beans", () -> {
-                    Stream.concat(known.keySet().stream(), current.keySet().stream())
-                            .distinct()
-                            .filter(name -> !closed && !Objects.equals(known.get(name), current.get(name)))
-                            .forEach(this::follow);
-                    lookAgain(current);
-                });
-            } else if (!closed) {
-                lookAgain(known);
+            if (closed) {
+                return;
             }
+            Object version = version();
+            if (version.equals(knownVersion)) {
+                lookAgain(version, known);
+                return;
+            }
+            // Making a bean may block, and the JDK's timer is shared.
+            DaemonThread.run("late-beans", () -> {
+                Map<String, Integer> current = registrations();
+                Stream.concat(known.keySet().stream(), current.keySet().stream())
+                        .distinct()
+                        .filter(name -> !closed && !Objects.equals(known.get(name), current.get(name)))
+                        .forEach(this::follow);
+                lookAgain(version, current);
+            });
         });
     }
 

@@ -14,6 +14,7 @@ import io.reliableamqp.actuate.ReliableAmqpEndpoint;
 import io.reliableamqp.actuate.ReliableAmqpHealth;
 import io.reliableamqp.actuate.Spans;
 import io.reliableamqp.deadletter.DeadLetterQueues;
+import io.reliableamqp.jdbc.LeftoverRows;
 import io.reliableamqp.listen.Listener;
 import io.reliableamqp.support.Tracing;
 import org.springframework.beans.factory.ObjectProvider;
@@ -56,8 +57,17 @@ public final class OperationsAutoConfiguration {
     }
 
     @Bean
-    static Monitor reliableAmqpMonitor(Listeners listeners, SharedResources resources, ObjectProvider<Outbox> outbox) {
-        Monitor monitor = new Monitor(listeners::all, resources.brokers()::byName, outbox.getIfUnique());
+    static Monitor reliableAmqpMonitor(
+            Listeners listeners,
+            SharedResources resources,
+            ObjectProvider<Outbox> outbox,
+            ObjectProvider<LeftoverRows> leftOver) {
+        LeftoverRows rows = leftOver.getIfUnique();
+        Monitor monitor = new Monitor(
+                listeners::all,
+                resources.brokers()::byName,
+                outbox.getIfUnique(),
+                () -> rows == null ? null : rows.relay());
         listeners.watch(monitor);
         return monitor;
     }

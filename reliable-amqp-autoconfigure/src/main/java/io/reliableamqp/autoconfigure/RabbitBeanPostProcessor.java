@@ -4,13 +4,18 @@ import io.reliableamqp.broker.DeliveryThrottle;
 import io.reliableamqp.convert.JsonConverter;
 import io.reliableamqp.convert.JsonFallbackArguments;
 import io.reliableamqp.convert.JsonFallbackConverter;
+import io.reliableamqp.publish.BrokerClient;
 import io.reliableamqp.send.HeldSends;
 import io.reliableamqp.send.PlainListenerAdvice;
 import io.reliableamqp.send.ProtectedTemplate;
+import io.reliableamqp.send.RawPublishes;
 import io.reliableamqp.support.Mocks;
 import java.lang.reflect.InvocationHandler;
 import java.lang.reflect.Proxy;
 import java.util.Map;
+import java.util.Objects;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ConcurrentSkipListMap;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
@@ -18,6 +23,7 @@ import org.springframework.amqp.rabbit.AsyncRabbitTemplate;
 import org.springframework.amqp.rabbit.config.AbstractRabbitListenerContainerFactory;
 import org.springframework.amqp.rabbit.config.ContainerCustomizer;
 import org.springframework.amqp.rabbit.connection.AbstractConnectionFactory;
+import org.springframework.amqp.rabbit.connection.CachingConnectionFactory;
 import org.springframework.amqp.rabbit.connection.ConnectionFactory;
 import org.springframework.amqp.rabbit.core.BatchingRabbitTemplate;
 import org.springframework.amqp.rabbit.core.RabbitTemplate;
@@ -25,6 +31,9 @@ import org.springframework.amqp.rabbit.listener.AbstractMessageListenerContainer
 import org.springframework.amqp.rabbit.transaction.RabbitTransactionManager;
 import org.springframework.amqp.support.converter.MessageConverter;
 import org.springframework.amqp.support.converter.SimpleMessageConverter;
+import org.springframework.aop.framework.AopProxyUtils;
+import org.springframework.aop.scope.ScopedProxyUtils;
+import org.springframework.aop.support.AopUtils;
 import org.springframework.beans.DirectFieldAccessor;
 import org.springframework.beans.factory.config.BeanPostProcessor;
 import org.springframework.beans.factory.config.ConfigurableListableBeanFactory;
@@ -40,6 +49,8 @@ final class RabbitBeanPostProcessor implements BeanPostProcessor {
     /** The most that any broker can be set to accept. The client's default, 64 MiB, is below that of RabbitMQ 3. */
     private static final int LARGEST_BODY = 512 * 1024 * 1024 + 1;
 
+    private static final String EXCLUDED = "excluded";
+
     private final ConfigurableListableBeanFactory beans;
     private final Environment environment;
     private final Supplier<ReliableAmqpProperties> properties;
@@ -47,6 +58,7 @@ final class RabbitBeanPostProcessor implements BeanPostProcessor {
     private final HeldSends held = new HeldSends();
     private final JsonConverter json;
     private final Map<String, String> templates = new ConcurrentSkipListMap<>();
+    private final Set<String> customized = ConcurrentHashMap.newKeySet();
 
     RabbitBeanPostProcessor(ConfigurableListableBeanFactory beans, Environment environment) {
         this.beans = beans;
@@ -69,30 +81,49 @@ final class RabbitBeanPostProcessor implements BeanPostProcessor {
         if (bean instanceof RabbitTemplate template) {
             return protect(template, name);
         }
-        if (bean instanceof RabbitTransactionManager manager) {
+        // A transaction's hooks are told of the manager itself, and not of its proxy.
+        Object target = Objects.requireNonNullElse(AopProxyUtils.getSingletonTarget(bean), bean);
+        if (target instanceof RabbitTransactionManager manager) {
             resources.get().sendPath().commitReturns().attachTo(manager);
-        } else if (bean instanceof ConfigurableTransactionManager manager
-                && bean instanceof PlatformTransactionManager) {
+        } else if (target instanceof ConfigurableTransactionManager manager
+                && target instanceof PlatformTransactionManager) {
             held.attachTo(manager);
         } else if (bean instanceof AbstractRabbitListenerContainerFactory<?> factory && !Mocks.isMock(bean)) {
-            adaptContainers(factory);
+            adaptContainers(factory, name);
         } else if (bean instanceof AsyncRabbitTemplate template && !Mocks.isMock(bean)) {
             moveDirectReplies(template);
         } else if (bean instanceof AbstractConnectionFactory factory && !Mocks.isMock(bean)) {
             acceptLargestBodies(factory);
             DeliveryThrottle.install(factory.getRabbitConnectionFactory());
+            if (bean instanceof CachingConnectionFactory caching && !AopUtils.isAopProxy(bean)) {
+                RawPublishes.install(caching, () -> resources.get().sendPath(), () -> brokerOf(caching, name));
+            }
         }
         return bean;
     }
 
+    /** A scoped factory has one client, that of its proxy, however often it is refreshed. */
+    private BrokerClient brokerOf(ConnectionFactory factory, String name) {
+        return resources
+                .get()
+                .brokers()
+                .of(
+                        ScopedProxyUtils.isScopedTarget(name)
+                                ? beans.getBean(ScopedProxyUtils.getOriginalBeanName(name), ConnectionFactory.class)
+                                : factory);
+    }
+
     @SuppressWarnings("unchecked")
     private <C extends AbstractMessageListenerContainer> void adaptContainers(
-            AbstractRabbitListenerContainerFactory<C> factory) {
+            AbstractRabbitListenerContainerFactory<C> factory, String name) {
         DirectFieldAccessor fields = new DirectFieldAccessor(factory);
         if (hasNoConverterBean() && fields.getPropertyValue("messageConverter") == null) {
             factory.setMessageConverter(withJson(new SimpleMessageConverter()));
         }
         Object own = fields.getPropertyValue("containerCustomizer");
+        if (own != null) {
+            customized.add(name);
+        }
         // A lambda would not link on Spring AMQP 4.0, where the parameter's type is in another package.
         InvocationHandler customizer = (proxy, method, arguments) -> {
             if (method.getDeclaringClass() == Object.class) {
@@ -123,15 +154,20 @@ final class RabbitBeanPostProcessor implements BeanPostProcessor {
     private Object protect(RabbitTemplate template, String name) {
         String leftAlone = whyLeftAlone(template, name);
         templates.put(name, leftAlone == null ? "protected" : "left alone (" + leftAlone + ")");
+        // An alarm stops the broker from reading a connection that publishes, so listeners must not share one with
+        // request and reply or invoke. A transacted channel may receive too, and stays where it was.
+        boolean moved = !template.isUsePublisherConnection() && !template.isChannelTransacted();
         if (leftAlone != null) {
-            return template;
+            if (!moved || !leftAlone.equals(EXCLUDED) || ProtectedTemplate.obstacle(template) != null) {
+                return template;
+            }
+            template.setUsePublisherConnection(true);
+            return ProtectedTemplate.wrapReceives(
+                    template, resources.get().brokers()::of, resources.get().sendPath());
         }
         if (template.getMessageConverter().getClass() == SimpleMessageConverter.class && hasNoConverterBean()) {
             template.setMessageConverter(withJson((SimpleMessageConverter) template.getMessageConverter()));
         }
-        // An alarm stops the broker from reading a connection that publishes, so listeners must not share one with
-        // request and reply or invoke. A transacted channel may receive too, and stays where it was.
-        boolean moved = !template.isUsePublisherConnection() && !template.isChannelTransacted();
         template.setUsePublisherConnection(template.isUsePublisherConnection() || moved);
         // Whoever has the template may send until it is destroyed itself.
         beans.registerDependentBean(SharedResources.BEAN_NAME, name);
@@ -147,7 +183,7 @@ final class RabbitBeanPostProcessor implements BeanPostProcessor {
             template.setUsePublisherConnection(true);
         }
         if (properties.get().publisher().excludeTemplates().contains(name)) {
-            return "excluded";
+            return EXCLUDED;
         }
         String obstacle = ProtectedTemplate.obstacle(template);
         if (obstacle != null) {
@@ -196,6 +232,11 @@ final class RabbitBeanPostProcessor implements BeanPostProcessor {
 
     JsonConverter json() {
         return json;
+    }
+
+    /** Whether this container factory had a customizer before it got ours. */
+    boolean hasCustomizer(String factoryName) {
+        return customized.contains(factoryName);
     }
 
     /** What was done about each template, by bean name. */

@@ -86,8 +86,9 @@ public final class ReliableAmqpAutoConfiguration {
         }
 
         @Bean
-        SkippedHooks reliableAmqpSkippedHooks(ConfigurableListableBeanFactory beans, Listeners listeners) {
-            return new SkippedHooks(beans, listeners);
+        SkippedHooks reliableAmqpSkippedHooks(
+                ConfigurableListableBeanFactory beans, Listeners listeners, RabbitBeanPostProcessor postProcessor) {
+            return new SkippedHooks(beans, listeners, postProcessor);
         }
 
         @Bean

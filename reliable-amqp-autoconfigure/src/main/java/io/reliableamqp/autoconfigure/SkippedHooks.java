@@ -2,8 +2,10 @@ package io.reliableamqp.autoconfigure;
 
 import io.reliableamqp.send.SendInterceptors;
 import io.reliableamqp.support.Mocks;
+import java.util.ArrayList;
 import java.util.Collection;
 import java.util.List;
+import java.util.stream.Collectors;
 import java.util.stream.Stream;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -16,25 +18,30 @@ import org.springframework.beans.factory.SmartInitializingSingleton;
 import org.springframework.util.ObjectUtils;
 
 /** Says at start-up which of the application's hooks into Spring AMQP our listeners and our publisher do not run. */
-record SkippedHooks(ListableBeanFactory beans, Listeners listeners) implements SmartInitializingSingleton {
+record SkippedHooks(ListableBeanFactory beans, Listeners listeners, RabbitBeanPostProcessor adapter)
+        implements SmartInitializingSingleton {
     private static final Logger log = LoggerFactory.getLogger(SkippedHooks.class);
 
     @Override
     public void afterSingletonsInstantiated() {
         if (!listeners.all().isEmpty()) {
             beans.getBeansOfType(BaseRabbitListenerContainerFactory.class, false, false)
-                    .forEach(SkippedHooks::checkFactory);
+                    .forEach(this::checkFactory);
         }
         beans.getBeansOfType(RabbitTemplate.class, false, false).forEach(SkippedHooks::checkTemplate);
     }
 
-    private static void checkFactory(String name, Object factory) {
+    private void checkFactory(String name, Object factory) {
         // Spring has getters for only some of these.
         DirectFieldAccessor fields = new DirectFieldAccessor(factory);
         List<String> hooks = Stream.of("adviceChain", "afterReceivePostProcessors", "beforeSendReplyPostProcessors")
                 .filter(field ->
                         fields.isReadableProperty(field) && !ObjectUtils.isEmpty(fields.getPropertyValue(field)))
-                .toList();
+                .collect(Collectors.toCollection(ArrayList::new));
+        // What it sets shows only on a container, and an application may have none left.
+        if (adapter.hasCustomizer(name)) {
+            hooks.add("a ContainerCustomizer");
+        }
         if (!hooks.isEmpty()) {
             log.warn(
                     "The container factory '{}' has {}, which no @ReliableListener runs. For those, use a"

@@ -206,13 +206,27 @@ public final class Database {
     boolean hasHibernateTenants() {
         Object factory =
                 transactions instanceof ResourceTransactionManager manager ? manager.getResourceFactory() : source;
-        // By reflection, because JPA is optional.
-        Method settings =
-                factory instanceof DataSource ? null : ReflectionUtils.findMethod(factory.getClass(), "getProperties");
-        return settings != null
-                && ReflectionUtils.invokeMethod(settings, factory) instanceof Map<?, ?> all
+        return !(factory instanceof DataSource)
+                && get(factory, "getProperties") instanceof Map<?, ?> all
                 && (all.containsKey("hibernate.tenant_identifier_resolver")
                         || all.containsKey("hibernate.multi_tenant_connection_provider"));
+    }
+
+    /** The tenant of the current transaction's Hibernate session, if it has one. */
+    @Nullable
+    Object hibernateTenant() {
+        Object holder = transactions instanceof ResourceTransactionManager manager
+                        && !(manager.getResourceFactory() instanceof DataSource)
+                ? TransactionSynchronizationManager.getResource(manager.getResourceFactory())
+                : null;
+        Object session = holder == null ? null : get(holder, "getEntityManager");
+        return session == null ? null : get(session, "getTenantIdentifier");
+    }
+
+    /** By reflection, because JPA is optional. */
+    private static @Nullable Object get(Object target, String getter) {
+        Method method = ReflectionUtils.findMethod(target.getClass(), getter);
+        return method == null ? null : ReflectionUtils.invokeMethod(method, target);
     }
 
     private boolean isReplica(DataSource target) {

@@ -1,5 +1,7 @@
 package io.reliableamqp.jdbc;
 
+import static java.util.Objects.requireNonNullElse;
+
 import io.reliableamqp.handler.Inbox;
 import io.reliableamqp.support.Scheduler;
 import io.reliableamqp.support.SetupException;
@@ -123,7 +125,7 @@ public final class JdbcInbox implements AutoCloseable {
             boolean recorded = false;
             boolean commit;
             try {
-                BitSet fresh = record(inboxName, origin, keys);
+                BitSet fresh = record(inboxName, origin, servesTenants() ? ofTenant(keys) : keys);
                 recorded = !fresh.isEmpty();
                 commit = recorded && work.on(fresh);
                 // A router may gain a tenant at any time, also from the method itself.
@@ -157,6 +159,17 @@ public final class JdbcInbox implements AutoCloseable {
             }
             return recorded;
         }
+    }
+
+    /** Hibernate's tenants may share their tables, ours too, and one's order 7 is no duplicate of another's. */
+    private List<Inbox.Key> ofTenant(List<Inbox.Key> keys) {
+        Object tenant = database.hibernateTenant();
+        return tenant == null
+                ? keys
+                : keys.stream()
+                        .map(key ->
+                                new Inbox.Key(tenant + "\0" + key.text(), requireNonNullElse(key.former(), key.text())))
+                        .toList();
     }
 
     /** Returns the positions of the keys that this service has not recorded before. */

@@ -14,7 +14,6 @@ import java.util.Collection;
 import java.util.List;
 import java.util.Objects;
 import org.jspecify.annotations.Nullable;
-import org.springframework.context.Lifecycle;
 import org.springframework.context.SmartLifecycle;
 
 /** Internal. Turns held sends into rows, and runs the relay. */
@@ -51,7 +50,7 @@ public final class JdbcOutbox implements Outbox, HeldSends.Store, SmartLifecycle
     }
 
     /** For an application whose outbox is off. Rows of format 1 may be another service's, so it leaves them. */
-    public static Lifecycle relayOnly(
+    public static JdbcOutbox relayOnly(
             Database database, Origin origin, BrokerClient broker, Duration publisherTimeout) {
         return new JdbcOutbox(database, origin.withoutFormat1(), broker, publisherTimeout);
     }

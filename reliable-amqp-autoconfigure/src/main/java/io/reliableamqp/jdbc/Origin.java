@@ -29,6 +29,10 @@ public record Origin(String virtualHostHash, String applicationHash, String addr
         return of(UUID.randomUUID().toString(), "", "").withoutFormat1();
     }
 
+    boolean isUnique() {
+        return addressHash.equals(hash(""));
+    }
+
     /** Digits and lower case only, so that no collation takes two hashes for one. */
     private static String hash(String text) {
         byte[] digest = Sha256.of(text.getBytes(UTF_8));

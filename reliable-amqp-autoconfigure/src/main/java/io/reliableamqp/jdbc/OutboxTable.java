@@ -326,8 +326,8 @@ final class OutboxTable {
 
     /** The rows that this application will not send, and that nobody else has sent. */
     private String abandonedRows() {
-        if (!origin.ownsFormat1()) {
-            // This relay is only a guest in the table: a test's, or that of an outbox that is off.
+        if (origin.isUnique()) {
+            // A test's relay is only a guest in the table.
             return "1 = 0";
         }
         return "not " + ownership.ownRows() + " and created_at < "
@@ -337,7 +337,7 @@ final class OutboxTable {
     private String handOverAdvice(long id, String routing) {
         String update = "update" + name + " set routing = concat(left(routing, 1), '" + origin.tag() + "') where ";
         if (routing.length() <= Origin.TAG_LENGTH) {
-            return "It is of format 1, which names no origin, and its writer is still at work or another service shares the"
+            return "It is of format 1, which names no origin, and the outbox is off, its writer is still at work or another service shares the"
                     + " table. Hand over those rows that are this application's: " + update + "id in (" + id + ")";
         }
         return "It was written for another virtual host, broker address or application name, and waits for its writer. If that is this"

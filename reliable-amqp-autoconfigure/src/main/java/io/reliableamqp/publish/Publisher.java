@@ -78,6 +78,11 @@ public final class Publisher {
         return measured(messages.size(), began, submit(messages, Mode.COMMIT, began, timeout));
     }
 
+    /** Publishes and rolls back, to learn whether the broker would refuse it. */
+    public CompletableFuture<List<OutboundMessage>> rehearse(OutboundMessage message) {
+        return submit(List.of(message), Mode.ROLLBACK, System.nanoTime(), timeout);
+    }
+
     /** The meter is told of each message's failure, or null, and how many nanoseconds it took. It must not block. */
     public void onOutcome(ObjLongConsumer<@Nullable Throwable> meter) {
         this.meter = meter;

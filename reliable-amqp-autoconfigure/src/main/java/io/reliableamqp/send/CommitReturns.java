@@ -11,6 +11,7 @@ import io.reliableamqp.RefusedException;
 import io.reliableamqp.UnroutableException;
 import io.reliableamqp.broker.Declaration;
 import io.reliableamqp.broker.ManagedConnection;
+import io.reliableamqp.broker.Refusal;
 import io.reliableamqp.publish.BrokerClient;
 import io.reliableamqp.publish.OutboundMessage;
 import io.reliableamqp.publish.OutboundMessage.Routing;
@@ -62,6 +63,7 @@ public final class CommitReturns {
     private final SendRules rules;
     private final Executor threads;
     private final Map<Channel, Returns> byChannel = Collections.synchronizedMap(new WeakHashMap<>());
+    private final Rehearsals rehearsals = new Rehearsals();
     private final AtomicInteger unkept = new AtomicInteger();
     private volatile @Nullable Throwable obstacle;
     private volatile boolean closed;
@@ -72,6 +74,10 @@ public final class CommitReturns {
         this.queue = queue;
         this.rules = rules;
         this.threads = threads;
+    }
+
+    Rehearsals rehearsals() {
+        return rehearsals;
     }
 
     /** Call before each publish. While returned messages cannot be kept, it refuses to risk another. */
@@ -92,6 +98,10 @@ public final class CommitReturns {
         channel.addReturnListener(returns);
         channel.removeShutdownListener(returns);
         channel.addShutdownListener(returns);
+        if (!returns.hasSends) {
+            returns.exchanges.clear();
+        }
+        returns.exchanges.add(message.exchange());
         returns.hasSends = true;
         if (isCommittedAfterDatabase(channel)) {
             TransactionSynchronizationManager.registerSynchronization(new AfterDatabase(this, channel));
@@ -238,6 +248,7 @@ public final class CommitReturns {
     private final class Returns implements ReturnListener, ShutdownListener {
         final AtomicReference<@Nullable UnroutableException> first = new AtomicReference<>();
         final Queue<UnroutableException> notKept = new ConcurrentLinkedQueue<>();
+        final Set<String> exchanges = ConcurrentHashMap.newKeySet();
         volatile boolean hasSends;
         private final BrokerClient broker;
 
@@ -249,6 +260,10 @@ public final class CommitReturns {
         public void shutdownCompleted(ShutdownSignalException cause) {
             if (!cause.isInitiatedByApplication()) {
                 broker.declarer().forgetExchanges();
+            }
+            Refusal refusal = Refusal.in(cause);
+            if (refusal != null && !refusal.isNotFound()) {
+                exchanges.forEach(exchange -> rehearsals.suspect(broker, exchange));
             }
         }
 

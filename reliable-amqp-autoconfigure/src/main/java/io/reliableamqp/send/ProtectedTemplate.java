@@ -10,13 +10,12 @@ import io.reliableamqp.publish.OutboundMessage;
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.UncheckedIOException;
-import java.lang.reflect.Method;
 import java.lang.reflect.Modifier;
 import java.lang.reflect.Proxy;
 import java.util.Arrays;
 import java.util.Set;
 import java.util.concurrent.atomic.AtomicInteger;
-import java.util.function.BiConsumer;
+import java.util.function.Consumer;
 import java.util.function.Function;
 import org.aopalliance.intercept.MethodInterceptor;
 import org.aopalliance.intercept.MethodInvocation;
@@ -42,7 +41,6 @@ import org.springframework.asm.ClassReader;
 import org.springframework.expression.Expression;
 import org.springframework.transaction.support.TransactionSynchronizationManager;
 import org.springframework.util.ClassUtils;
-import org.springframework.util.ReflectionUtils;
 
 /**
  * Reroutes a {@code RabbitTemplate}'s sends. The template still prepares each message, with its own
@@ -57,6 +55,8 @@ public final class ProtectedTemplate implements MethodInterceptor {
 
     private static final TemplateField INVOKE_COUNT = TemplateField.named("activeTemplateCallbacks");
     private static final TemplateField SELECTOR = TemplateField.named("sendConnectionFactorySelectorExpression");
+
+    private static final TemplateMethod SELECT = TemplateMethod.named("obtainTargetConnectionFactory", 2);
 
     private final RabbitTemplate template;
     private final Function<ConnectionFactory, BrokerClient> brokers;
@@ -85,6 +85,18 @@ public final class ProtectedTemplate implements MethodInterceptor {
             RabbitTemplate template, Function<ConnectionFactory, BrokerClient> brokers, SendPath path, boolean moved) {
         path.interceptors().addTo(template);
         return proxyOf(template, new ProtectedTemplate(template, brokers, path, moved));
+    }
+
+    /** For an excluded template that we have moved to the publisher connection. Its sends are left as they are. */
+    public static Object wrapReceives(
+            RabbitTemplate template, Function<ConnectionFactory, BrokerClient> brokers, SendPath path) {
+        ProtectedTemplate advice = new ProtectedTemplate(template, brokers, path, true);
+        return proxyOf(template, call -> {
+            advice.passOnFactory(((ProxyMethodInvocation) call).getProxy());
+            return call.getMethod().getName().equals("invoke")
+                    ? advice.invokeWithProxy((ProxyMethodInvocation) call)
+                    : advice.whereItReceives(call, call::proceed);
+        });
     }
 
     private static Object proxyOf(RabbitTemplate template, MethodInterceptor advice) {
@@ -160,8 +172,13 @@ public final class ProtectedTemplate implements MethodInterceptor {
                 path.interceptors().addTo(template);
                 return null;
             }
-            boolean mayReceive = method.startsWith("receive") || method.equals("execute");
-            return mayReceive && moved && dedicated == null ? onConsumersConnection(call) : call.proceed();
+            if (method.equals("receiveAndReply") && call.getMethod().getDeclaringClass() == RabbitTemplate.class) {
+                return whereItReceives(
+                        call,
+                        () -> new ReceiveAndReply(template, brokers, path)
+                                .run(call.getMethod().getParameterTypes(), call.getArguments()));
+            }
+            return whereItReceives(call, call::proceed);
         }
         boolean invoked = dedicated != null && !dedicated.equals(lent.get());
         if (invoked && dedicated instanceof ChannelProxy channel && channel.isConfirmSelected()) {
@@ -197,11 +214,22 @@ public final class ProtectedTemplate implements MethodInterceptor {
         return (ThreadLocal<@Nullable Channel>) requireNonNull(INVOKE_CHANNEL.of(template));
     }
 
+    private interface Step {
+        @Nullable
+        Object proceed() throws Throwable;
+    }
+
+    private @Nullable Object whereItReceives(MethodInvocation call, Step step) throws Throwable {
+        String method = call.getMethod().getName();
+        boolean mayReceive = method.startsWith("receive") || method.equals("execute");
+        return mayReceive && moved && invokeChannel().get() == null ? onConsumersConnection(step) : step.proceed();
+    }
+
     /**
      * Lends the template a channel of the connection that it used before we moved it, as {@code invoke} would. Exclusive
      * queues belong to that connection, and it is still read during an alarm.
      */
-    private @Nullable Object onConsumersConnection(MethodInvocation call) throws Throwable {
+    private @Nullable Object onConsumersConnection(Step call) throws Throwable {
         ConnectionFactory factory = template.getConnectionFactory();
         if (template.isChannelTransacted() || factory.getPublisherConnectionFactory() == null) {
             return call.proceed();
@@ -269,7 +297,7 @@ public final class ProtectedTemplate implements MethodInterceptor {
             Message message,
             @Nullable CorrelationData correlation,
             boolean invoked) {
-        ConnectionFactory factory = selectFactory(message);
+        ConnectionFactory factory = selectFactory(template, SELECTOR, message);
         boolean bound = hasBoundChannel(factory);
         if (bound && factory.equals(template.getConnectionFactory())) {
             sendOnBoundChannel(exchange, routingKey, message, correlation);
@@ -284,24 +312,18 @@ public final class ProtectedTemplate implements MethodInterceptor {
             // before the transaction ends.
             SendRequest.Kind kind =
                     correlation == null && !invoked ? SendRequest.Kind.USUAL : SendRequest.Kind.IMMEDIATE;
-            Channel ours = publishingTo((properties, body) -> path.send(
-                    brokers.apply(factory),
-                    new SendRequest(exchange, routingKey, properties, body, kind),
-                    template.isChannelTransacted(),
-                    callbacks));
+            Channel ours = publishingTo(
+                    kind,
+                    request -> path.send(brokers.apply(factory), request, template.isChannelTransacted(), callbacks));
             template.doSend(ours, exchange, routingKey, message, false, correlation);
         }
     }
 
     /** The template's factory, or the target of a routing factory that its selector expression names. */
-    private ConnectionFactory selectFactory(Message message) {
-        if (!(SELECTOR.of(template) instanceof Expression selector)) {
-            return template.getConnectionFactory();
-        }
-        Method select = requireNonNull(ReflectionUtils.findMethod(
-                RabbitTemplate.class, "obtainTargetConnectionFactory", Expression.class, Object.class));
-        ReflectionUtils.makeAccessible(select);
-        return (ConnectionFactory) requireNonNull(ReflectionUtils.invokeMethod(select, template, selector, message));
+    static ConnectionFactory selectFactory(RabbitTemplate template, TemplateField selector, Object subject) {
+        return selector.of(template) instanceof Expression expression
+                ? (ConnectionFactory) requireNonNull(SELECT.call(template, expression, subject))
+                : template.getConnectionFactory();
     }
 
     /** A transacted channel that Spring has bound to this thread, and will commit or roll back after the send returns. */
@@ -317,11 +339,9 @@ public final class ProtectedTemplate implements MethodInterceptor {
         boolean mandatory = template.isMandatoryFor(message);
         template.execute(bound -> {
             Channel channel = PlainDelivery.unwrap(bound);
-            Channel ours = publishingTo((properties, body) -> path.sendOn(
-                    channel,
-                    brokers.apply(factory),
-                    new SendRequest(exchange, routingKey, properties, body, SendRequest.Kind.IMMEDIATE),
-                    mandatory));
+            Channel ours = publishingTo(
+                    SendRequest.Kind.IMMEDIATE,
+                    request -> path.sendOn(channel, brokers.apply(factory), request, mandatory));
             template.doSend(ours, exchange, routingKey, message, true, correlation);
             // A container's channel that no transaction holds is committed by the template, as in Spring.
             if (!ConnectionFactoryUtils.isChannelTransactional(bound, factory)) {
@@ -341,11 +361,16 @@ public final class ProtectedTemplate implements MethodInterceptor {
                                 .anyMatch(frame -> frame.getClassName().equals(AsyncRabbitTemplate.class.getName())));
     }
 
-    private static Channel publishingTo(BiConsumer<BasicProperties, byte[]> publisher) {
+    static Channel publishingTo(SendRequest.Kind kind, Consumer<SendRequest> publisher) {
         return (Channel) Proxy.newProxyInstance(
                 Channel.class.getClassLoader(), new Class<?>[] {Channel.class}, (channel, method, arguments) -> {
                     if (method.getName().equals("basicPublish")) {
-                        publisher.accept((BasicProperties) arguments[3], (byte[]) arguments[4]);
+                        publisher.accept(new SendRequest(
+                                (String) arguments[0],
+                                (String) arguments[1],
+                                (BasicProperties) arguments[3],
+                                (byte[]) arguments[4],
+                                kind));
                     }
                     // A transacted template also looks for this channel among the bound ones, and then commits it.
                     return method.getName().equals("equals") ? false : null;

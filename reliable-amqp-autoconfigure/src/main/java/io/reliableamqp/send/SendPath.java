@@ -6,6 +6,7 @@ import io.reliableamqp.RefusedException;
 import io.reliableamqp.broker.Declaration;
 import io.reliableamqp.publish.BrokerClient;
 import io.reliableamqp.publish.OutboundMessage;
+import io.reliableamqp.publish.OutboundMessage.Routing;
 import io.reliableamqp.publish.Publisher;
 import io.reliableamqp.support.Tracing;
 import java.io.IOException;
@@ -30,6 +31,7 @@ public final class SendPath {
     private final Executor callbacks;
     private final UnobservedFailures unobserved;
     private final CommitReturns commitReturns;
+    private volatile boolean closed;
 
     /**
      * @param callbacks completes the futures that the application holds
@@ -59,6 +61,27 @@ public final class SendPath {
             HandlerSends.noteThrown(e);
             throw e;
         }
+    }
+
+    /** Confirms what was published on a channel, and changes nothing in it. Unless it is mandatory, it needs no queue. */
+    void sendAsItIs(BrokerClient broker, SendRequest send, boolean mandatory) {
+        Routing unasked = rules.allowsUnroutable(send.exchange()) ? Routing.UNCHECKED : Routing.DELAYED;
+        try {
+            Publisher.await(broker.publisher()
+                    .publish(new OutboundMessage(
+                            send.exchange(),
+                            send.routingKey(),
+                            send.properties(),
+                            send.body(),
+                            mandatory ? Routing.REQUIRED : unasked)));
+        } catch (PublishException e) {
+            HandlerSends.noteThrown(e);
+            throw e;
+        }
+    }
+
+    boolean isClosed() {
+        return closed;
     }
 
     private TracedSend traced(SendRequest request) {
@@ -160,13 +183,13 @@ public final class SendPath {
             }
             return;
         }
+        commitReturns.rehearsals().rehearseIfSuspect(broker, message);
         commitReturns.watch(channel, broker, message);
         try {
             channel.basicPublish(
                     message.exchange(),
                     message.routingKey(),
-                    message.routing() == OutboundMessage.Routing.REQUIRED
-                            || (mandatory && rules.allowsUnroutable(message.exchange())),
+                    message.routing() == Routing.REQUIRED || (mandatory && rules.allowsUnroutable(message.exchange())),
                     message.properties(),
                     message.body());
         } catch (IOException e) {
@@ -189,6 +212,7 @@ public final class SendPath {
 
     /** Logs the failures that are still waiting to be looked at, and the returned messages that were not kept. */
     public void close() {
+        closed = true;
         unobserved.close();
         commitReturns.close();
     }

@@ -20,6 +20,10 @@ record SendRequest(String exchange, String routingKey, BasicProperties propertie
         return new SendRequest(exchange, routingKey, others, body, kind);
     }
 
+    SendRequest as(Kind other) {
+        return new SendRequest(exchange, routingKey, properties, body, other);
+    }
+
     boolean isHoldable() {
         return kind == Kind.USUAL || kind == Kind.REQUESTED_REPLY;
     }

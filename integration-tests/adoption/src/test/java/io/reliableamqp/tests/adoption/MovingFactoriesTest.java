@@ -18,10 +18,12 @@ import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
+import org.springframework.amqp.rabbit.annotation.RabbitListener;
 import org.springframework.amqp.rabbit.connection.CachingConnectionFactory;
 import org.springframework.amqp.rabbit.connection.ConnectionFactory;
 import org.springframework.amqp.rabbit.connection.SimpleResourceHolder;
 import org.springframework.amqp.rabbit.connection.SimpleRoutingConnectionFactory;
+import org.springframework.amqp.rabbit.core.RabbitTemplate;
 import org.springframework.beans.factory.ObjectFactory;
 import org.springframework.beans.factory.annotation.Value;
 import org.springframework.beans.factory.config.BeanFactoryPostProcessor;
@@ -99,6 +101,26 @@ class MovingFactoriesTest extends Fixture {
     void aListenerWhoseQueueTheFactoryRoutesElsewhereIsRefused() {
         assertThat(refusal(app("key=[" + queue + "]"), Routing.class, OnQueue.class))
                 .contains("[" + queue + "]", "connectionFactory");
+    }
+
+    record Failing(RabbitTemplate template) {
+        @RabbitListener(queues = "${q}.in")
+        void on(String text) {
+            template.convertAndSend("amq.direct", "nobody", text);
+        }
+    }
+
+    @Test
+    void theCopyOfAPlainListenersMessageStaysOnTheTargetThatItCameFrom() {
+        String in = other.queue(queue + ".in");
+        other.sendAll(in, List.of("counted"));
+        eventually(() -> assertThat(other.<Object>call(channel -> channel.basicGet(in, false)))
+                .isNotNull());
+
+        closing(app("key=[" + in + "]").start(Routing.class, Failing.class));
+
+        eventually(() -> assertThat(log.with("ERROR", in, "A copy is in")).isNotEmpty());
+        assertThat(Wire.text(other.take("reliable-amqp.unroutable"))).isEqualTo("counted");
     }
 
     /** As Spring Cloud's refresh scope: one instance for all threads, destroyed at a refresh. */

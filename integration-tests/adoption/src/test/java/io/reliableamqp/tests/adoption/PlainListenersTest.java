@@ -362,6 +362,23 @@ class PlainListenersTest extends Fixture {
         eventually(() -> assertThat(log.with("WARN", queue, "is requeued in")).hasSizeGreaterThan(pauses));
     }
 
+    @Test
+    void aTransactedListenerWhoseSendTheBrokerForbidsPauses() {
+        wire.call(channel -> channel.exchangeDeclare(exchange, "topic", true, false, true, Map.of()));
+        wire.sendAll(classic(queue, Map.of()), List.of("template"));
+        Forwarder listener = new Forwarder();
+        start(listener, TransactionalChannelTest.TransactedContainers.class, TransactionalChannelTest.Transacted.class);
+
+        eventually(() -> assertThat(listener.runs.size() > 10
+                        || !log.with("WARN", queue, "is requeued in", "internal")
+                                .isEmpty())
+                .isTrue());
+        assertThat(listener.runs).hasSizeLessThan(10);
+
+        wire.call(channel -> channel.exchangeDelete(exchange));
+        assertThat(afterPause(1)).containsExactly("template");
+    }
+
     static class Adapted {
         @Bean
         SimpleMessageListenerContainer container(

@@ -1,5 +1,6 @@
 package io.reliableamqp.tests.adoption;
 
+import org.springframework.amqp.core.ReceiveAndReplyCallback;
 import static io.reliableamqp.tests.support.Conditions.eventually;
 import static io.reliableamqp.tests.support.Wire.unique;
 import static org.assertj.core.api.Assertions.assertThat;
@@ -197,6 +198,63 @@ class TransactionalChannelTest extends Fixture {
             transaction.executeWithoutResult(status -> {
                 app.template().convertAndSend(out, app.template().receiveAndConvert(queue) + " " + commits);
                 assertThat(wire.depth(out)).isZero();
+                if (!commits) {
+                    status.setRollbackOnly();
+                }
+            });
+        }
+
+        assertThat(bodies(out)).containsExactly("in true");
+        assertAllSettled(app);
+    }
+
+    @ParameterizedTest
+    @CsvSource({"0, false", "90000, false", "0, true"})
+    void receiveAndReplyAcknowledgesOnlyARequestThatIsAnsweredOrKept(long timeout, boolean transacted) {
+        wire.sendAll(classic(queue, Map.of()), List.of("first", "second"));
+        String out = queue + ".out";
+        App app = transacted ? start(Transacted.class) : start();
+        RabbitTemplate template = app.template();
+        template.setReceiveTimeout(timeout);
+        ReceiveAndReplyCallback<String, String> answer = text -> "re " + text;
+        ReceiveAndReplyCallback<String, String> fail = text -> {
+            throw new IllegalStateException(text);
+        };
+
+        assertThatThrownBy(() -> template.receiveAndReply(queue, answer, "", out))
+                .isInstanceOf(UnroutableException.class);
+        eventually(() -> assertThat(wire.depth(queue)).isEqualTo(2));
+        assertThat(template.receiveAndReply(queue, answer, "", classic(out, Map.of())))
+                .isTrue();
+        assertThat(wire.drain(out)).singleElement().satisfies(reply -> {
+            assertThat(Wire.text(reply)).isEqualTo("re first");
+            assertThat(reply.getProperties().getCorrelationId()).isEqualTo("first");
+        });
+
+        for (int i = 0; i < 2; i++) {
+            eventually(() -> assertThat(wire.depth(queue)).isOne());
+            assertThatThrownBy(() -> template.receiveAndReply(queue, fail)).hasRootCauseMessage("second");
+        }
+        assertThat(Wire.text(wire.take(KEPT))).isEqualTo("second");
+
+        wire.send("", queue, Wire.withId("3").contentType("text/plain").replyTo(unique("gone")), "third");
+        assertThat(template.receiveAndReply(queue, answer)).isTrue();
+        template.setReceiveTimeout(0);
+        assertThat(template.receiveAndReply(queue, answer)).isFalse();
+        assertAllSettled(app);
+    }
+
+    @Test
+    void receiveAndReplyCommitsAndRollsBackWithRabbitTransactionManager() {
+        App app = start(RabbitTransactions.class);
+        TransactionTemplate transaction = new TransactionTemplate(app.bean(RabbitTransactionManager.class));
+        String out = classic(queue + ".out", Map.of());
+        wire.sendAll(classic(queue, Map.of()), List.of("in"));
+
+        for (boolean commits : List.of(false, true)) {
+            eventually(() -> assertThat(wire.depth(queue)).isOne());
+            transaction.executeWithoutResult(status -> {
+                app.template().receiveAndReply(queue, (String text) -> text + " " + commits, "", out);
                 if (!commits) {
                     status.setRollbackOnly();
                 }

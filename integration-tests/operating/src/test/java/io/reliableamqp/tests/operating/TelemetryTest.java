@@ -12,6 +12,7 @@ import io.micrometer.tracing.BaggageInScope;
 import io.micrometer.tracing.Span;
 import io.micrometer.tracing.Tracer;
 import io.reliableamqp.DeadLetters;
+import io.reliableamqp.DeadLetters.Cause;
 import io.reliableamqp.ReliableListener;
 import io.reliableamqp.SendOptions;
 import io.reliableamqp.UnroutableException;
@@ -35,8 +36,10 @@ import org.aopalliance.intercept.MethodInvocation;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.parallel.Isolated;
 import org.slf4j.MDC;
+import org.springframework.amqp.rabbit.config.ContainerCustomizer;
 import org.springframework.amqp.rabbit.config.SimpleRabbitListenerContainerFactory;
 import org.springframework.amqp.rabbit.core.RabbitTemplate;
+import org.springframework.amqp.rabbit.listener.SimpleMessageListenerContainer;
 import org.springframework.context.annotation.Bean;
 import org.springframework.transaction.support.TransactionTemplate;
 
@@ -286,6 +289,11 @@ class TelemetryTest extends Scenario {
     /** Reads the log from the moment at which it is set up. */
     static class SpringHooks {
         @Bean
+        ContainerCustomizer<SimpleMessageListenerContainer> unpacking() {
+            return container -> container.setAfterReceivePostProcessors(message -> message);
+        }
+
+        @Bean
         LogLines log(RabbitTemplate template, SimpleRabbitListenerContainerFactory factory) {
             template.addBeforePublishPostProcessors(message -> message);
             factory.setAdviceChain((MethodInterceptor) MethodInvocation::proceed);
@@ -303,7 +311,7 @@ class TelemetryTest extends Scenario {
         awaitDepth(dlq, 1);
 
         assertThat(log.with("cannot do state in full")).hasSize(2);
-        assertThat(log.with("has adviceChain and afterReceivePostProcessors, which no"))
+        assertThat(log.with("has adviceChain and afterReceivePostProcessors and a ContainerCustomizer, which no"))
                 .hasSize(1);
         assertThat(log.with("post-processors of template 'rabbitTemplate'")).hasSize(1);
     }

@@ -121,6 +121,22 @@ class DatabaseTroubleTest {
     }
 
     @ParameterizedTest
+    @EnumSource(Engine.class)
+    void leftoverRowsAreFoundInASchemaThatThePrefixNames(Engine engine) throws Exception {
+        try (Site site = new Site(Stack.jdbcOn(engine))) {
+            site.sql.execute("create schema " + site.queue + "_left");
+            String prefix = "reliable-amqp.jdbc.table-prefix=" + site.queue + "_left.amqp_";
+            Shop shop = site.shop(prefix);
+            shop.outbox().stop();
+            shop.order("left");
+
+            site.start(List.of(), prefix);
+
+            assertThat(texts(site.wire.take(site.queue, 1))).containsExactly("left");
+        }
+    }
+
+    @ParameterizedTest
     @EnumSource(names = {"POSTGRESQL", "MARIADB"})
     void rowsLockedByARelayWhoseMachineVanishedAreSentByAnother(Engine engine) throws Exception {
         try (Site site = new Site(Stack.jdbcOn(engine))) {

@@ -2,20 +2,25 @@ package io.reliableamqp.tests.storage;
 
 import static io.reliableamqp.tests.storage.Site.texts;
 import static io.reliableamqp.tests.support.Conditions.eventually;
+import static io.reliableamqp.tests.support.Conditions.steadily;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import com.rabbitmq.client.Address;
 import com.rabbitmq.client.ConnectionFactory;
+import com.rabbitmq.client.ListAddressResolver;
 import io.reliableamqp.Outbox;
 import io.reliableamqp.ReliableListener;
 import io.reliableamqp.test.RabbitNode;
 import io.reliableamqp.tests.support.App;
 import io.reliableamqp.tests.support.Boot;
 import io.reliableamqp.tests.support.Wire;
+import java.time.Duration;
 import java.util.List;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.BeforeAll;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
@@ -171,6 +176,81 @@ class SharedTablesTest {
             String error = shop.outbox().stuck(1).get(0).error();
             site.sql.update(error.substring(error.indexOf("update ")));
             assertThat(Wire.text(site.wire.take(site.queue))).isEqualTo("whose");
+        }
+    }
+
+    @ParameterizedTest
+    @CsvSource({"true, false", "false, false", "false, true"})
+    void healthIsDownForRowsThatMayBeOursAndThatNoRelaySends(boolean outboxIsOn, boolean haveOrigin) throws Exception {
+        try (Site site = new Site(Stack.H2_JDBC)) {
+            Shop before = site.shop(ON_OTHER_HOST, BILLING);
+            before.outbox().stop();
+            before.order("left");
+            if (!haveOrigin) {
+                site.sql.update(TO_FORMAT_1);
+            }
+            site.sql.update(AGE);
+            before.order("recent");
+
+            ReliableAmqpHealth health = site.start(List.of(), BILLING, "reliable-amqp.outbox.enabled=" + outboxIsOn)
+                    .bean(ReliableAmqpHealth.class);
+
+            eventually(() -> assertThat(health.health().getDetails().get("problems"))
+                    .asString()
+                    .contains("is not being sent", "update "));
+            assertThat(health.health().getStatus().getCode()).isEqualTo("DOWN");
+            site.sql.update("delete from reliable_outbox");
+            eventually(() -> assertThat(health.health().getStatus().getCode()).isEqualTo("UP"));
+        }
+    }
+
+    @Test
+    @Tag("slow")
+    void rowsThatAnOlderInstanceLeavesAfterTheOutboxWasSwitchedOffAreSent() throws Exception {
+        try (Site site = new Site(Stack.H2_JDBC)) {
+            Shop older = site.shop();
+            older.outbox().stop();
+            site.start(List.of());
+            steadily(
+                    Duration.ofMillis(500),
+                    () -> assertThat(site.count("reliable_outbox")).isZero());
+
+            older.order("left");
+
+            assertThat(texts(site.arrivals())).containsExactly("left");
+        }
+    }
+
+    static class Resolved {
+        @Bean
+        CachingConnectionFactory factory(@Value("${port}") int port) {
+            CachingConnectionFactory factory =
+                    new CachingConnectionFactory(RabbitNode.shared().connectionFactory());
+            factory.setAddressResolver(new ListAddressResolver(List.of(new Address("127.0.0.1", port))));
+            factory.setPort(port);
+            return factory;
+        }
+    }
+
+    @Test
+    void withAnAddressResolverARowBelongsToItsApplicationAtAnyAddress() throws Exception {
+        try (Site site = new Site(Stack.H2_JDBC)) {
+            String here = "port=" + site.node.port();
+            for (String name : List.of(SHIPPING, BILLING)) {
+                Shop writer = site.start(List.of(Resolved.class), Site.OUTBOX, name, here)
+                        .bean(Shop.class);
+                writer.outbox().stop();
+                writer.order(name);
+            }
+
+            site.start(
+                    List.of(Resolved.class),
+                    Site.OUTBOX,
+                    BILLING,
+                    "port=" + site.closing(site.node.proxy()).port());
+
+            assertThat(Wire.text(site.wire.take(site.queue))).isEqualTo(BILLING);
+            eventually(() -> assertThat(site.count("reliable_outbox")).isOne());
         }
     }
 

@@ -15,6 +15,7 @@ import io.reliableamqp.tests.support.Wire;
 import java.sql.Connection;
 import java.sql.SQLException;
 import java.time.Duration;
+import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Locale;
@@ -24,11 +25,13 @@ import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.Supplier;
 import javax.sql.DataSource;
 import org.hibernate.context.spi.CurrentTenantIdentifierResolver;
+import org.hibernate.engine.jdbc.connections.spi.AbstractDataSourceBasedMultiTenantConnectionProviderImpl;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
+import org.junit.jupiter.params.provider.ValueSource;
 import org.springframework.aop.framework.ProxyFactory;
 import org.springframework.beans.factory.config.BeanPostProcessor;
 import org.springframework.context.annotation.Bean;
@@ -38,6 +41,7 @@ import org.springframework.jdbc.datasource.DriverManagerDataSource;
 import org.springframework.jdbc.datasource.LazyConnectionDataSourceProxy;
 import org.springframework.jdbc.datasource.lookup.AbstractRoutingDataSource;
 import org.springframework.orm.jpa.AbstractEntityManagerFactoryBean;
+import org.springframework.transaction.PlatformTransactionManager;
 import org.springframework.transaction.support.TransactionSynchronizationManager;
 import org.springframework.transaction.support.TransactionTemplate;
 
@@ -216,6 +220,38 @@ class TenantsTest {
         return (DataSource) proxy.getProxy();
     }
 
+    static class ProxiedManager {
+        @Bean
+        static BeanPostProcessor advising() {
+            return new BeanPostProcessor() {
+                @Override
+                public Object postProcessAfterInitialization(Object bean, String name) {
+                    if (!(bean instanceof PlatformTransactionManager)) {
+                        return bean;
+                    }
+                    return new ProxyFactory(bean).getProxy();
+                }
+            };
+        }
+    }
+
+    @Test
+    void aProxiedTransactionManagerNeedsTheApplicationsWordForTheInboxAndServesTheOutbox() throws Exception {
+        try (Site site = new Site(Stack.H2_JDBC)) {
+            List<Object> parts = List.of(ProxiedManager.class, TablesTest.Pinned.class);
+            assertThatThrownBy(() -> site.start(parts)).hasStackTraceContaining("reliable-amqp.jdbc.single-tenant");
+
+            Shop shop = site.start(parts, Site.OUTBOX, "reliable-amqp.jdbc.single-tenant=true")
+                    .bean(Shop.class);
+            shop.outbox().stop();
+            shop.order("kept");
+            site.wire.sendAll(site.queue + ".in", List.of("handled"));
+
+            assertThat(site.count("reliable_outbox")).isOne();
+            eventually(() -> assertThat(site.entries("handled")).isOne());
+        }
+    }
+
     record Onboarding(Shop shop, DataSource source, Engine.Place other) {
         @ReliableListener(queue = "${q}.in", idempotent = true, maxAttempts = 1)
         void on(String text) {
@@ -329,6 +365,58 @@ class TenantsTest {
             });
             eventually(() -> assertThat(tenant.count("reliable_inbox")).isEqualTo(10));
             assertThat(home.wire.depth(home.queue + ".in.dlq")).isZero();
+        }
+    }
+
+    static class Connections extends AbstractDataSourceBasedMultiTenantConnectionProviderImpl<String>
+            implements BeanPostProcessor {
+        private final transient DataSource home;
+        private final transient DataSource other;
+
+        Connections(DataSource home, DataSource other) {
+            this.home = home;
+            this.other = other;
+        }
+
+        @Override
+        public Object postProcessBeforeInitialization(Object bean, String name) {
+            if (bean instanceof AbstractEntityManagerFactoryBean jpa) {
+                jpa.getJpaPropertyMap().put("hibernate.multi_tenant_connection_provider", this);
+            }
+            return bean;
+        }
+
+        @Override
+        protected DataSource selectAnyDataSource() {
+            return home;
+        }
+
+        @Override
+        protected DataSource selectDataSource(String tenant) {
+            return tenant.equals("other") ? other : home;
+        }
+    }
+
+    @ParameterizedTest
+    @ValueSource(booleans = {false, true})
+    void hibernatesTenantsHaveAnInboxEachAlsoInOneTable(boolean ownDatabase) throws Exception {
+        try (Site home = new Site(Stack.H2_JPA);
+                Site tenant = new Site(Stack.H2_JPA)) {
+            List<Object> parts = new ArrayList<>(List.of(new AddsResolver(), CHOOSES_TENANT, TablesTest.Pinned.class));
+            if (ownDatabase) {
+                parts.add(new Connections(source(home), source(tenant)));
+            }
+            home.start(parts, FROM_INTERCEPTOR, "reliable-amqp.listener.concurrency=1");
+
+            send(home, "other", "a");
+            send(home, "other", "a");
+            send(home, "first", "a");
+            send(home, "first", "last");
+
+            eventually(() -> assertThat(home.entries("last")).isOne());
+            assertThat(home.entries("a")).isEqualTo(ownDatabase ? 1 : 2);
+            assertThat(tenant.entries("a")).isEqualTo(ownDatabase ? 1 : 0);
+            assertThat(home.count("reliable_inbox")).isEqualTo(ownDatabase ? 2 : 3);
         }
     }
 
