@@ -24,11 +24,9 @@ import java.util.stream.Stream;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
-import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
 import org.springframework.amqp.core.AmqpMessageReturnedException;
 import org.springframework.amqp.core.AnonymousQueue;
-import org.springframework.amqp.core.ReceiveAndReplyCallback;
 import org.springframework.amqp.rabbit.AsyncRabbitTemplate;
 import org.springframework.amqp.rabbit.annotation.RabbitHandler;
 import org.springframework.amqp.rabbit.annotation.RabbitListener;
@@ -303,7 +301,10 @@ class TemplateConnectionsTest extends Fixture {
                 .isInstanceOf(AmqpMessageReturnedException.class);
 
         eventually(() -> assertThat(sends).allMatch(each -> each.getFuture().isDone()));
-        assertThat(sends).extracting(each -> each.getFuture().join().ack()).containsExactly(true, true, false, true);
+        assertThat(sends)
+                .extracting(each -> each.getFuture().join())
+                .extracting("ack")
+                .containsExactly(true, true, false, true);
         assertThat(sends).extracting(each -> each.getReturned() != null).containsExactly(false, true, false, false);
         assertThat(bodies(queue)).containsExactly("stored");
     }
