@@ -192,15 +192,14 @@ class SharedTablesTest {
             site.sql.update(AGE);
             before.order("recent");
 
-            ReliableAmqpHealth health = site.start(List.of(), BILLING, "reliable-amqp.outbox.enabled=" + outboxIsOn)
-                    .bean(ReliableAmqpHealth.class);
+            App app = site.start(List.of(), BILLING, "reliable-amqp.outbox.enabled=" + outboxIsOn);
 
-            eventually(() -> assertThat(health.health().getDetails().get("problems"))
+            eventually(() -> assertThat(Boot.health(app).getDetails().get("problems"))
                     .asString()
                     .contains("is not being sent", "update "));
-            assertThat(health.health().getStatus().getCode()).isEqualTo("DOWN");
+            assertThat(Boot.health(app).getStatus().getCode()).isEqualTo("DOWN");
             site.sql.update("delete from reliable_outbox");
-            eventually(() -> assertThat(health.health().getStatus().getCode()).isEqualTo("UP"));
+            eventually(() -> assertThat(Boot.health(app).getStatus().getCode()).isEqualTo("UP"));
         }
     }
 
