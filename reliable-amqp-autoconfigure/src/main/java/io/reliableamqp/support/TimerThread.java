@@ -13,6 +13,7 @@ import org.jspecify.annotations.Nullable;
  * to make another, and runs nothing more until a new task is scheduled.
  */
 public final class TimerThread extends ScheduledThreadPoolExecutor {
+    @SuppressWarnings("UnnecessaryLambda") // It is made while there is memory.
     private final Consumer<Runnable> putBack = task -> {
         if (!getQueue().contains(task)) {
             getQueue().add(task);
