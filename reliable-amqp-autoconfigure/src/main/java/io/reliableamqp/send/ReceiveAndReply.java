@@ -8,6 +8,7 @@ import io.reliableamqp.publish.BrokerClient;
 import io.reliableamqp.publish.OutboundMessage;
 import io.reliableamqp.publish.Publisher;
 import java.io.IOException;
+import java.util.Objects;
 import java.util.function.Function;
 import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.core.Address;
@@ -65,7 +66,7 @@ record ReceiveAndReply(RabbitTemplate template, Function<ConnectionFactory, Brok
             }
             Address replyTo = request.getMessageProperties().getReplyToAddress();
             Channel ours = ProtectedTemplate.publishingTo(SendRequest.Kind.IMMEDIATE, sent -> {
-                SendRequest reply = new Address(sent.exchange(), sent.routingKey()).equals(replyTo)
+                SendRequest reply = Objects.equals(replyTo, new Address(sent.exchange(), sent.routingKey()))
                         ? sent.as(SendRequest.Kind.IMMEDIATE_REPLY)
                         : sent;
                 if (bound) {
