@@ -8,6 +8,7 @@ import io.reliableamqp.listen.Delivery.State;
 import java.time.Duration;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
+import java.util.Collection;
 import java.util.Comparator;
 import java.util.Deque;
 import java.util.HashMap;
@@ -17,6 +18,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.PriorityQueue;
 import java.util.Set;
+import java.util.function.LongUnaryOperator;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -405,6 +407,21 @@ final class Dispatcher {
                 && usedSlots < concurrency
                 && !pause.wasAskedFor(now)
                 && (!setAside.isEmpty() || delayed.stream().anyMatch(delivery -> delivery.postponed));
+    }
+
+    /** How long nothing will start, if nothing arrives. Zero while anything runs. */
+    long untilNextStart(long now) {
+        long due = delayed.isEmpty() || queue.ready() > 0 || !setAside.isEmpty() ? now : delayed.element().notBefore;
+        return attempts.isEmpty() ? Math.max(now, Math.max(due, opensAt())) - now : 0;
+    }
+
+    /** The times keep their order, so the delayed deliveries need no sorting. */
+    void shortenWaits(Collection<Delivery> held, long nanos, long now) {
+        LongUnaryOperator sooner = time -> time > now ? Math.max(now, time - nanos) : time;
+        held.forEach(delivery -> delivery.notBefore = sooner.applyAsLong(delivery.notBefore));
+        pause.shortenWait(sooner);
+        rate.shortenWait(sooner);
+        endDelays(now);
     }
 
     /** Whether anything waits for a time that is known. */

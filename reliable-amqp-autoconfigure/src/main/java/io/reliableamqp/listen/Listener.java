@@ -2,6 +2,7 @@ package io.reliableamqp.listen;
 
 import static java.util.Objects.requireNonNull;
 import static java.util.Objects.requireNonNullElse;
+import static java.util.concurrent.TimeUnit.NANOSECONDS;
 import static java.util.concurrent.TimeUnit.SECONDS;
 
 import io.reliableamqp.broker.Declaration;
@@ -197,6 +198,21 @@ public final class Listener implements AutoCloseable {
         String problem =
                 "it failed with " + requireNonNull(events.failure()).getClass().getName() + ", and is starting again";
         return new ListenerStatus(started, started ? problem : null, null, 0, 0, Duration.ZERO);
+    }
+
+    /** For the test kit: how long a delay, a pause or the rate limit lets nothing start. */
+    public Duration untilNextStart() {
+        return requireNonNullElse(runtime.events.apply(ListenerStateMachine::untilNextStart), Duration.ZERO);
+    }
+
+    /** For the test kit: lets time pass for those waits, and not for {@code ack-timeout}. */
+    public void shortenWaits(Duration time) {
+        runtime.events.send((machine, now) -> machine.shortenWaits(NANOSECONDS.convert(time), now));
+    }
+
+    /** For the test kit: ends those waits, and takes the dependency to be back. */
+    public void forgetWaits() {
+        runtime.events.send(ListenerStateMachine::forgetWaits);
     }
 
     /** What an operator should know, though the listener works. */

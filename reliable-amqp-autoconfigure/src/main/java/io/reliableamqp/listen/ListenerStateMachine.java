@@ -10,6 +10,7 @@ import io.reliableamqp.handler.ListenerSettings;
 import io.reliableamqp.listen.Delivery.State;
 import java.time.Duration;
 import java.util.Collection;
+import java.util.List;
 import java.util.Objects;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
@@ -582,6 +583,20 @@ final class ListenerStateMachine {
             nextTick = due;
             effects.tickAt(due);
         }
+    }
+
+    Duration untilNextStart(long now) {
+        return Duration.ofNanos(dispatcher.untilNextStart(now));
+    }
+
+    void shortenWaits(long nanos, long now) {
+        dispatcher.shortenWaits(open == null ? List.of() : open.subscription().held(), nanos, now);
+        advance(now);
+    }
+
+    void forgetWaits(long now) {
+        shortenWaits(Long.MAX_VALUE, now);
+        pause.succeeded(now, now);
     }
 
     ListenerStatus status(long now) {

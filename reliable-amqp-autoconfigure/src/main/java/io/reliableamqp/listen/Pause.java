@@ -6,6 +6,7 @@ import io.reliableamqp.support.Backoff;
 import java.time.Duration;
 import java.util.LinkedHashMap;
 import java.util.Map;
+import java.util.function.LongUnaryOperator;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -116,6 +117,11 @@ final class Pause {
                 effects.resumes();
             }
         }
+    }
+
+    void shortenWait(LongUnaryOperator sooner) {
+        askedUntil = sooner.applyAsLong(askedUntil);
+        nextTry = sooner.applyAsLong(nextTry);
     }
 
     /** The listener has been resumed by hand, which overrules what a handler asked for. */

@@ -3,6 +3,7 @@ package io.reliableamqp.listen;
 import static java.util.concurrent.TimeUnit.MILLISECONDS;
 
 import io.reliableamqp.handler.RateLimit;
+import java.util.function.LongUnaryOperator;
 import org.jspecify.annotations.Nullable;
 
 /** Spaces handler starts evenly, so that no period has more than its limit and no pause is followed by a burst. */
@@ -30,6 +31,10 @@ final class RateLimiter {
         long turn = Math.max(opensAt, now - CATCH_UP);
         opensAt = turn + spacing;
         return Math.max(0, turn - now);
+    }
+
+    void shortenWait(LongUnaryOperator sooner) {
+        opensAt = sooner.applyAsLong(opensAt);
     }
 
     /** The handler was not called after all. */
