@@ -132,6 +132,9 @@ public final class Brokers {
                     properties.topology().mode() == TopologyProperties.Mode.VERIFY,
                     declaration -> created.accept(declaration));
             brokerMeters.accept(nameOf(factory), broker);
+            if (beans.getSingleton(TestKitAccess.BEAN_NAME) instanceof TestKitAccess kit) {
+                broker.publisher().onSend(kit::sending);
+            }
             broker.reconciler().want(topology);
             return broker;
         });

@@ -101,6 +101,9 @@ public final class SharedResources
                         : new ScheduledSends(
                                 scheduler.queues(), SingletonSupplier.of(() -> brokers.named("")), clock, callbacks),
                 clock);
+        if (beans.getSingleton(TestKitAccess.BEAN_NAME) instanceof TestKitAccess kit) {
+            rules.excuse(kit::beforeSend);
+        }
         this.listenerThreads = new ListenerThreads(ListenerThreads.areVirtual(environment), beans.getBeanClassLoader());
         this.sendPath = new SendPath(
                 rules, new SendInterceptors(sendInterceptors), tracing, held, callbacks, brokers.unroutableQueue());

@@ -1,33 +1,52 @@
 package io.reliableamqp.autoconfigure;
 
-import com.rabbitmq.client.AMQP;
+import static java.util.Objects.requireNonNull;
+
 import com.rabbitmq.client.AMQP.BasicProperties;
-import com.rabbitmq.client.Channel;
+import com.rabbitmq.client.Envelope;
+import io.reliableamqp.DeadLetter;
 import io.reliableamqp.Outbox;
+import io.reliableamqp.SendInterceptor;
 import io.reliableamqp.broker.Queues;
-import io.reliableamqp.broker.Refusal;
+import io.reliableamqp.convert.Conversion;
+import io.reliableamqp.deadletter.DeadLetterQueues;
 import io.reliableamqp.deadletter.History;
+import io.reliableamqp.handler.RateLimit;
 import io.reliableamqp.jdbc.JdbcOutbox;
 import io.reliableamqp.listen.Listener;
-import io.reliableamqp.listen.ListenerStatus;
 import io.reliableamqp.listen.Outcome;
 import io.reliableamqp.listen.OutcomeObserver;
+import io.reliableamqp.publish.OutboundMessage;
+import io.reliableamqp.send.SendInterceptors;
+import io.reliableamqp.support.Text;
 import io.reliableamqp.support.WallClock;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.ArrayList;
+import java.util.Collection;
 import java.util.List;
+import java.util.Map;
 import java.util.Optional;
 import java.util.Set;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
-import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.BiConsumer;
+import java.util.function.Function;
+import java.util.function.Supplier;
 import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
 import org.springframework.amqp.core.Message;
-import org.springframework.amqp.core.Queue;
+import org.springframework.amqp.core.MessagePostProcessor;
 import org.springframework.amqp.rabbit.support.DefaultMessagePropertiesConverter;
-import org.springframework.beans.factory.BeanFactory;
+import org.springframework.amqp.support.converter.MessageConverter;
+import org.springframework.beans.factory.config.ConfigurableListableBeanFactory;
+import org.springframework.core.ResolvableType;
+import org.springframework.core.convert.support.DefaultConversionService;
+import org.springframework.core.env.Environment;
+import org.springframework.util.function.SingletonSupplier;
 
 /**
  * Internal. All that reliable-amqp-test may ask of the library. The test kit registers it as a bean, and the outbox of
@@ -35,30 +54,144 @@ import org.springframework.beans.factory.BeanFactory;
  */
 public final class TestKitAccess implements OutcomeObserver {
 
-    /** Longer than any gap between the tries of {@code pauseOn}. */
-    private static final Duration WAIT_WORTH_AWAITING = Duration.ofSeconds(15);
+    public static final String BEAN_NAME = "reliableAmqpTestKitAccess";
+    public static final String OUTBOX_HAS_ROWS = "the outbox has rows";
 
-    private final BeanFactory beans;
+    private static final Logger log = LoggerFactory.getLogger(TestKitAccess.class);
+
+    /** For an ordered retry's delay and a rate limit's gap. */
+    private static final long LONGEST_AWAITED_MILLIS = 15_000;
+
+    /** Less than the second for which a postponed message waits in a listener that has no retry queue. */
+    private static final long LONGEST_AWAITED_POSTPONEMENT_MILLIS = 500;
+
+    private final ConfigurableListableBeanFactory beans;
+    private final boolean strictRouting;
     private final BiConsumer<String, Message> onHandled;
+    private final BiConsumer<Message, CompletableFuture<?>> onSend;
+    private final ApplicationQueues queues;
+    private final Supplier<Conversion> conversion = SingletonSupplier.of(this::newConversion);
+    private final SendInterceptors interceptors;
     private final AtomicLong outcomes = new AtomicLong();
+    private final Set<String> excusedDestinations = ConcurrentHashMap.newKeySet();
 
-    /** Counted here because a message on its way back from a retry queue is in no queue's depth. */
-    private final AtomicInteger awaitingRetry = new AtomicInteger();
+    /** By listener id. Counted here because a message on its way back from a retry queue is in no queue's depth. */
+    private final Map<String, Integer> awaitingRetry = new ConcurrentHashMap<>();
 
-    /** The ids of the listeners whose handlers have postponed a message. */
+    /** The ids of the listeners whose handlers have postponed a message, or found a dependency down. */
     private final Set<String> postponing = ConcurrentHashMap.newKeySet();
 
-    /** The callback gets each message that was handled successfully, with its listener's id. */
-    public TestKitAccess(BeanFactory beans, BiConsumer<String, Message> onHandled) {
+    /**
+     * @param strictRouting whether a send for another service must reach a queue too
+     * @param onHandled gets each message that was handled successfully, with its listener's id
+     * @param onSend gets each message that leaves the application, with its outcome to come
+     */
+    public TestKitAccess(
+            ConfigurableListableBeanFactory beans,
+            boolean strictRouting,
+            BiConsumer<String, Message> onHandled,
+            BiConsumer<Message, CompletableFuture<?>> onSend) {
         this.beans = beans;
+        this.strictRouting = strictRouting;
         this.onHandled = onHandled;
+        this.onSend = onSend;
+        this.queues = new ApplicationQueues(beans);
+        this.interceptors = new SendInterceptors(() ->
+                beans.getBeanProvider(SendInterceptor.class).orderedStream().toList());
     }
 
+    /** False in a test slice, which leaves the starter out. */
+    public boolean hasStarter() {
+        return beans.containsBeanDefinition(SharedResources.BEAN_NAME);
+    }
+
+    /** Call before the listeners start. */
+    public void watchQueues(boolean onPrivateBroker) {
+        queues.watch(onPrivateBroker);
+    }
+
+    /** With those of closed registrations. */
     public List<String> listenerIds() {
-        return beans.getBeanProvider(Listeners.class).stream()
-                .flatMap(listeners -> listeners.all().stream())
-                .map(listener -> listener.settings().id())
-                .toList();
+        return queues.listenerIds();
+    }
+
+    /** Whether its queues can hold only what the tests of this context have caused. */
+    public boolean isEmptiedBetweenTests(String listenerId) {
+        return queues.mayPurge(requireNonNull(queues.listener(listenerId)));
+    }
+
+    public List<DeadLetter> deadLetters(String listenerId, int limit) {
+        Listener listener = requireNonNull(queues.listener(listenerId));
+        return DeadLetterQueues.at(id -> new DeadLetterQueues.Place(
+                        listener.broker(), listener.settings().queues()))
+                .peek(listenerId, limit);
+    }
+
+    /** As a listener with no converter of its own would read it. */
+    public <T> T read(Message message, Class<T> type) {
+        Object value = conversion.get().read(Conversion.copyOf(message), ResolvableType.forClass(type));
+        return requireNonNull(
+                type.isInstance(value)
+                        ? type.cast(value)
+                        : DefaultConversionService.getSharedInstance().convert(value, type),
+                "The body is null");
+    }
+
+    /** The message that {@code ReliablePublisher} would send. */
+    public Message writeLikePublisher(String exchange, String key, Object payload, MessagePostProcessor options) {
+        return write(exchange, key, payload, options, conversion.get()::write);
+    }
+
+    /** The message that {@code RabbitTemplate} would send. */
+    public Message writeLikeTemplate(String exchange, String key, Object payload, MessagePostProcessor options) {
+        return write(exchange, key, payload, options, value -> conversion.get().writeLikeTemplate(value, null));
+    }
+
+    private Message write(
+            String exchange,
+            String key,
+            Object payload,
+            MessagePostProcessor options,
+            Function<Object, Message> usual) {
+        Message message = Conversion.write(payload, usual, options, null, exchange, key);
+        return interceptors.postProcessMessage(message, null, exchange, key);
+    }
+
+    /** Made anew, because a slice has none of the starter's beans. */
+    private Conversion newConversion() {
+        Environment environment = beans.getBean(Environment.class);
+        return new Conversion(
+                DefaultBeans.unique(beans, MessageConverter.class),
+                ApplicationJson.of(beans, environment),
+                environment.getProperty("reliable-amqp.json", Boolean.class, false));
+    }
+
+    /** Returns whether the send is for another service, whose queues a test does not have. */
+    boolean beforeSend(String exchange, String routingKey) {
+        queues.examineNew();
+        if (strictRouting || queues.receive(exchange, routingKey)) {
+            return false;
+        }
+        String destination = exchange.isEmpty() ? "default exchange" : "exchange '" + exchange + "'";
+        if (excusedDestinations.add(destination)) {
+            log.info(
+                    "No queue of this application is behind the {} and key '{}', so such sends succeed here even if no queue takes them",
+                    Text.oneLine(destination),
+                    Text.oneLine(routingKey));
+        }
+        return true;
+    }
+
+    void sending(OutboundMessage sent, CompletableFuture<?> outcome) {
+        if (!queues.isListenersCopy(sent)) {
+            Envelope envelope = new Envelope(0, false, sent.exchange(), sent.routingKey());
+            onSend.accept(messageOf(sent.properties(), sent.body(), envelope), outcome);
+        }
+    }
+
+    private static Message messageOf(BasicProperties properties, byte[] body, @Nullable Envelope envelope) {
+        return new Message(
+                body, new DefaultMessagePropertiesConverter().toMessageProperties(properties, envelope, "UTF-8"));
     }
 
     /** How many attempts have ended so far. */
@@ -69,80 +202,47 @@ public final class TestKitAccess implements OutcomeObserver {
     /** Says what is still to be sent or handled. */
     public Optional<String> unfinishedWork() {
         if (outbox().filter(JdbcOutbox::hasOwnRows).isPresent()) {
-            return Optional.of("the outbox has rows");
+            return Optional.of(OUTBOX_HAS_ROWS);
         }
-        if (beans.getBean(SharedResources.class).brokers().all().stream()
+        if (resources().brokers().all().stream()
                 .anyMatch(broker -> broker.health().unconfirmed() > 0)) {
             return Optional.of("a send is unconfirmed");
         }
-        return listenerIds().stream()
-                .filter(id -> hasWork(listener(id)))
+        return listeners().stream()
+                .filter(this::hasWork)
                 .findFirst()
-                .map(id -> "listener '" + id + "' has messages, or cannot reach its queue")
-                .or(() -> awaitingRetry.get() > 0 ? Optional.of("a message waits for its retry") : Optional.empty());
+                .map(listener -> "listener '" + listener.settings().id()
+                        + "' has messages or waits for a retry, or cannot reach its queue");
     }
 
-    private static boolean hasWork(Listener listener) {
-        ListenerStatus.Wait wait = listener.status().waiting();
-        if (wait != null && wait.untilNextTry().compareTo(WAIT_WORTH_AWAITING) > 0) {
+    private boolean hasWork(Listener listener) {
+        if (listener.untilNextStart().toMillis() > longestAwaitedMillis(listener)) {
             return false;
         }
-        Queues queues = listener.settings().queues();
+        Queues own = listener.settings().queues();
         boolean queued = listener.isStarted()
-                && Stream.of(queues.work(), queues.suspects())
-                        .map(queue ->
-                                listener.broker().declarer().inspect(queue).join())
-                        .anyMatch(queue -> queue == null || queue.getMessageCount() > 0);
+                && (awaitingRetry.getOrDefault(listener.settings().id(), 0) > 0
+                        || Stream.of(own.work(), own.suspects())
+                                .map(queue -> listener.broker()
+                                        .declarer()
+                                        .inspect(queue)
+                                        .join())
+                                .anyMatch(queue -> queue == null || queue.getMessageCount() > 0));
         return queued || listener.status().held() > 0;
     }
 
-    /** Whether each of the listener's queues is missing, or has no message and no consumer. False if that is unknown. */
-    public boolean areQueuesUnused(String listenerId) {
-        Listener listener = listener(listenerId);
-        return queuesOf(listener).stream().allMatch(queue -> isUnused(listener, queue));
-    }
-
-    private static boolean isUnused(Listener listener, String queue) {
-        try {
-            Channel channel = listener.broker().consuming().openChannel();
-            try {
-                AMQP.Queue.DeclareOk found = channel.queueDeclarePassive(queue);
-                // A quorum queue that is slow to answer reports 0 messages, so dead letters get a second look. Closing
-                // the channel returns what that look fetched.
-                return found.getMessageCount() + found.getConsumerCount() == 0
-                        && (!queue.equals(listener.settings().queues().deadLetters())
-                                || channel.basicGet(queue, false) == null);
-            } finally {
-                channel.abort();
-            }
-        } catch (IOException | RuntimeException e) {
-            Refusal refusal = Refusal.in(e);
-            return refusal != null && refusal.isNotFound();
-        }
-    }
-
-    public void purgeQueues(String listenerId) throws IOException {
-        Listener listener = listener(listenerId);
-        // A waiting message moves from queue to queue, and could slip past. Without the listener it ends in the first.
-        boolean paused = listener.isStarted() && mayHaveWaiting(listener);
-        if (paused) {
-            listener.stop().join();
-        }
-        Channel channel = listener.broker().consuming().openChannel();
-        for (String queue : queuesOf(listener)) {
-            channel.queuePurge(queue);
-        }
-        if (paused) {
-            channel.queuePurge(listener.settings().queues().work());
-            listener.start().join();
-        }
-        channel.abort();
+    /** A longer wait inside the listener is left to {@link #advance}. */
+    private long longestAwaitedMillis(Listener listener) {
+        RateLimit rate = listener.settings().rateLimit();
+        long gap = rate == null ? 0 : rate.period().toMillis() / rate.starts();
+        return postponing.contains(listener.settings().id())
+                ? Math.min(LONGEST_AWAITED_MILLIS, gap + LONGEST_AWAITED_POSTPONEMENT_MILLIS)
+                : LONGEST_AWAITED_MILLIS;
     }
 
     private boolean mayHaveWaiting(Listener listener) {
         return postponing.contains(listener.settings().id())
-                || listener.settings()
-                        .equals(beans.getBean(SharedResources.class).scheduler());
+                || listener.settings().equals(resources().scheduler());
     }
 
     /**
@@ -150,34 +250,39 @@ public final class TestKitAccess implements OutcomeObserver {
      * is then due go. Returns how far it moved.
      */
     public long advance(long least, long most) throws IOException {
-        WallClock clock = beans.getBean(SharedResources.class).clock();
+        WallClock clock = resources().clock();
         List<WaitingMessages> opened = new ArrayList<>();
         try {
             long next = Long.MAX_VALUE;
-            for (Listener listener : beans.getBean(Listeners.class).all()) {
+            for (Listener listener : listeners()) {
                 if (mayHaveWaiting(listener)) {
                     WaitingMessages waiting = new WaitingMessages(listener);
                     opened.add(waiting);
                     next = Math.min(next, waiting.fetch());
                 }
+                Duration wait = listener.untilNextStart();
+                next = wait.isZero() ? next : Math.min(next, clock.after(wait));
             }
-            long step = Math.min(most, Math.max(least, next - clock.now()));
-            clock.advance(Duration.ofMillis(step));
+            Duration step = Duration.ofMillis(Math.min(most, Math.max(least, next - clock.now())));
+            clock.advance(step);
+            listeners().forEach(listener -> listener.shortenWaits(step));
             for (WaitingMessages waiting : opened) {
                 waiting.wake();
             }
-            return step;
+            return step.toMillis();
         } finally {
             opened.forEach(WaitingMessages::close);
         }
     }
 
-    /** Forgets the retries, and puts the clock back. */
-    public void reset() {
-        awaitingRetry.set(0);
+    /** Empties the queues that may be emptied, ends the listeners' waits, and puts the clock back. */
+    public void reset() throws IOException {
+        queues.purge(listener ->
+                mayHaveWaiting(listener) || !listener.untilNextStart().isZero());
+        listeners().forEach(Listener::forgetWaits);
+        awaitingRetry.clear();
         postponing.clear();
-        beans.getBeanProvider(SharedResources.class)
-                .ifAvailable(resources -> resources.clock().reset());
+        resources().clock().reset();
     }
 
     /** Deletes the outbox rows that this context wrote and cannot send. */
@@ -188,32 +293,19 @@ public final class TestKitAccess implements OutcomeObserver {
     @Override
     public void observe(String listenerId, BasicProperties properties, byte[] body, Outcome outcome, long nanos) {
         if (outcome == Outcome.HANDLED) {
-            onHandled.accept(
-                    listenerId,
-                    new Message(
-                            body,
-                            new DefaultMessagePropertiesConverter().toMessageProperties(properties, null, "UTF-8")));
+            onHandled.accept(listenerId, messageOf(properties, body, null));
         }
         if (outcome == Outcome.POSTPONED) {
             postponing.add(listenerId);
         }
-        // A handler may have closed its own registration.
-        Listener listener = beans.getBean(Listeners.class).find(listenerId);
+        Listener listener = queues.listener(listenerId);
         if (listener != null && !listener.settings().ordered() && outcome != Outcome.REQUEUED) {
             History history = WaitingMessages.historyOf(listener, properties);
             int returned = history.attempts() > 0 && history.due() == 0 ? 1 : 0;
-            awaitingRetry.updateAndGet(count -> Math.max(0, count - returned) + (outcome == Outcome.RETRIED ? 1 : 0));
+            int left = outcome == Outcome.RETRIED ? 1 : 0;
+            awaitingRetry.merge(listenerId, left, (count, more) -> Math.max(0, count - returned) + more);
         }
         outcomes.incrementAndGet();
-    }
-
-    private static List<String> queuesOf(Listener listener) {
-        Queues queues = listener.settings().queues();
-        return Stream.concat(
-                        Stream.of(queues.work()),
-                        queues.companions(listener.settings().queuedDelays()).stream()
-                                .map(Queue::getName))
-                .toList();
     }
 
     private Optional<JdbcOutbox> outbox() {
@@ -222,7 +314,11 @@ public final class TestKitAccess implements OutcomeObserver {
                 : Optional.empty();
     }
 
-    private Listener listener(String id) {
-        return beans.getBean(Listeners.class).get(id);
+    private SharedResources resources() {
+        return beans.getBean(SharedResources.class);
+    }
+
+    private Collection<Listener> listeners() {
+        return beans.getBean(Listeners.class).all();
     }
 }

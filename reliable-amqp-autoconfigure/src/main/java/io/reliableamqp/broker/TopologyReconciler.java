@@ -51,6 +51,10 @@ public final class TopologyReconciler {
         }
     }
 
+    public List<Declaration> wanted() {
+        return wanted;
+    }
+
     /** Undoes one {@link #want}. What nobody wants any more stays on the broker, and is not declared again. */
     public void release(Collection<Declaration> declarations) {
         synchronized (claims) {

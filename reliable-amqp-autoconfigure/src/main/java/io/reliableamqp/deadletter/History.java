@@ -22,7 +22,7 @@ public record History(String queue, int attempts, String exchange, String routin
     public static final String ATTEMPTS = "reliable-attempts";
     static final String EXCHANGE = "reliable-exchange";
     static final String ROUTING_KEY = "reliable-routing-key";
-    static final String QUEUE = "reliable-queue";
+    public static final String QUEUE = "reliable-queue";
     static final String DUE = "reliable-due";
     static final String ITEMS_HANDLED = "reliable-items-handled";
     static final String REASON = "reliable-reason";

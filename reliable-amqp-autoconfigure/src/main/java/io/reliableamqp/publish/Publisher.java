@@ -16,6 +16,7 @@ import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionException;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.function.BiConsumer;
 import java.util.function.ObjLongConsumer;
 import org.jspecify.annotations.Nullable;
 
@@ -42,6 +43,7 @@ public final class Publisher {
     private final Set<PendingSend> pending = ConcurrentHashMap.newKeySet();
 
     private volatile boolean closed;
+    private volatile @Nullable BiConsumer<OutboundMessage, CompletableFuture<?>> witness;
     private volatile @Nullable ObjLongConsumer<@Nullable Throwable> meter;
 
     Publisher(ManagedConnection connection, Duration timeout, TopologyReconciler reconciler, Scheduler timer) {
@@ -59,13 +61,13 @@ public final class Publisher {
 
     /** With a timeout that started at this {@link System#nanoTime()}, so that several sends can share one deadline. */
     public CompletableFuture<List<OutboundMessage>> publish(OutboundMessage message, long began) {
-        return measured(1, began, submit(List.of(message), Mode.CONFIRM, began, timeout));
+        return measured(List.of(message), began, submit(List.of(message), Mode.CONFIRM, began, timeout));
     }
 
     /** For a caller with retries of its own: the first nack ends it. */
     public CompletableFuture<List<OutboundMessage>> offer(OutboundMessage message) {
         long began = System.nanoTime();
-        return measured(1, began, submit(List.of(message), Mode.CONFIRM, began, timeout, true));
+        return measured(List.of(message), began, submit(List.of(message), Mode.CONFIRM, began, timeout, true));
     }
 
     /** Sends in one transaction of the broker. Blocks only while too much is unconfirmed. */
@@ -75,7 +77,7 @@ public final class Publisher {
 
     /** With a timeout that started at this {@link System#nanoTime()}. */
     public CompletableFuture<List<OutboundMessage>> commit(List<OutboundMessage> messages, long began) {
-        return measured(messages.size(), began, submit(messages, Mode.COMMIT, began, timeout));
+        return measured(messages, began, submit(messages, Mode.COMMIT, began, timeout));
     }
 
     /** Publishes and rolls back, to learn whether the broker would refuse it. */
@@ -88,13 +90,23 @@ public final class Publisher {
         this.meter = meter;
     }
 
+    /** For the test kit, which is told of each message on the sending thread, with its outcome to come. */
+    public void onSend(BiConsumer<OutboundMessage, CompletableFuture<?>> witness) {
+        this.witness = witness;
+    }
+
     @SuppressWarnings("FutureReturnValueIgnored")
-    private <T> CompletableFuture<T> measured(int messages, long began, CompletableFuture<T> outcome) {
+    private <T> CompletableFuture<T> measured(
+            List<OutboundMessage> messages, long began, CompletableFuture<T> outcome) {
+        BiConsumer<OutboundMessage, CompletableFuture<?>> told = witness;
+        if (told != null) {
+            messages.forEach(message -> told.accept(message, outcome));
+        }
         ObjLongConsumer<@Nullable Throwable> current = meter;
         if (current != null) {
             outcome.whenComplete((returned, failure) -> {
                 long nanos = System.nanoTime() - began;
-                for (int i = 0; i < messages; i++) {
+                for (int i = 0; i < messages.size(); i++) {
                     current.accept(failure, nanos);
                 }
             });

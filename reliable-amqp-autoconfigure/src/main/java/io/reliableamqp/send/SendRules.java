@@ -29,6 +29,7 @@ public final class SendRules {
     private final BiPredicate<BrokerClient, String> isDelayedExchange;
     private final @Nullable Schedule schedule;
     private final WallClock clock;
+    private volatile BiPredicate<String, String> excused = (exchange, routingKey) -> false;
 
     /**
      * @param allowUnroutable patterns of exchanges that may have no subscriber, or be gone
@@ -47,6 +48,11 @@ public final class SendRules {
         this.allowUnroutable = allowUnroutable.toArray(String[]::new);
         this.transactional = transactional;
         this.isDelayedExchange = isDelayedExchange;
+    }
+
+    /** For the test kit, which is asked before each send whether its exchange and routing key need reach no queue. */
+    public void excuse(BiPredicate<String, String> destinations) {
+        excused = destinations;
     }
 
     boolean transactional() {
@@ -127,7 +133,9 @@ public final class SendRules {
         if (forPlugin) {
             return Routing.DELAYED;
         }
-        return SendOptionHeaders.allowsUnroutable(Headers.of(request.properties())) || allowsUnroutable(exchange)
+        return excused.test(exchange, request.routingKey())
+                        || SendOptionHeaders.allowsUnroutable(Headers.of(request.properties()))
+                        || allowsUnroutable(exchange)
                 ? Routing.OPTIONAL
                 : Routing.REQUIRED;
     }

@@ -8,30 +8,60 @@ import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.rabbit.connection.AbstractConnectionFactory;
 import org.springframework.amqp.rabbit.connection.ConnectionFactory;
 import org.springframework.beans.factory.config.ConfigurableListableBeanFactory;
-import org.springframework.context.ConfigurableApplicationContext;
+import org.springframework.core.env.ConfigurableEnvironment;
 import org.springframework.core.env.EnumerablePropertySource;
+import org.springframework.core.env.PropertySource;
 import org.springframework.util.ClassUtils;
 import org.springframework.util.function.SingletonSupplier;
 
 /** Settings that lead to the shared node. They are worked out when read, once the test's own connection is known. */
-final class PrivateBroker extends EnumerablePropertySource<ConfigurableApplicationContext> {
+final class PrivateBroker extends EnumerablePropertySource<ConfigurableListableBeanFactory> {
 
     private static final String PREFIX = "spring.rabbitmq.";
     private static final List<String> KEYS =
             List.of("addresses", "username", "password", "virtual-host", "ssl.enabled", "ssl.bundle");
     private static final AtomicInteger contexts = new AtomicInteger();
 
-    /** One for each context, because a cached context of another test would take this one's messages. */
-    private final String host = "test" + contexts.incrementAndGet();
+    private final ConfigurableEnvironment environment;
+    private final String host;
+    private final Supplier<String> virtualHost = SingletonSupplier.of(this::createVirtualHost);
 
-    private final Supplier<String> virtualHost = SingletonSupplier.of(() -> {
-        RabbitNode.shared().ctl("add_vhost", host);
-        RabbitNode.shared().ctl("set_permissions", "-p", host, "guest", ".*", ".*", ".*");
+    /** The names of the test's own property files. */
+    private final List<String> testFiles;
+
+    private PrivateBroker(
+            ConfigurableEnvironment environment,
+            ConfigurableListableBeanFactory beans,
+            String host,
+            List<String> testFiles) {
+        super("reliable-amqp private broker", beans);
+        this.environment = environment;
+        this.host = host;
+        this.testFiles = testFiles;
+    }
+
+    /**
+     * Each context has a virtual host, because a cached context of another test would take this one's messages. Call it
+     * before the refresh, which adds the application's {@code @PropertySource} files under names like those of the test's.
+     */
+    static PrivateBroker forTest(ConfigurableEnvironment environment, ConfigurableListableBeanFactory beans) {
+        List<String> testFiles = environment.getPropertySources().stream()
+                .map(PropertySource::getName)
+                .filter(name -> name.startsWith("class path resource "))
+                .toList();
+        return new PrivateBroker(environment, beans, "test" + contexts.incrementAndGet(), testFiles);
+    }
+
+    static PrivateBroker forLocalRun(ConfigurableEnvironment environment, ConfigurableListableBeanFactory beans) {
+        return new PrivateBroker(environment, beans, "/", List.of());
+    }
+
+    private String createVirtualHost() {
+        if (!host.equals("/")) {
+            RabbitNode.shared().ctl("add_vhost", host);
+            RabbitNode.shared().ctl("set_permissions", "-p", host, "guest", ".*", ".*", ".*");
+        }
         return host;
-    });
-
-    PrivateBroker(ConfigurableApplicationContext context) {
-        super("reliable-amqp private broker", context);
     }
 
     @Override
@@ -65,22 +95,23 @@ final class PrivateBroker extends EnumerablePropertySource<ConfigurableApplicati
 
     /** The application's own files and the environment do not count: they may name a broker that matters. */
     private boolean hasTestProperties() {
-        return source.getEnvironment().getPropertySources().stream()
-                .filter(each -> each.getName().matches("(Inlined|Dynamic) Test Properties|class path resource .*"))
+        return environment.getPropertySources().stream()
+                .filter(each -> each.getName().matches("(Inlined|Dynamic) Test Properties")
+                        || testFiles.contains(each.getName()))
                 .anyMatch(each ->
                         Stream.of("addresses", "host", "port").anyMatch(key -> each.containsProperty(PREFIX + key)));
     }
 
     /** By name, since Boot moved the type in 4.0 and 4.2. Boot's own details only repeat the properties. */
     private boolean hasConnectionDetails() {
-        ConfigurableListableBeanFactory beans = source.getBeanFactory();
+
         return Stream.of("autoconfigure.amqp", "amqp.autoconfigure", "rabbitmq.autoconfigure")
                 .map(module -> "org.springframework.boot." + module + ".RabbitConnectionDetails")
-                .filter(type -> ClassUtils.isPresent(type, source.getClassLoader()))
-                .flatMap(type -> Stream.of(beans.getBeanNamesForType(
-                        ClassUtils.resolveClassName(type, source.getClassLoader()), false, false)))
-                .anyMatch(bean -> !beans.containsBeanDefinition(bean)
-                        || !String.valueOf(beans.getBeanDefinition(bean).getFactoryBeanName())
+                .filter(type -> ClassUtils.isPresent(type, source.getBeanClassLoader()))
+                .flatMap(type -> Stream.of(source.getBeanNamesForType(
+                        ClassUtils.resolveClassName(type, source.getBeanClassLoader()), false, false)))
+                .anyMatch(bean -> !source.containsBeanDefinition(bean)
+                        || !String.valueOf(source.getBeanDefinition(bean).getFactoryBeanName())
                                 .contains(".RabbitAutoConfiguration"));
     }
 }

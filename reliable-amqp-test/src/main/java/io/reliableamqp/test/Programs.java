@@ -26,7 +26,9 @@ final class Programs {
         String chosen = System.getenv("RABBITMQ_SBIN");
         if (chosen == null || chosen.isBlank()) {
             // Debian's and Fedora's scripts on the PATH are wrappers that switch to the service's user.
-            String remedy = "Install RabbitMQ, or set RABBITMQ_SBIN to the folder of its scripts.";
+            String remedy =
+                    "Install RabbitMQ, or set RABBITMQ_SBIN to the folder of its scripts. With Docker, give @ReliableAmqpTest"
+                            + " or LocalRabbit a RabbitMQContainer bean with @ServiceConnection instead.";
             return find("rabbitmq-server", remedy, "/usr/lib/rabbitmq/bin").resolveSibling("");
         }
         if (!Files.isExecutable(Path.of(chosen, "rabbitmq-server"))) {

@@ -12,11 +12,21 @@ import java.lang.annotation.Target;
  *
  * <p>The application gets a virtual host of its own on a private RabbitMQ node, whatever its own settings say, unless the
  * test brings a connection: a service connection, or {@code spring.rabbitmq.*} in its own properties. No retry waits
- * longer than 50 ms. After each test, its outbox rows are discarded and the listeners' queues are emptied. Rows that
- * were there before the context started are left alone, and so are the queues of a listener if any of them was in use.
+ * longer than 50 ms. After each test, its outbox rows are discarded and the application's queues are emptied. Rows that
+ * were there before the context started are left alone, and so are queues that were in use.
+ *
+ * <p>Beside a slice such as {@code @JdbcTest} it starts no broker, and adds a {@code ReliablePublisher} and a
+ * {@code RabbitTemplate} that only record their sends.
  */
 @Documented
 @Inherited
 @Retention(RetentionPolicy.RUNTIME)
 @Target(ElementType.TYPE)
-public @interface ReliableAmqpTest {}
+public @interface ReliableAmqpTest {
+
+    /**
+     * Whether every send must reach a queue, as in production. By default a send succeeds without one if the application
+     * binds nothing to its exchange, since the queues of other services are not there in a test.
+     */
+    boolean strictRouting() default false;
+}

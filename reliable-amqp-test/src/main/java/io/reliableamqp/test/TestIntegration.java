@@ -1,5 +1,6 @@
 package io.reliableamqp.test;
 
+import io.reliableamqp.autoconfigure.TestKitAccess;
 import java.io.IOException;
 import java.util.List;
 import java.util.Map;
@@ -23,38 +24,41 @@ final class TestIntegration implements ContextCustomizerFactory, TestExecutionLi
     @Override
     public @Nullable ContextCustomizer createContextCustomizer(
             Class<?> testClass, List<ContextConfigurationAttributes> attributes) {
-        return isAnnotated(testClass) ? Customizer.INSTANCE : null;
+        ReliableAmqpTest annotation = annotationOf(testClass);
+        return annotation == null ? null : new Customizer(annotation.strictRouting());
     }
 
     @Override
     public void afterTestMethod(TestContext test) throws IOException {
-        if (isAnnotated(test.getTestClass()) && test.hasApplicationContext()) {
+        if (annotationOf(test.getTestClass()) != null && test.hasApplicationContext()) {
             test.getApplicationContext().getBean(Traffic.class).reset();
         }
     }
 
-    private static boolean isAnnotated(Class<?> testClass) {
-        return TestContextAnnotationUtils.hasAnnotation(testClass, ReliableAmqpTest.class);
+    static @Nullable ReliableAmqpTest annotationOf(Class<?> testClass) {
+        return TestContextAnnotationUtils.findMergedAnnotation(testClass, ReliableAmqpTest.class);
     }
 
-    /** One instance, so that annotated tests can share a cached context. */
-    private enum Customizer implements ContextCustomizer {
-        INSTANCE;
+    /** A record, so that annotated tests can share a cached context. */
+    private record Customizer(boolean strictRouting) implements ContextCustomizer {
 
         @Override
         public void customizeContext(ConfigurableApplicationContext context, MergedContextConfiguration configuration) {
             MutablePropertySources sources = context.getEnvironment().getPropertySources();
-            PrivateBroker broker = new PrivateBroker(context);
+            ConfigurableListableBeanFactory beans = context.getBeanFactory();
+            PrivateBroker broker = PrivateBroker.forTest(context.getEnvironment(), beans);
             sources.addFirst(broker);
             sources.addLast(new MapPropertySource(
                     "reliable-amqp test defaults", Map.of("reliable-amqp.listener.max-retry-delay", "50ms")));
-            Traffic traffic = new Traffic(context);
-            ConfigurableListableBeanFactory beans = context.getBeanFactory();
+            Traffic traffic = new Traffic(beans, strictRouting);
+            context.addBeanFactoryPostProcessor(new RecordingSenders(traffic));
             beans.registerSingleton("reliableAmqpTraffic", traffic);
-            beans.registerSingleton("reliableAmqpTestKitAccess", traffic.library);
-            beans.registerSingleton(
-                    "reliableAmqpQueueCheck",
-                    new BeforeListenersStart(() -> traffic.findPurgeableQueues(broker.servesEveryConnectionFactory())));
+            beans.registerSingleton(TestKitAccess.BEAN_NAME, traffic.library);
+            beans.registerSingleton("reliableAmqpQueueCheck", new BeforeListenersStart(() -> {
+                if (traffic.library.hasStarter()) {
+                    traffic.library.watchQueues(broker.servesEveryConnectionFactory());
+                }
+            }));
         }
     }
 

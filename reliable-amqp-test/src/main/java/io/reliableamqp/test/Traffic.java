@@ -1,10 +1,7 @@
 package io.reliableamqp.test;
 
 import io.reliableamqp.DeadLetter;
-import io.reliableamqp.DeadLetters;
-import io.reliableamqp.autoconfigure.ApplicationJson;
 import io.reliableamqp.autoconfigure.TestKitAccess;
-import io.reliableamqp.convert.JsonConverter;
 import java.io.IOException;
 import java.time.Duration;
 import java.time.Instant;
@@ -14,15 +11,18 @@ import java.util.Collections;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
-import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.Semaphore;
+import java.util.function.Predicate;
 import org.springframework.amqp.core.Message;
-import org.springframework.beans.factory.BeanFactory;
-import org.springframework.context.ConfigurableApplicationContext;
+import org.springframework.amqp.core.MessageProperties;
+import org.springframework.amqp.rabbit.connection.ConnectionFactory;
+import org.springframework.beans.factory.config.ConfigurableListableBeanFactory;
+import org.springframework.util.Assert;
 
 /**
- * What the listeners of a {@link ReliableAmqpTest} have done during the current test. Each question first waits until
- * the application is idle, so a test needs no sleep.
+ * What the application of a {@link ReliableAmqpTest} has sent and handled during the current test. Each question first
+ * waits until the application is idle, so a test needs no sleep.
  */
 public final class Traffic {
 
@@ -35,74 +35,119 @@ public final class Traffic {
     private static final Duration QUIET_PERIOD = Duration.ofMillis(100);
 
     final TestKitAccess library;
+    final Sends sends = new Sends();
+    final Semaphore turn = new Semaphore(1, true);
 
-    private final BeanFactory beans;
-    private final JsonConverter json;
+    private final ConfigurableListableBeanFactory beans;
     private final Map<String, List<Message>> handled = new ConcurrentHashMap<>();
-
-    /** The ids of the listeners whose queues can hold only what the tests of this context have caused. */
-    private final Set<String> purgeable = ConcurrentHashMap.newKeySet();
 
     private volatile Instant testBegan = Instant.now().truncatedTo(ChronoUnit.MILLIS);
 
-    Traffic(ConfigurableApplicationContext beans) {
+    Traffic(ConfigurableListableBeanFactory beans, boolean strictRouting) {
         this.beans = beans;
-        this.json = ApplicationJson.of(beans.getBeanFactory(), beans.getEnvironment());
-        this.library = new TestKitAccess(beans, this::recordHandled);
+        this.library = new TestKitAccess(beans, strictRouting, this::recordHandled, sends::add);
+    }
+
+    /**
+     * The messages that have gone to this exchange, in the order in which they left. One that a transaction, the outbox
+     * or a schedule keeps counts once it has left, and one whose send has failed does not count.
+     */
+    public List<Message> sent(String exchange) {
+        Assert.state(
+                library.hasStarter() || isSlice(),
+                "Sends are not recorded, because the context has a ConnectionFactory and the starter is off or left out.");
+        awaitIdle();
+        return sends.to(exchange);
+    }
+
+    /** Their payloads of this class. A message whose {@code type} or {@code __TypeId__} names another is left out. */
+    public <T> List<T> sent(String exchange, Class<T> type) {
+        return payloads(sent(exchange), properties -> namesNoOther(properties, type), type);
+    }
+
+    /** The payloads of those with this routing key, read as this class whatever they were sent as. */
+    public <T> List<T> sent(String exchange, String routingKey, Class<T> type) {
+        return payloads(sent(exchange), properties -> routingKey.equals(properties.getReceivedRoutingKey()), type);
+    }
+
+    private static boolean namesNoOther(MessageProperties properties, Class<?> type) {
+        Object name = properties.getType() != null ? properties.getType() : properties.getHeader("__TypeId__");
+        return name == null || name.equals(type.getSimpleName()) || name.equals(type.getName());
     }
 
     /** The messages that the listener has handled successfully, in that order. */
     public List<Message> handled(String listenerId) {
-        if (!library.listenerIds().contains(listenerId)) {
-            throw new IllegalArgumentException(
-                    "There is no listener '" + listenerId + "'. The ids are " + library.listenerIds() + ".");
-        }
-        awaitIdle();
+        awaitListener(listenerId);
         return List.copyOf(handled.getOrDefault(listenerId, List.of()));
     }
 
-    /** Their bodies, read as JSON. */
+    /** Their payloads. */
     public <T> List<T> handled(String listenerId, Class<T> type) {
-        return handled(listenerId).stream()
-                .map(message -> json.read(message.getBody(), type))
+        return payloads(handled(listenerId), properties -> true, type);
+    }
+
+    private <T> List<T> payloads(List<Message> messages, Predicate<MessageProperties> wanted, Class<T> type) {
+        return messages.stream()
+                .filter(message -> wanted.test(message.getMessageProperties()))
+                .map(message -> library.read(message, type))
                 .toList();
     }
 
     /** The dead letters that the listener has parked during this test. */
     public List<DeadLetter> parked(String listenerId) {
-        awaitIdle();
-        DeadLetters deadLetters = beans.getBean(DeadLetters.class);
-        if (purgeable.contains(listenerId)) {
-            return deadLetters.peek(listenerId, MAX_DEAD_LETTERS);
+        awaitListener(listenerId);
+        if (library.isEmptiedBetweenTests(listenerId)) {
+            return library.deadLetters(listenerId, MAX_DEAD_LETTERS);
         }
-        return deadLetters.peek(listenerId, Integer.MAX_VALUE).stream()
+        return library.deadLetters(listenerId, Integer.MAX_VALUE).stream()
                 .filter(letter ->
                         letter.failedAt() != null && !letter.failedAt().isBefore(testBegan))
                 .limit(MAX_DEAD_LETTERS)
                 .toList();
     }
 
-    /**
-     * Waits until every send is confirmed, the application's outbox rows are sent, and each running listener has handled
-     * or parked all its messages, retries included. It does not wait for a message whose time has yet to come.
-     *
-     * @throws AssertionError after 30 seconds, saying what is still busy
-     */
-    public void awaitIdle() {
-        unfinishedAfter(IDLE_TIMEOUT).ifPresent(work -> {
-            throw new AssertionError("Not idle after " + IDLE_TIMEOUT.toSeconds() + " s: " + work);
-        });
+    /** The wait comes first, since a handler may be about to register it. */
+    private void awaitListener(String listenerId) {
+        requireStarter();
+        awaitIdle();
+        if (!library.listenerIds().contains(listenerId)) {
+            throw new IllegalArgumentException(
+                    "There is no listener '" + listenerId + "'. The ids are " + library.listenerIds() + ".");
+        }
+    }
+
+    private void requireStarter() {
+        Assert.state(
+                library.hasStarter(),
+                "This context has no listeners and no schedule: it is a slice, or the starter is off. Use @SpringBootTest.");
     }
 
     /**
-     * Lets this much time pass for scheduled sends and for messages that a handler has postponed. They arrive in the order
-     * of their times, as does what their handlers schedule within that time. It returns when the application is idle. The
-     * application's own clocks do not move.
+     * Waits until every send is confirmed, the application's outbox rows are sent, and each running listener has handled
+     * or parked all its messages, retries included. It does not wait for a message whose time has yet to come, nor for a
+     * dependency that stays down.
+     *
+     * @throws AssertionError after 30 seconds, or once the broker keeps refusing an outbox row, saying what is still busy
+     */
+    public void awaitIdle() {
+        if (library.hasStarter()) {
+            unfinishedAfter(IDLE_TIMEOUT).ifPresent(work -> {
+                throw new AssertionError("The application does not become idle: " + work + "." + sends.lastFailure());
+            });
+        }
+    }
+
+    /**
+     * Lets this much time pass for scheduled sends, for messages that a handler has postponed, and for a listener that
+     * waits for its dependency, its rate limit or an ordered retry. Messages arrive in the order of their times, as does
+     * what their handlers schedule within that time. It returns when the application is idle. The application's own
+     * clocks do not move.
      */
     public void advance(Duration time) {
         if (time.isNegative()) {
             throw new IllegalArgumentException("Time cannot go back: " + time);
         }
+        requireStarter();
         awaitIdle();
         for (long left = time.toMillis(); left > 0; ) {
             left -= step(time.toMillis() / MAX_STEPS + 1, left);
@@ -119,10 +164,15 @@ public final class Traffic {
 
     private Optional<String> unfinishedAfter(Duration timeout) {
         long deadline = System.nanoTime() + timeout.toNanos();
+        int earlierSends = sends.count();
         Optional<String> unfinished;
         do {
             long outcomes = library.outcomes();
             unfinished = library.unfinishedWork();
+            if (unfinished.equals(Optional.of(TestKitAccess.OUTBOX_HAS_ROWS))
+                    && sends.isOneRefusedTwice(earlierSends)) {
+                break;
+            }
             long pause = unfinished.isEmpty() ? QUIET_PERIOD.toMillis() : 5;
             Support.run(() -> Thread.sleep(pause));
             unfinished = unfinished
@@ -139,23 +189,21 @@ public final class Traffic {
                 .add(message);
     }
 
-    /** Call before the listeners start. */
-    void findPurgeableQueues(boolean onPrivateBroker) {
-        library.listenerIds().stream()
-                .filter(id -> onPrivateBroker || library.areQueuesUnused(id))
-                .forEach(purgeable::add);
+    /** Whether the context has no way to a broker, as with {@code @JdbcTest}. */
+    boolean isSlice() {
+        return !library.hasStarter() && beans.getBeanNamesForType(ConnectionFactory.class, true, false).length == 0;
     }
 
     /** Leaves nothing of this test for the next. */
     void reset() throws IOException {
-        library.discardOutboxRows();
-        if (unfinishedAfter(IDLE_TIMEOUT_BETWEEN_TESTS).isPresent()) {
+        if (library.hasStarter()) {
             library.discardOutboxRows();
+            if (unfinishedAfter(IDLE_TIMEOUT_BETWEEN_TESTS).isPresent()) {
+                library.discardOutboxRows();
+            }
+            library.reset();
         }
-        for (String listenerId : purgeable) {
-            library.purgeQueues(listenerId);
-        }
-        library.reset();
+        sends.clear();
         handled.clear();
         testBegan = Instant.now().truncatedTo(ChronoUnit.MILLIS);
     }

@@ -1,37 +1,53 @@
 package io.reliableamqp.tests.messaging;
 
+import static io.reliableamqp.tests.support.Conditions.eventually;
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.mockito.Mockito.verify;
 import static org.mockito.Mockito.verifyNoInteractions;
 
 import io.reliableamqp.DeadLetter;
+import io.reliableamqp.ListenerSpec;
 import io.reliableamqp.ReliableListener;
+import io.reliableamqp.ReliableListeners;
+import io.reliableamqp.ReliablePublisher;
 import io.reliableamqp.RetryLaterException;
 import io.reliableamqp.SendOptions;
+import io.reliableamqp.UnroutableException;
 import io.reliableamqp.autoconfigure.Listeners;
 import io.reliableamqp.test.RabbitNode;
 import io.reliableamqp.test.ReliableAmqpTest;
 import io.reliableamqp.test.Traffic;
 import io.reliableamqp.tests.support.Boot;
+import java.io.Serializable;
 import java.time.Duration;
 import java.time.Instant;
 import java.util.List;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.atomic.AtomicReference;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Nested;
 import org.junit.jupiter.api.RepeatedTest;
 import org.junit.jupiter.api.RepetitionInfo;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.parallel.Execution;
+import org.junit.jupiter.api.parallel.ExecutionMode;
 import org.springframework.amqp.core.AmqpAdmin;
+import org.springframework.amqp.core.AnonymousQueue;
+import org.springframework.amqp.core.Declarables;
 import org.springframework.amqp.core.Message;
+import org.springframework.amqp.core.Queue;
+import org.springframework.amqp.core.TopicExchange;
 import org.springframework.amqp.rabbit.core.RabbitTemplate;
 import org.springframework.beans.factory.annotation.Autowired;
 import org.springframework.boot.autoconfigure.EnableAutoConfiguration;
 import org.springframework.boot.test.context.SpringBootTest;
+import org.springframework.context.annotation.Bean;
 import org.springframework.context.annotation.Import;
+import org.springframework.context.annotation.PropertySource;
 import org.springframework.test.context.DynamicPropertyRegistry;
 import org.springframework.test.context.DynamicPropertySource;
 import org.springframework.test.context.TestPropertySource;
@@ -99,6 +115,14 @@ class TestSupportTest {
         @Test
         void theTestsOwnConnectionIsUsed() {
             assertThat(virtualHost()).isEqualTo("/");
+        }
+
+        @RepeatedTest(2)
+        void aQueueWithNoListenerThatWasUnusedIsEmptiedBetweenTests(@Autowired AmqpAdmin admin) {
+            admin.declareQueue(new Queue("unheard.elsewhere"));
+            assertThat(rabbit.receive("unheard.elsewhere")).isNull();
+
+            rabbit.convertAndSend("unheard.elsewhere", "left behind");
         }
     }
 
@@ -198,6 +222,171 @@ class TestSupportTest {
                 rabbit.convertAndSend("reminders", "pausing");
                 traffic.awaitIdle();
             }
+        }
+    }
+
+    record Invoice(String id) implements Serializable {}
+
+    record Refund(String id) {}
+
+    @PropertySource("classpath:application-elsewhere.properties")
+    static class Neighbours {
+        @Bean
+        Declarables declarations() {
+            return new Declarables(new Queue("unheard.bean"), new TopicExchange("published"));
+        }
+
+        @Bean
+        Queue anonymous() {
+            return new AnonymousQueue();
+        }
+
+        @ReliableListener(queue = "bound", exchange = "own", routingKeys = "known")
+        void on(Invoice invoice) {}
+    }
+
+    /** Its tests share a context, and pass only if they take turns. */
+    @Nested
+    @Execution(ExecutionMode.CONCURRENT)
+    @Import(Neighbours.class)
+    @TestPropertySource(properties = "reliable-amqp.topology.queues[0].name=unheard.setting")
+    class WithOtherServices extends Case {
+        @Autowired
+        ReliableListeners listeners;
+
+        @Test
+        void theApplicationsOwnPropertyFileNamesNoBrokerForTheTest() {
+            assertThat(virtualHost()).startsWith("test");
+        }
+
+        @RepeatedTest(2)
+        void whatGoesToAnotherServiceIsSeenThoughNoQueueTakesIt(@Autowired ReliablePublisher publisher) {
+            for (String exchange : List.of("undeclared", "published", "")) {
+                rabbit.convertAndSend(exchange, "due", new Invoice("serialized"));
+                publisher.publish(exchange, "refund", new Refund("refund")).join();
+                publisher.publish(exchange, "due", new Invoice("json")).join();
+
+                assertThat(traffic.sent(exchange, Invoice.class))
+                        .containsExactly(new Invoice("serialized"), new Invoice("json"));
+                assertThat(traffic.sent(exchange, "refund", Invoice.class)).containsExactly(new Invoice("refund"));
+            }
+            rabbit.convertAndSend("supported", "bad");
+            assertThat(traffic.sent("", "supported", String.class)).containsExactly("bad");
+            assertThat(traffic.sent("")).as("no retry or dead letter").hasSize(4);
+        }
+
+        @Test
+        void aMisspeltKeyOnTheApplicationsOwnExchangeStillFails() {
+            assertThatThrownBy(() -> rabbit.convertAndSend("own", "unknown", new Invoice("lost")))
+                    .isInstanceOf(UnroutableException.class);
+            rabbit.convertAndSend("own", "known", new Invoice("1"));
+
+            assertThat(traffic.sent("own", Invoice.class)).containsExactly(new Invoice("1"));
+            assertThat(traffic.handled("bound", Invoice.class)).containsExactly(new Invoice("1"));
+        }
+
+        @RepeatedTest(2)
+        void aQueueWithNoListenerIsEmptiedBetweenTests(@Autowired AmqpAdmin admin, @Autowired Queue anonymous) {
+            admin.declareQueue(new Queue("unheard.by-hand"));
+            for (String queue : List.of("unheard.bean", "unheard.setting", "unheard.by-hand", anonymous.getName())) {
+                rabbit.convertAndSend(queue, "text");
+
+                eventually(() -> assertThat(admin.getQueueInfo(queue).getMessageCount())
+                        .as(queue)
+                        .isOne());
+                assertThat(rabbit.receive(queue)).isNotNull();
+                assertThat(rabbit.receive(queue)).as(queue).isNull();
+                rabbit.convertAndSend(queue, "left behind");
+            }
+        }
+
+        @RepeatedTest(2)
+        void aClosedRegistrationIsRememberedAndItsQueuesAreEmptied() {
+            try (var registration =
+                    listeners.register(ListenerSpec.queue("tenant"), String.class, new Application()::on)) {
+                Stream.of("good", "bad").forEach(body -> rabbit.convertAndSend("tenant", body));
+                traffic.awaitIdle();
+            }
+            rabbit.convertAndSend("tenant", "left behind");
+
+            assertThat(traffic.handled("tenant", String.class)).containsExactly("good");
+            assertThat(traffic.parked("tenant")).hasSize(1);
+        }
+    }
+
+    static class Waits {
+        final AtomicReference<RuntimeException> failure = new AtomicReference<>();
+
+        @ReliableListener(queue = "keyed", orderBy = "payload", retryDelays = "10m")
+        @ReliableListener(queue = "guarded", pauseOn = IllegalStateException.class, maxAttempts = 1)
+        @ReliableListener(queue = "limited", rateLimit = "2/h")
+        void on(String body) {
+            RuntimeException thrown = failure.get();
+            if (thrown != null) {
+                throw thrown;
+            }
+        }
+    }
+
+    /** Each test leaves a wait behind, which must not reach its repetition. */
+    @Nested
+    @Tag("slow")
+    @SpringBootTest(classes = {Application.class, Waits.class})
+    @ReliableAmqpTest
+    @org.springframework.test.annotation.DirtiesContext
+    @TestPropertySource(
+            properties = {"reliable-amqp.listener.max-retry-delay=1h", "reliable-amqp.listener.ack-timeout=11m"})
+    class WithWaitsInsideListeners {
+        @Autowired
+        RabbitTemplate rabbit;
+
+        @Autowired
+        Traffic traffic;
+
+        @Autowired
+        Waits waits;
+
+        private void failOnce(String queue, RuntimeException failure) {
+            waits.failure.set(failure);
+            rabbit.convertAndSend(queue, "text");
+            traffic.awaitIdle();
+            waits.failure.set(null);
+        }
+
+        private void assertHandledAfter(Duration wait, String queue, RuntimeException failure) {
+            int before = traffic.handled(queue).size();
+            failOnce(queue, failure);
+            traffic.advance(wait.minusMinutes(2));
+            assertThat(traffic.handled(queue)).hasSize(before);
+
+            traffic.advance(Duration.ofMinutes(2));
+            assertThat(traffic.handled(queue)).hasSize(before + 1);
+        }
+
+        @RepeatedTest(2)
+        void advancingEndsAnOrderedRetryAndAPostponement() {
+            assertHandledAfter(Duration.ofMinutes(10), "keyed", new IllegalArgumentException());
+            assertHandledAfter(Duration.ofDays(1), "keyed", RetryLaterException.after(Duration.ofDays(1)));
+            assertHandledAfter(Duration.ofHours(1), "keyed", RetryLaterException.pausingListener(Duration.ofHours(1)));
+            failOnce("keyed", new IllegalArgumentException());
+        }
+
+        @RepeatedTest(2)
+        void advancingMakesAListenerTryItsDependencyAgain() {
+            failOnce("guarded", new IllegalStateException());
+            traffic.advance(Duration.ofSeconds(15));
+
+            assertThat(traffic.handled("guarded")).hasSize(1);
+            failOnce("guarded", new IllegalStateException());
+        }
+
+        @RepeatedTest(2)
+        void advancingOpensARateLimit() {
+            Stream.of("1", "2", "3").forEach(body -> rabbit.convertAndSend("limited", body));
+            assertThat(traffic.handled("limited", String.class)).containsExactly("1");
+
+            traffic.advance(Duration.ofMinutes(31));
+            assertThat(traffic.handled("limited", String.class)).containsExactly("1", "2");
         }
     }
 

@@ -1,6 +1,7 @@
 package io.reliableamqp.tests.storage;
 
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.reliableamqp.DeadLetter;
 import io.reliableamqp.ReliableListener;
@@ -11,6 +12,7 @@ import io.reliableamqp.tests.support.Wire;
 import java.util.List;
 import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.RepeatedTest;
+import org.junit.jupiter.api.Test;
 import org.springframework.beans.factory.annotation.Autowired;
 import org.springframework.boot.autoconfigure.EnableAutoConfiguration;
 import org.springframework.boot.test.context.SpringBootTest;
@@ -20,7 +22,7 @@ import org.springframework.test.context.DynamicPropertySource;
 
 /** A test whose properties name a broker and a database that somebody else uses too. */
 @SpringBootTest(classes = {TestKitTest.Application.class, Shop.class})
-@ReliableAmqpTest
+@ReliableAmqpTest(strictRouting = true)
 @DirtiesContext
 class TestKitTest {
 
@@ -50,10 +52,12 @@ class TestKitTest {
         site.wire.queue(site.queue + ".in.dlq", "x-queue-type", "quorum", "x-delivery-limit", Integer.MAX_VALUE);
         site.wire.sendAll(site.queue + ".in.dlq", List.of("parked earlier"));
         site.wire.sendAll(site.queue, List.of("waiting"));
+        site.wire.sendAll(site.wire.queue(site.queue + ".unheard"), List.of("unheard"));
 
         for (String setting : site.settings(
                 Site.OUTBOX,
                 "spring.rabbitmq.addresses=127.0.0.1:" + site.node.port(),
+                "reliable-amqp.topology.queues[0].name=" + site.queue + ".unheard",
                 "reliable-amqp.listeners.stopped.auto-startup=false")) {
             String[] parts = setting.split("=", 2);
             registry.add(parts[0], () -> parts[1]);
@@ -69,12 +73,20 @@ class TestKitTest {
         shop.commit(() -> List.of("k:1", "k:2").forEach(text -> shop.send("amq.topic", "left", text)));
     }
 
+    @Test
+    void aRowThatIsRefusedFailsTheWaitWithItsExchangeAndError(@Autowired Shop shop, @Autowired Traffic traffic) {
+        shop.commit(() -> shop.send("billing", "due", "text"));
+
+        assertThatThrownBy(traffic::awaitIdle).hasMessageContainingAll("the outbox has rows", "billing", "due");
+    }
+
     @AfterAll
     static void whatWasThereBeforeIsStillThere() throws Exception {
         try (Site closing = site) {
             assertThat(site.sql.queryForList("select routing_key from reliable_outbox", String.class))
                     .containsExactlyInAnyOrder("nobody", site.queue);
             assertThat(site.count("reliable_inbox")).isOne();
+            assertThat(Wire.idsOf(site.wire.drain(site.queue + ".unheard"))).containsExactly("unheard");
             assertThat(Wire.idsOf(site.wire.drain(site.queue))).containsExactly("waiting");
             Conditions.eventually(
                     () -> assertThat(site.wire.depth(site.queue + ".in.dlq")).isEqualTo(3));
