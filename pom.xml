@@ -22,6 +22,7 @@
     <module>integration-tests/storage</module>
     <module>integration-tests/operating</module>
     <module>integration-tests/kotlin</module>
+    <module>integration-tests/recipes</module>
     <module>samples/order-service</module>
     <module>samples/orders-and-payments</module>
     <module>benchmarks/speed</module>

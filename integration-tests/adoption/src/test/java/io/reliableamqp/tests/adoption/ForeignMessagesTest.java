@@ -24,8 +24,6 @@ import java.io.ByteArrayOutputStream;
 import java.io.Serializable;
 import java.math.BigDecimal;
 import java.nio.ByteBuffer;
-import java.nio.file.Files;
-import java.nio.file.Path;
 import java.time.DayOfWeek;
 import java.time.Instant;
 import java.time.LocalDate;
@@ -550,15 +548,5 @@ class ForeignMessagesTest extends Fixture {
 
         assertThatThrownBy(() -> APP.publisher().publish("", queue, "text", each -> protobuf.postProcessMessage(each)))
                 .hasMessageContaining("converted already");
-    }
-
-    @Test
-    void theManualShowsTheConverterThatIsTested() throws Exception {
-        String source =
-                Files.readString(Path.of("src/test/java/io/reliableamqp/tests/adoption/ProtobufConverter.java"));
-
-        assertThat(Path.of("../../docs/conversion.md"))
-                .content(UTF_8)
-                .contains(source.substring(source.indexOf("class ")));
     }
 }

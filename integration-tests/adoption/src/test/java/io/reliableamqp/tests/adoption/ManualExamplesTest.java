@@ -18,7 +18,7 @@ import javax.tools.ToolProvider;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
-/** The examples under docs/ fit the library as it is. */
+/** The examples under docs/ fit the library as it is. Those with a title quote tests, as ManualQuotesTest checks. */
 class ManualExamplesTest extends Fixture {
     private static final String IMPORTS = """
             import static org.assertj.core.api.Assertions.assertThat;
@@ -34,8 +34,12 @@ class ManualExamplesTest extends Fixture {
             import org.springframework.amqp.core.Message;
             import org.springframework.amqp.rabbit.core.RabbitTemplate;
             import org.springframework.beans.factory.annotation.Autowired;
+            import org.springframework.boot.SpringApplication;
+            import org.springframework.boot.builder.SpringApplicationBuilder;
             import org.springframework.boot.test.context.SpringBootTest;
+            import org.springframework.boot.test.util.TestPropertyValues;
             import org.springframework.context.annotation.Bean;
+            import org.springframework.context.annotation.Import;
             import org.springframework.context.event.EventListener;
             import org.springframework.stereotype.Component;
             import org.springframework.transaction.annotation.Transactional;
@@ -64,6 +68,8 @@ class ManualExamplesTest extends Fixture {
                     static void clear() {}
                 }
                 interface OrderDesk { void place(Order order); }
+                static class Containers {}
+                static class Shop { public static void main(String[] args) {} }
                 interface Service {
                     void save(Object entity);
                     void ship(Order order);
@@ -82,6 +88,8 @@ class ManualExamplesTest extends Fixture {
                 Service orders, payments, warehouse, accounts, scanner, crm, support, primary, backup, stock, prices;
                 ReliableListeners listeners;
                 String tenant;
+                OrderDesk desk;
+                Traffic traffic;
                 Order order;
                 Change change;
                 Instant midnight;
@@ -117,7 +125,7 @@ class ManualExamplesTest extends Fixture {
                 .toString());
         for (Example example : examples) {
             String name = example.page().replaceAll("\\W", "_") + examples.indexOf(example);
-            String members = example.text().startsWith("@")
+            String members = example.text().startsWith("@") || example.text().startsWith("class ")
                     ? example.text()
                     : "void run() throws Exception {\n" + example.text() + "}";
             String source = IMPORTS + "class " + name + " extends Application {\n" + members + "}";

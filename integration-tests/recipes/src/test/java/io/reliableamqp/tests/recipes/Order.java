@@ -1,0 +1,3 @@
+package io.reliableamqp.tests.recipes;
+
+record Order(String id) {}

@@ -1,0 +1,2 @@
+spring.application.name: shop
+reliable-amqp.scheduling.enabled: true
