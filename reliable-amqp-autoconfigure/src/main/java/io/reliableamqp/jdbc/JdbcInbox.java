@@ -71,8 +71,9 @@ public final class JdbcInbox implements AutoCloseable {
         }
         this.table = Table.require(database, "inbox", COLUMNS);
         this.insert = database.dialect.insertIfAbsent(table.name() + " (" + COLUMNS + ") values (?, ?, ?)");
-        this.insertMany = database.dialect.insertIfAbsent(table.name() + " (" + COLUMNS + ") select unnest(?), ?, ?")
-                + " returning record_hash";
+        this.insertMany =
+                database.dialect.insertIfAbsent(table.name() + " (" + COLUMNS + ") select unnest(?::bytea[]), ?, ?")
+                        + " returning record_hash";
         purger.execute(this::purge);
     }
 

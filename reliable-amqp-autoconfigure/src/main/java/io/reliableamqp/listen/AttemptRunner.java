@@ -268,6 +268,11 @@ final class AttemptRunner {
             finish(attempt, batch, Outcome.DUPLICATE, Disposition.SKIP, false, nanos);
         } else if (verdict instanceof Verdict.Handled) {
             finish(attempt, batch, Outcome.HANDLED, Disposition.ACKNOWLEDGE, true, nanos);
+        } else if (batch.size() > 1
+                && batch.stream().anyMatch(each -> attempt.inboxSays(each, MessageHandler.Prepared::wasDuplicate))) {
+            // The method did not see the duplicates, so it has not requeued them.
+            attempt.trace.end(null);
+            settleAll(batch, Disposition.RETRY_ALONE);
         } else {
             finish(attempt, batch, Outcome.REQUEUED, Disposition.REQUEUE, true, nanos);
         }

@@ -33,6 +33,7 @@ import org.junit.jupiter.params.BeforeParameterizedClassInvocation;
 import org.junit.jupiter.params.Parameter;
 import org.junit.jupiter.params.ParameterizedClass;
 import org.junit.jupiter.params.provider.EnumSource;
+import org.springframework.amqp.ImmediateRequeueAmqpException;
 import org.springframework.transaction.TransactionExecution;
 import org.springframework.transaction.TransactionExecutionListener;
 import org.springframework.transaction.support.TransactionSynchronization;
@@ -172,6 +173,20 @@ class BatchInboxTest {
         site.wire.sendAll(queue, List.of("j", "k", "j", "l", "m", "n"));
 
         assertEffects(6, "j", "k", "l", "m", "n");
+    }
+
+    @Test
+    void aMethodThatAlwaysRequeuesHasNoDuplicateParked() throws Exception {
+        record("done", "lists");
+        script.step = list -> {
+            throw new ImmediateRequeueAmqpException("again");
+        };
+
+        site.wire.sendAll(queue, List.of("done", "never"));
+
+        assertEffects(2);
+        assertThat(Wire.text(site.wire.take(queue + ".dlq"))).isEqualTo("never");
+        assertThat(site.wire.depth(queue + ".dlq")).isZero();
     }
 
     @Test
