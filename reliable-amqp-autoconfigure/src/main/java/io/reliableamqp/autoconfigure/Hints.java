@@ -17,7 +17,6 @@ import org.springframework.amqp.rabbit.connection.AbstractConnectionFactory;
 import org.springframework.amqp.rabbit.connection.AbstractRoutingConnectionFactory;
 import org.springframework.amqp.rabbit.connection.CachingConnectionFactory;
 import org.springframework.amqp.rabbit.connection.ChannelProxy;
-import org.springframework.amqp.rabbit.connection.Connection;
 import org.springframework.amqp.rabbit.connection.RabbitAccessor;
 import org.springframework.amqp.rabbit.core.RabbitTemplate;
 import org.springframework.amqp.rabbit.listener.AbstractMessageListenerContainer;
@@ -47,7 +46,6 @@ final class Hints implements RuntimeHintsRegistrar {
                 .registerPattern("io/reliableamqp/actuate/page/*");
         hints.proxies()
                 .registerJdkProxy(Channel.class)
-                .registerJdkProxy(Connection.class)
                 .registerJdkProxy(Consumer.class)
                 .registerJdkProxy(ExceptionHandler.class)
                 .registerJdkProxy(ChannelProxy.class)
@@ -83,7 +81,7 @@ final class Hints implements RuntimeHintsRegistrar {
                 InvocableHandlerMethod.class,
                 AbstractConnectionFactory.class,
                 CachingConnectionFactory.class));
-        withFields.addAll(List.of(CachingConnectionFactory.class.getDeclaredClasses()));
+
         // These moved in Spring AMQP 4.1.
         for (String parent : List.of("rabbit.listener", "listener")) {
             for (String type : List.of("HandlerAdapter", "DelegatingInvocableHandler")) {

@@ -4,11 +4,9 @@ import io.reliableamqp.broker.DeliveryThrottle;
 import io.reliableamqp.convert.JsonConverter;
 import io.reliableamqp.convert.JsonFallbackArguments;
 import io.reliableamqp.convert.JsonFallbackConverter;
-import io.reliableamqp.publish.BrokerClient;
 import io.reliableamqp.send.HeldSends;
 import io.reliableamqp.send.PlainListenerAdvice;
 import io.reliableamqp.send.ProtectedTemplate;
-import io.reliableamqp.send.RawPublishes;
 import io.reliableamqp.support.Mocks;
 import java.lang.reflect.InvocationHandler;
 import java.lang.reflect.Proxy;
@@ -23,7 +21,6 @@ import org.springframework.amqp.rabbit.AsyncRabbitTemplate;
 import org.springframework.amqp.rabbit.config.AbstractRabbitListenerContainerFactory;
 import org.springframework.amqp.rabbit.config.ContainerCustomizer;
 import org.springframework.amqp.rabbit.connection.AbstractConnectionFactory;
-import org.springframework.amqp.rabbit.connection.CachingConnectionFactory;
 import org.springframework.amqp.rabbit.connection.ConnectionFactory;
 import org.springframework.amqp.rabbit.core.BatchingRabbitTemplate;
 import org.springframework.amqp.rabbit.core.RabbitTemplate;
@@ -32,8 +29,6 @@ import org.springframework.amqp.rabbit.transaction.RabbitTransactionManager;
 import org.springframework.amqp.support.converter.MessageConverter;
 import org.springframework.amqp.support.converter.SimpleMessageConverter;
 import org.springframework.aop.framework.AopProxyUtils;
-import org.springframework.aop.scope.ScopedProxyUtils;
-import org.springframework.aop.support.AopUtils;
 import org.springframework.beans.DirectFieldAccessor;
 import org.springframework.beans.factory.config.BeanPostProcessor;
 import org.springframework.beans.factory.config.ConfigurableListableBeanFactory;
@@ -48,8 +43,6 @@ import org.springframework.util.function.SingletonSupplier;
 final class RabbitBeanPostProcessor implements BeanPostProcessor {
     /** The most that any broker can be set to accept. The client's default, 64 MiB, is below that of RabbitMQ 3. */
     private static final int LARGEST_BODY = 512 * 1024 * 1024 + 1;
-
-    private static final String EXCLUDED = "excluded";
 
     private final ConfigurableListableBeanFactory beans;
     private final Environment environment;
@@ -95,22 +88,8 @@ final class RabbitBeanPostProcessor implements BeanPostProcessor {
         } else if (bean instanceof AbstractConnectionFactory factory && !Mocks.isMock(bean)) {
             acceptLargestBodies(factory);
             DeliveryThrottle.install(factory.getRabbitConnectionFactory());
-            if (bean instanceof CachingConnectionFactory caching && !AopUtils.isAopProxy(bean)) {
-                RawPublishes.install(caching, () -> resources.get().sendPath(), () -> brokerOf(caching, name));
-            }
         }
         return bean;
-    }
-
-    /** A scoped factory has one client, that of its proxy, however often it is refreshed. */
-    private BrokerClient brokerOf(ConnectionFactory factory, String name) {
-        return resources
-                .get()
-                .brokers()
-                .of(
-                        ScopedProxyUtils.isScopedTarget(name)
-                                ? beans.getBean(ScopedProxyUtils.getOriginalBeanName(name), ConnectionFactory.class)
-                                : factory);
     }
 
     @SuppressWarnings("unchecked")
@@ -154,20 +133,15 @@ final class RabbitBeanPostProcessor implements BeanPostProcessor {
     private Object protect(RabbitTemplate template, String name) {
         String leftAlone = whyLeftAlone(template, name);
         templates.put(name, leftAlone == null ? "protected" : "left alone (" + leftAlone + ")");
-        // An alarm stops the broker from reading a connection that publishes, so listeners must not share one with
-        // request and reply or invoke. A transacted channel may receive too, and stays where it was.
-        boolean moved = !template.isUsePublisherConnection() && !template.isChannelTransacted();
         if (leftAlone != null) {
-            if (!moved || !leftAlone.equals(EXCLUDED) || ProtectedTemplate.obstacle(template) != null) {
-                return template;
-            }
-            template.setUsePublisherConnection(true);
-            return ProtectedTemplate.wrapReceives(
-                    template, resources.get().brokers()::of, resources.get().sendPath());
+            return template;
         }
         if (template.getMessageConverter().getClass() == SimpleMessageConverter.class && hasNoConverterBean()) {
             template.setMessageConverter(withJson((SimpleMessageConverter) template.getMessageConverter()));
         }
+        // An alarm stops the broker from reading a connection that publishes, so listeners must not share one with
+        // request and reply or invoke. A transacted channel may receive too, and stays where it was.
+        boolean moved = !template.isUsePublisherConnection() && !template.isChannelTransacted();
         template.setUsePublisherConnection(template.isUsePublisherConnection() || moved);
         // Whoever has the template may send until it is destroyed itself.
         beans.registerDependentBean(SharedResources.BEAN_NAME, name);
@@ -183,7 +157,7 @@ final class RabbitBeanPostProcessor implements BeanPostProcessor {
             template.setUsePublisherConnection(true);
         }
         if (properties.get().publisher().excludeTemplates().contains(name)) {
-            return EXCLUDED;
+            return "excluded";
         }
         String obstacle = ProtectedTemplate.obstacle(template);
         if (obstacle != null) {

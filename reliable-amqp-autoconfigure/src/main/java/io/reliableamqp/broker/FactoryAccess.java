@@ -5,6 +5,8 @@ import com.rabbitmq.client.Connection;
 import io.reliableamqp.support.Mocks;
 import java.lang.reflect.Method;
 import java.util.List;
+import java.util.concurrent.locks.ReentrantLock;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.rabbit.connection.AbstractConnectionFactory;
 import org.springframework.amqp.rabbit.connection.CachingConnectionFactory;
@@ -75,6 +77,16 @@ public final class FactoryAccess {
         return fields.getPropertyValue("addresses") instanceof List<?> addresses
                 ? addresses
                 : List.of(new Address(factory.getHost(), factory.getPort()));
+    }
+
+    /** The locks that it and its publishing factory hold while they tell their listeners of a new connection. */
+    public static List<ReentrantLock> connectionLocksOf(ConnectionFactory factory) {
+        return Stream.of(factory, factory.getPublisherConnectionFactory())
+                .filter(CachingConnectionFactory.class::isInstance)
+                .map(each -> new DirectFieldAccessor(each).getPropertyValue("connectionLock"))
+                .filter(ReentrantLock.class::isInstance)
+                .map(ReentrantLock.class::cast)
+                .toList();
     }
 
     /** The fields of a proxy or a mock are empty. */

@@ -3,6 +3,7 @@ package io.reliableamqp.publish;
 import io.reliableamqp.broker.ClientConnections;
 import io.reliableamqp.broker.Declaration;
 import io.reliableamqp.broker.Declarer;
+import io.reliableamqp.broker.FactoryAccess;
 import io.reliableamqp.broker.ManagedConnection;
 import io.reliableamqp.broker.TopologyReconciler;
 import io.reliableamqp.support.DaemonThread;
@@ -11,6 +12,7 @@ import io.reliableamqp.support.Wait;
 import java.time.Duration;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.Consumer;
 import org.springframework.amqp.rabbit.connection.ConnectionFactory;
 
@@ -31,9 +33,11 @@ public final class BrokerClient implements AutoCloseable {
     private final TopologyReconciler reconciler;
     private final Publisher publisher;
     private final PublisherHealth health;
+    private final List<ReentrantLock> connectionLocks;
 
     public BrokerClient(
             ConnectionFactory factory, Duration timeout, boolean verifyOnly, Consumer<Declaration> created) {
+        connectionLocks = FactoryAccess.connectionLocksOf(factory);
         consuming = ManagedConnection.receiving(factory, connections);
         publishing = ManagedConnection.sending(factory, connections);
         declarer = new Declarer(consuming, control, verifyOnly, created);
@@ -64,6 +68,12 @@ public final class BrokerClient implements AutoCloseable {
 
     public PublisherHealth health() {
         return health;
+    }
+
+    /** False in a connection's callbacks: they hold up its reader, or the making of a connection, and so any confirm. */
+    public boolean mayWaitForConfirm() {
+        return !Thread.currentThread().getName().startsWith("AMQP Connection")
+                && connectionLocks.stream().noneMatch(ReentrantLock::isHeldByCurrentThread);
     }
 
     /** The room for one message's properties and headers in the frames that were negotiated. Never blocks. */

@@ -28,7 +28,7 @@ public final class OutboundMessage {
         REQUIRED,
         /** The send succeeds, and says so. */
         OPTIONAL,
-        /** Only the exchange must exist: it routes later and would return every message, or the sender asks no more. */
+        /** The exchange must exist, but routes later, so it would return every message. */
         DELAYED,
         /** Nobody need be listening, and the broker is not asked: it may return what it does deliver. */
         UNCHECKED;

@@ -87,18 +87,6 @@ public final class ProtectedTemplate implements MethodInterceptor {
         return proxyOf(template, new ProtectedTemplate(template, brokers, path, moved));
     }
 
-    /** For an excluded template that we have moved to the publisher connection. Its sends are left as they are. */
-    public static Object wrapReceives(
-            RabbitTemplate template, Function<ConnectionFactory, BrokerClient> brokers, SendPath path) {
-        ProtectedTemplate advice = new ProtectedTemplate(template, brokers, path, true);
-        return proxyOf(template, call -> {
-            advice.passOnFactory(((ProxyMethodInvocation) call).getProxy());
-            return call.getMethod().getName().equals("invoke")
-                    ? advice.invokeWithProxy((ProxyMethodInvocation) call)
-                    : advice.whereItReceives(call, call::proceed);
-        });
-    }
-
     private static Object proxyOf(RabbitTemplate template, MethodInterceptor advice) {
         ProxyFactory proxy = new ProxyFactory(template);
         proxy.setProxyTargetClass(true);

@@ -7,10 +7,13 @@ import com.rabbitmq.client.Channel;
 import io.reliableamqp.publish.BrokerClient;
 import io.reliableamqp.publish.OutboundMessage;
 import io.reliableamqp.publish.Publisher;
+import io.reliableamqp.support.Text;
 import java.io.IOException;
 import java.util.Objects;
 import java.util.function.Function;
 import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
 import org.springframework.amqp.core.Address;
 import org.springframework.amqp.core.Message;
 import org.springframework.amqp.core.ReplyToAddressCallback;
@@ -22,6 +25,7 @@ import org.springframework.util.Assert;
 
 /** Takes the template's own two steps of {@code receiveAndReply}, but confirms the reply and acknowledges last. */
 record ReceiveAndReply(RabbitTemplate template, Function<ConnectionFactory, BrokerClient> brokers, SendPath path) {
+    private static final Logger log = LoggerFactory.getLogger(ReceiveAndReply.class);
     private static final TemplateField DEFAULT_ADDRESS = TemplateField.named("defaultReplyToAddressCallback");
     private static final TemplateField SELECTOR = TemplateField.named("receiveConnectionFactorySelectorExpression");
     private static final TemplateMethod EXECUTE = TemplateMethod.named("execute", 2);
@@ -93,7 +97,15 @@ record ReceiveAndReply(RabbitTemplate template, Function<ConnectionFactory, Brok
     private boolean isKept(BrokerClient broker, OutboundMessage copy) {
         return path.commitReturns()
                 .storeOnce(broker, copy)
-                .handle((stored, failure) -> failure == null)
+                .handle((stored, failure) -> {
+                    if (failure != null) {
+                        log.error(
+                                "A failed request is requeued, since '{}' does not take it. Declare that queue, or grant the right: {}",
+                                CommitReturns.QUEUE,
+                                Text.oneLine(failure.getMessage()));
+                    }
+                    return failure == null;
+                })
                 .completeOnTimeout(false, 1, MINUTES)
                 .join();
     }

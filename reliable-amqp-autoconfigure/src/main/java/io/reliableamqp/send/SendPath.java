@@ -1,5 +1,7 @@
 package io.reliableamqp.send;
 
+import static java.util.Objects.requireNonNullElse;
+
 import com.rabbitmq.client.Channel;
 import io.reliableamqp.PublishException;
 import io.reliableamqp.RefusedException;
@@ -31,7 +33,6 @@ public final class SendPath {
     private final Executor callbacks;
     private final UnobservedFailures unobserved;
     private final CommitReturns commitReturns;
-    private volatile boolean closed;
 
     /**
      * @param callbacks completes the futures that the application holds
@@ -63,27 +64,6 @@ public final class SendPath {
         }
     }
 
-    /** Confirms what was published on a channel, and changes nothing in it. Unless it is mandatory, it needs no queue. */
-    void sendAsItIs(BrokerClient broker, SendRequest send, boolean mandatory) {
-        Routing unasked = rules.allowsUnroutable(send.exchange()) ? Routing.UNCHECKED : Routing.DELAYED;
-        try {
-            Publisher.await(broker.publisher()
-                    .publish(new OutboundMessage(
-                            send.exchange(),
-                            send.routingKey(),
-                            send.properties(),
-                            send.body(),
-                            mandatory ? Routing.REQUIRED : unasked)));
-        } catch (PublishException e) {
-            HandlerSends.noteThrown(e);
-            throw e;
-        }
-    }
-
-    boolean isClosed() {
-        return closed;
-    }
-
     private TracedSend traced(SendRequest request) {
         return TracedSend.begin(tracing.get(), request, held);
     }
@@ -101,7 +81,17 @@ public final class SendPath {
             template.confirm(e);
             throw e;
         }
-        if (!request.isHoldable() || !held.hold(send)) {
+        if (request.isHoldable() && held.hold(send)) {
+            return;
+        }
+        if (!broker.mayWaitForConfirm()) {
+
+            var unused = CompletableFuture.runAsync(() -> PreparedSend.sendAll(List.of(send)), callbacks)
+                    .exceptionally(failure -> {
+                        unobserved.watch(new SendFuture<>(), requireNonNullElse(failure.getCause(), failure));
+                        return null;
+                    });
+        } else {
             PreparedSend.sendAll(List.of(send));
         }
     }
@@ -212,7 +202,7 @@ public final class SendPath {
 
     /** Logs the failures that are still waiting to be looked at, and the returned messages that were not kept. */
     public void close() {
-        closed = true;
+
         unobserved.close();
         commitReturns.close();
     }

@@ -6,7 +6,6 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import com.rabbitmq.client.AMQP.BasicProperties;
-import io.reliableamqp.PublishException;
 import io.reliableamqp.UnroutableException;
 import io.reliableamqp.test.Fault;
 import io.reliableamqp.test.RabbitNode;
@@ -16,22 +15,18 @@ import io.reliableamqp.tests.support.Wire;
 import java.nio.charset.StandardCharsets;
 import java.time.Duration;
 import java.util.List;
-import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
 import java.util.function.Consumer;
-import java.util.stream.Stream;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
-import org.springframework.amqp.core.AmqpMessageReturnedException;
 import org.springframework.amqp.core.AnonymousQueue;
 import org.springframework.amqp.rabbit.AsyncRabbitTemplate;
 import org.springframework.amqp.rabbit.annotation.RabbitHandler;
 import org.springframework.amqp.rabbit.annotation.RabbitListener;
 import org.springframework.amqp.rabbit.connection.ConnectionFactory;
-import org.springframework.amqp.rabbit.connection.CorrelationData;
 import org.springframework.amqp.rabbit.core.RabbitAdmin;
 import org.springframework.amqp.rabbit.core.RabbitTemplate;
 import org.springframework.amqp.rabbit.listener.AbstractMessageListenerContainer;
@@ -96,10 +91,10 @@ class TemplateConnectionsTest extends Fixture {
                 .start(listener, Replying.class)));
 
         try (Fault alarm = node.memoryAlarm()) {
-            app.bean(ConnectionFactory.class)
-                    .createConnection()
-                    .createChannel(true)
-                    .basicPublish("", queue + ".nowhere", null, new byte[1]);
+            app.template().execute(channel -> {
+                channel.basicPublish("", queue + ".nowhere", null, new byte[1]);
+                return true;
+            });
             eventually(() -> assertThat(node.ctl("list_connections", "state")).contains("blocked"));
             new Thread(app.bean(RabbitListenerEndpointRegistry.class).getListenerContainer(queue)::start).start();
             eventually(() -> assertThat(listener.runs).containsExactlyElementsOf(Wire.ids(20)));
@@ -200,127 +195,21 @@ class TemplateConnectionsTest extends Fixture {
         assertThat(reply).succeedsWithin(Conditions.PATIENCE).isEqualTo("answered");
     }
 
-    static class Excluded {
-        @Bean
-        RabbitTemplate throwaway(ConnectionFactory factory) {
-            return new RabbitTemplate(factory);
-        }
-    }
-
-    @ParameterizedTest
-    @ValueSource(strings = {"none", "correlated"})
-    @Tag("slow")
-    void rawPublishesAndTemplatesThatAreNoBeanOrExcludedStopNoListenerDuringAnAlarm(String confirms) throws Exception {
-        RabbitNode node = closing(RabbitNode.start());
-        Wire own = closing(new Wire(node));
-        String out = own.queue(queue + ".out");
-        own.sendAll(own.queue(queue), Wire.ids(20));
-        Plain listener = new Plain();
-        App app = declared(closing(App.on(node)
-                .with(
-                        "q=" + queue,
-                        "reliable-amqp.publisher.exclude-templates=throwaway",
-                        "reliable-amqp.publisher.timeout=90s",
-                        "spring.rabbitmq.publisher-confirm-type=" + confirms,
-                        "spring.rabbitmq.listener.simple.auto-startup=false",
-                        "spring.rabbitmq.listener.simple.prefetch=1")
-                .start(listener, Excluded.class)));
-        RabbitTemplate noBean = new RabbitTemplate(app.bean(ConnectionFactory.class));
-        closing(noBean::destroy);
-
-        try (Fault alarm = node.memoryAlarm()) {
-            List<Thread> senders = Stream.<Runnable>of(
-                            () -> app.template().convertAndSend(out, "excluded"),
-                            () -> noBean.convertAndSend(out, "no bean"),
-                            () -> noBean.convertSendAndReceive(out, "request"),
-                            () -> app.template().execute(channel -> {
-                                channel.basicPublish("", out, true, null, "raw".getBytes(StandardCharsets.UTF_8));
-                                return true;
-                            }))
-                    .map(Thread::new)
-                    .toList();
-            senders.forEach(Thread::start);
-            eventually(() -> assertThat(senders).noneMatch(each -> each.getState() == Thread.State.RUNNABLE));
-            eventually(() -> assertThat(node.ctl("list_connections", "state")).contains("blocked"));
-            new Thread(app.bean(RabbitListenerEndpointRegistry.class).getListenerContainer("plain")::start).start();
-
-            eventually(() -> assertThat(listener.runs).containsExactlyElementsOf(Wire.ids(20)));
-        }
-        assertThat(own.take(out, 4))
-                .extracting(Wire::text)
-                .containsExactlyInAnyOrder("excluded", "no bean", "request", "raw");
-    }
-
     @Test
-    void aRawPublishAndATemplateThatIsNoBeanWaitForTheBrokersAnswer() {
-        classic(queue + ".requests", Map.of());
-        String full = classic(queue, Map.of("x-max-length", 0, "x-overflow", "reject-publish"));
-        App app = closing(app("reliable-amqp.publisher.timeout=1s").start(Replying.class));
-        RabbitTemplate noBean = new RabbitTemplate(app.bean(ConnectionFactory.class));
-        closing(noBean::destroy);
-        noBean.setReplyTimeout(Conditions.PATIENCE.toMillis());
+    void aSendFromAConnectionListenerDoesNotWaitForItself() {
+        wire.queue(queue);
+        App app = closing(app("reliable-amqp.publisher.timeout=60s").start());
+        ConnectionFactory factory = app.bean(ConnectionFactory.class);
+        factory.addConnectionListener(created -> app.template().convertAndSend(queue, "connected"));
 
-        assertThatThrownBy(() -> noBean.convertAndSend(full, "x")).isInstanceOf(PublishException.class);
-        assertThatThrownBy(() -> app.template().execute(channel -> {
-                    channel.basicPublish(exchange, "key", null, null);
-                    return true;
+        assertThat(CompletableFuture.runAsync(() -> {
+                    factory.resetConnection();
+                    factory.createConnection();
+                    app.template().convertAndSend(queue, "after");
                 }))
-                .isInstanceOf(PublishException.class);
-        assertThat(noBean.convertSendAndReceive(queue + ".requests", "one")).isEqualTo("re one");
-        noBean.stop();
-        RabbitTemplate withoutContainer = new RabbitTemplate(app.bean(ConnectionFactory.class));
-        withoutContainer.setUseDirectReplyToContainer(false);
-        withoutContainer.setReplyTimeout(Conditions.PATIENCE.toMillis());
-        for (String text : List.of("two", "three")) {
-            assertThat(withoutContainer.convertSendAndReceive(queue + ".requests", text))
-                    .isEqualTo("re " + text);
-        }
-    }
+                .succeedsWithin(Duration.ofSeconds(30));
 
-    @Test
-    void whoeverAsksForConfirmsAndReturnsOnSpringsChannelStillGetsThem() throws Exception {
-        classic(queue, Map.of());
-        classic(queue + ".requests", Map.of());
-        App app = closing(
-                app("spring.rabbitmq.publisher-confirm-type=correlated", "spring.rabbitmq.publisher-returns=true")
-                        .start(Replying.class));
-        RabbitTemplate noBean = new RabbitTemplate(app.bean(ConnectionFactory.class));
-        closing(noBean::destroy);
-        noBean.setMandatory(true);
-        noBean.setReplyTimeout(Conditions.PATIENCE.toMillis());
-        List<CorrelationData> sends =
-                Stream.generate(CorrelationData::new).limit(4).toList();
-
-        noBean.convertAndSend("", queue, "stored", sends.get(0));
-        noBean.convertAndSend("", unique("nowhere"), "returned", sends.get(1));
-        assertThatThrownBy(() -> noBean.convertAndSend(exchange, "key", "refused", sends.get(2)))
-                .isInstanceOf(PublishException.class);
-        assertThat(noBean.convertSendAndReceive("", queue + ".requests", (Object) "it", sends.get(3)))
-                .isEqualTo("re it");
-        assertThatThrownBy(() -> noBean.convertSendAndReceive(unique("nowhere"), "it"))
-                .isInstanceOf(AmqpMessageReturnedException.class);
-
-        eventually(() -> assertThat(sends).allMatch(each -> each.getFuture().isDone()));
-        assertThat(sends)
-                .extracting(each -> each.getFuture().join())
-                .extracting("ack")
-                .containsExactly(true, true, false, true);
-        assertThat(sends).extracting(each -> each.getReturned() != null).containsExactly(false, true, false, false);
-        assertThat(bodies(queue)).containsExactly("stored");
-    }
-
-    @Test
-    void anExcludedTemplateStillWaitsForNothingAndReadsExclusiveQueues() {
-        App app = closing(
-                app("reliable-amqp.publisher.exclude-templates=throwaway").start(Excluded.class, new AnonymousQueue()));
-        String exclusive = app.bean(AnonymousQueue.class).getName();
-        assertThat(app.bean(RabbitAdmin.class).getQueueInfo(exclusive)).isNotNull();
-
-        app.template().convertAndSend(exclusive, "one");
-        app.template().convertAndSend(exchange, "key", "dropped");
-
-        assertThat(app.template().receiveAndConvert(exclusive, Conditions.PATIENCE.toMillis()))
-                .isEqualTo("one");
+        assertThat(wire.take(queue, 3)).extracting(Wire::text).contains("connected");
     }
 
     private void drainDuringAnAlarm(RabbitNode node, Wire own, Class<?> part, Consumer<App> publish) throws Exception {
