@@ -18,6 +18,7 @@ import io.reliableamqp.listen.Outcome;
 import io.reliableamqp.listen.OutcomeObserver;
 import io.reliableamqp.publish.OutboundMessage;
 import io.reliableamqp.send.SendInterceptors;
+import io.reliableamqp.support.Headers;
 import io.reliableamqp.support.Text;
 import io.reliableamqp.support.WallClock;
 import java.io.IOException;
@@ -80,6 +81,15 @@ public final class TestKitAccess implements OutcomeObserver {
 
     /** The ids of the listeners whose handlers have postponed a message, or found a dependency down. */
     private final Set<String> postponing = ConcurrentHashMap.newKeySet();
+
+    /** The messages that wait for a time. Noted here because one on its way between two queues cannot be fetched. */
+    private final Set<Due> waitingFor = ConcurrentHashMap.newKeySet();
+
+    private record Due(long time, String queue, @Nullable String messageId) {
+        static Due of(String queue, BasicProperties properties) {
+            return new Due(WaitingMessages.historyOf(queue, properties).due(), queue, properties.getMessageId());
+        }
+    }
 
     /**
      * @param strictRouting whether a send for another service must reach a queue too
@@ -186,6 +196,11 @@ public final class TestKitAccess implements OutcomeObserver {
         if (!queues.isListenersCopy(sent)) {
             Envelope envelope = new Envelope(0, false, sent.exchange(), sent.routingKey());
             onSend.accept(messageOf(sent.properties(), sent.body(), envelope), outcome);
+            return;
+        }
+        Due due = Due.of(String.valueOf(Headers.of(sent.properties()).get(History.QUEUE)), sent.properties());
+        if (due.time > 0) {
+            waitingFor.add(due);
         }
     }
 
@@ -253,7 +268,12 @@ public final class TestKitAccess implements OutcomeObserver {
         WallClock clock = resources().clock();
         List<WaitingMessages> opened = new ArrayList<>();
         try {
-            long next = Long.MAX_VALUE;
+            long now = clock.now();
+            long next = waitingFor.stream()
+                    .mapToLong(Due::time)
+                    .filter(time -> time > now)
+                    .min()
+                    .orElse(Long.MAX_VALUE);
             for (Listener listener : listeners()) {
                 if (mayHaveWaiting(listener)) {
                     WaitingMessages waiting = new WaitingMessages(listener);
@@ -275,12 +295,32 @@ public final class TestKitAccess implements OutcomeObserver {
         }
     }
 
+    /** Whether a message whose time has come has yet to reach a handler that is free to take it. */
+    public boolean hasOverdue() {
+        List<String> open = listeners().stream()
+                .filter(listener ->
+                        listener.isStarted() && listener.untilNextStart().isZero())
+                .map(listener -> listener.settings().queues().work())
+                .toList();
+        return waitingFor.stream().anyMatch(due -> isOver(due) && open.contains(due.queue));
+    }
+
+    /** For those that will not come, as when their listener is paused. */
+    public void forgetOverdue() {
+        waitingFor.removeIf(this::isOver);
+    }
+
+    private boolean isOver(Due due) {
+        return due.time <= resources().clock().now();
+    }
+
     /** Empties the queues that may be emptied, ends the listeners' waits, and puts the clock back. */
     public void reset() throws IOException {
         queues.purge(listener ->
                 mayHaveWaiting(listener) || !listener.untilNextStart().isZero());
         listeners().forEach(Listener::forgetWaits);
         awaitingRetry.clear();
+        waitingFor.clear();
         postponing.clear();
         resources().clock().reset();
     }
@@ -300,7 +340,9 @@ public final class TestKitAccess implements OutcomeObserver {
         }
         Listener listener = queues.listener(listenerId);
         if (listener != null && !listener.settings().ordered() && outcome != Outcome.REQUEUED) {
-            History history = WaitingMessages.historyOf(listener, properties);
+            String queue = listener.settings().queues().work();
+            waitingFor.remove(Due.of(queue, properties));
+            History history = WaitingMessages.historyOf(queue, properties);
             int returned = history.attempts() > 0 && history.due() == 0 ? 1 : 0;
             int left = outcome == Outcome.RETRIED ? 1 : 0;
             awaitingRetry.merge(listenerId, left, (count, more) -> Math.max(0, count - returned) + more);

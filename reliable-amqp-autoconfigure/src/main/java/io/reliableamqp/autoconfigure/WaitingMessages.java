@@ -30,8 +30,8 @@ final class WaitingMessages implements AutoCloseable {
         this.channel = listener.broker().consuming().openChannel();
     }
 
-    static History historyOf(Listener listener, BasicProperties properties) {
-        return History.of(listener.settings().queues().work(), new Envelope(0, false, "", ""), properties);
+    static History historyOf(String queue, BasicProperties properties) {
+        return History.of(queue, new Envelope(0, false, "", ""), properties);
     }
 
     /** Returns when the first is due. */
@@ -39,7 +39,7 @@ final class WaitingMessages implements AutoCloseable {
         Queues queues = listener.settings().queues();
         for (Duration delay : listener.settings().queuedDelays()) {
             for (GetResponse next; (next = channel.basicGet(queues.retry(delay), false)) != null; ) {
-                History history = historyOf(listener, next.getProps());
+                History history = historyOf(queues.work(), next.getProps());
                 if (history.due() > 0) {
                     all.add(new Waiting(next, history));
                 }

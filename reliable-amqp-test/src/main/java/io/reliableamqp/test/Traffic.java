@@ -149,16 +149,21 @@ public final class Traffic {
         }
         requireStarter();
         awaitIdle();
+        step(0, 0);
         for (long left = time.toMillis(); left > 0; ) {
             left -= step(time.toMillis() / MAX_STEPS + 1, left);
         }
-        // For a message that was between two queues during the last step.
-        step(0, 0);
     }
 
     private long step(long leastMillis, long mostMillis) {
         long step = Support.call(() -> library.advance(leastMillis, mostMillis));
         awaitIdle();
+        // The clock must not move on past a message that is due, and was between two queues.
+        for (int tries = 0; tries < MAX_STEPS && library.hasOverdue(); tries++) {
+            Support.call(() -> library.advance(0, 0));
+            awaitIdle();
+        }
+        library.forgetOverdue();
         return step;
     }
 
