@@ -26,6 +26,7 @@ import java.time.Instant;
 import java.util.List;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicReference;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Nested;
@@ -316,11 +317,13 @@ class TestSupportTest {
 
     static class Waits {
         final AtomicReference<RuntimeException> failure = new AtomicReference<>();
+        final AtomicInteger calls = new AtomicInteger();
 
         @ReliableListener(queue = "keyed", orderBy = "payload", retryDelays = "10m")
         @ReliableListener(queue = "guarded", pauseOn = IllegalStateException.class, maxAttempts = 1)
         @ReliableListener(queue = "limited", rateLimit = "2/h")
         void on(String body) {
+            calls.incrementAndGet();
             RuntimeException thrown = failure.get();
             if (thrown != null) {
                 throw thrown;
@@ -373,7 +376,14 @@ class TestSupportTest {
 
         @RepeatedTest(2)
         void advancingMakesAListenerTryItsDependencyAgain() {
-            failOnce("guarded", new IllegalStateException());
+            waits.failure.set(new IllegalStateException());
+            rabbit.convertAndSend("guarded", "text");
+            traffic.awaitIdle();
+            waits.calls.set(0);
+            traffic.advance(Duration.ofMinutes(3));
+            assertThat(waits.calls).as("tries, at most 14 s apart").hasValueGreaterThan(10);
+
+            waits.failure.set(null);
             traffic.advance(Duration.ofSeconds(15));
 
             assertThat(traffic.handled("guarded")).hasSize(1);
