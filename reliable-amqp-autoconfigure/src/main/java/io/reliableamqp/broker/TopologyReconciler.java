@@ -29,6 +29,8 @@ public final class TopologyReconciler {
     private static final Duration RETRY_PAUSE = Duration.ofSeconds(2);
     private static final Duration CONNECT_PAUSE = Duration.ofMillis(100);
     private static final int CONNECT_TRIES = 50;
+    /** About a second's work, if they are new quorum queues. */
+    private static final int QUEUES_IN_ONE_TURN = 50;
 
     private final Declarer declarer;
     private final Scheduler control;
@@ -38,6 +40,7 @@ public final class TopologyReconciler {
     private volatile List<Declaration> wanted = List.of();
     private final Map<List<Declaration>, List<Runnable>> repairs = new HashMap<>();
     private boolean retryScheduled;
+    private CompletableFuture<?> lastTurn = CompletableFuture.completedFuture(null);
 
     public TopologyReconciler(Declarer declarer, Scheduler control) {
         this.declarer = declarer;
@@ -65,11 +68,35 @@ public final class TopologyReconciler {
                 declarations.stream().filter(each -> !wanted.contains(each)).forEach(declarer::forget));
     }
 
+    /**
+     * Runs such tasks on the control thread in their order, and lets its other work go between them. A send that waits
+     * for a repair would otherwise be behind all that hundreds of listeners have to declare.
+     */
+    public synchronized void inTurn(Runnable task) {
+        lastTurn = lastTurn.whenCompleteAsync((done, failure) -> task.run(), control);
+    }
+
+    /** Call on the control thread. Each binding of a hash exchange moves keys, so all of them are made together. */
+    public void declare(List<Declaration> ofListener) throws IOException {
+        for (Declaration each : ofListener) {
+            if (each instanceof Declaration.OfExchange exchange
+                    && exchange.type().endsWith("-hash")
+                    && !ofListener.stream()
+                            .filter(Declaration.OfBinding.class::isInstance)
+                            .allMatch(declarer::hasSeen)) {
+                declarer.declare(neededFor(exchange.name(), ""));
+            }
+        }
+        declarer.declare(ofListener);
+    }
+
     /** Declares all that was never declared, and goes on trying. The future completes after one attempt. */
     public CompletableFuture<Void> start() {
-        return unseen().isEmpty()
-                ? CompletableFuture.completedFuture(null)
-                : CompletableFuture.runAsync(this::declareUnseen, control);
+        if (unseen().isEmpty()) {
+            return CompletableFuture.completedFuture(null);
+        }
+        declareLeadingQueuesInTurns();
+        return CompletableFuture.runAsync(this::declareUnseen, this::inTurn);
     }
 
     /** For when the broker is known to be up: the future waits for an attempt that reaches it. */
@@ -78,8 +105,18 @@ public final class TopologyReconciler {
             return CompletableFuture.completedFuture(null);
         }
         CompletableFuture<Void> done = new CompletableFuture<>();
-        control.execute(() -> declareOnceConnected(unseen(), CONNECT_TRIES, () -> done.complete(null)));
+        declareLeadingQueuesInTurns();
+        inTurn(() -> declareOnceConnected(unseen(), CONNECT_TRIES, () -> done.complete(null)));
         return done;
+    }
+
+    private void declareLeadingQueuesInTurns() {
+        List<Declaration> queues =
+                unseen().stream().filter(Declaration.OfQueue.class::isInstance).toList();
+        for (int end = QUEUES_IN_ONE_TURN; end < queues.size(); end += QUEUES_IN_ONE_TURN) {
+            List<Declaration> some = queues.subList(end - QUEUES_IN_ONE_TURN, end);
+            inTurn(() -> declareQuietly(unseen().stream().filter(some::contains).toList()));
+        }
     }
 
     private List<Declaration> unseen() {

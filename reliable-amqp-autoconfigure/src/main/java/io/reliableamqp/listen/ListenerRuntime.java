@@ -112,7 +112,7 @@ final class ListenerRuntime implements Effects {
 
     @Override
     public void open(int number) {
-        events.afterEvent(() -> events.guarded(broker.control()).execute(() -> {
+        events.afterEvent(() -> events.guarded(broker.reconciler()::inTurn).execute(() -> {
             try {
                 if (Boolean.TRUE.equals(events.apply((machine, now) -> machine.isOpening(number)))) {
                     adopt(number, opener.open());

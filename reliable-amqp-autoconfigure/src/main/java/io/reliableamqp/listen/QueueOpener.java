@@ -53,7 +53,7 @@ final class QueueOpener {
     }
 
     Opened open() throws IOException {
-        broker.declarer().declare(topology);
+        broker.reconciler().declare(topology);
         QueueTraits traits = traits();
         Channel channel = broker.consuming().openChannel();
         CancelNotice notice =

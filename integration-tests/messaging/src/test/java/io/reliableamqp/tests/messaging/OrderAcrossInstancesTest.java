@@ -23,6 +23,9 @@ import java.util.concurrent.atomic.AtomicIntegerArray;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
+import org.springframework.context.ApplicationContext;
+import org.springframework.context.ApplicationContextAware;
+import org.springframework.context.SmartLifecycle;
 
 /** RabbitMQ 4 passes a queue to the consumer of the highest priority, and RabbitMQ 3 leaves it with the first. */
 @Tag("slow")
@@ -31,6 +34,7 @@ class OrderAcrossInstancesTest extends OnSharedBroker {
     private static final int KEYS = 500;
 
     private final boolean spreads = !node.version().startsWith("3.");
+    private final String hashType = hashType();
     private final AtomicIntegerArray next = new AtomicIntegerArray(KEYS);
     private final Set<Integer> running = ConcurrentHashMap.newKeySet();
     private final List<String> violations = seen();
@@ -45,7 +49,7 @@ class OrderAcrossInstancesTest extends OnSharedBroker {
         @ReliableListener(
                 queue = "#{'${queues}'.split(',')}",
                 exchange = "${x}",
-                exchangeType = "x-consistent-hash",
+                exchangeType = "${hash}",
                 routingKeys = "1",
                 orderBy = "payload.key",
                 concurrency = 2)
@@ -63,15 +67,28 @@ class OrderAcrossInstancesTest extends OnSharedBroker {
         }
     }
 
+    private String hashType() {
+        if (!node.version().matches("3\\..*|4\\.[012]\\..*")) {
+            return "x-modulus-hash";
+        }
+        node.enablePlugin("rabbitmq_consistent_hash_exchange");
+        return "x-consistent-hash";
+    }
+
     private App.Builder onQueues(int count) {
-        return app("queues="
-                + IntStream.range(0, count)
-                        .mapToObj(i -> "%s.%02d".formatted(queue, i))
-                        .collect(joining(",")));
+        return app(
+                "hash=" + hashType,
+                "queues="
+                        + IntStream.range(0, count)
+                                .mapToObj(i -> "%s.%02d".formatted(queue, i))
+                                .collect(joining(",")));
     }
 
     private App subscribed(Instance instance) {
-        App app = closing(onQueues(24).start(instance));
+        return awaitSubscriptions(closing(onQueues(24).start(instance)));
+    }
+
+    private static App awaitSubscriptions(App app) {
         eventually(() -> assertThat(app.bean(Listeners.class).all())
                 .allMatch(each -> each.status().problem() == null));
         return app;
@@ -92,7 +109,6 @@ class OrderAcrossInstancesTest extends OnSharedBroker {
 
     @Test
     void queuesSpreadAndMoveWithEachMessageHandledOnceInOrderAndNoKeyInTwoHandlers() {
-        node.enablePlugin("rabbitmq_consistent_hash_exchange");
         App sender = closing(app().start());
         App first = subscribed(new Instance());
         Instance second = new Instance();
@@ -115,6 +131,48 @@ class OrderAcrossInstancesTest extends OnSharedBroker {
         awaitHandled();
         assertThat(copy(violations)).isEmpty();
         assertThat(handled).hasValue(sent);
+    }
+
+    /** Subscribes to one queue and sends, before the other listeners start. */
+    class EarlySender implements SmartLifecycle, ApplicationContextAware {
+        private Runnable resume = () -> {};
+
+        @Override
+        public void setApplicationContext(ApplicationContext context) {
+            resume = () ->
+                    context.getBean(Listeners.class).get(queue + "-00").start().join();
+        }
+
+        @Override
+        public void start() {
+            resume.run();
+            IntStream.range(0, 100)
+                    .forEach(key -> wire.send(
+                            exchange,
+                            "account-" + key,
+                            Wire.withId("id").contentType("application/json"),
+                            "{\"key\":%d,\"number\":0}".formatted(key)));
+            eventually(() -> assertThat(wire.depth(queue + ".01")).isPositive());
+        }
+
+        @Override
+        public int getPhase() {
+            return 0;
+        }
+
+        @Override
+        public void stop() {}
+
+        @Override
+        public boolean isRunning() {
+            return false;
+        }
+    }
+
+    @Test
+    void theFirstListenerBindsAllQueuesSoThatNoKeyMovesLater() {
+        closing(onQueues(2).start(new Instance(), new EarlySender()));
+        eventually(() -> assertThat(handled).hasValue(100));
     }
 
     private String declareOrdered(String name) {
