@@ -43,6 +43,10 @@ final class Jvm implements AutoCloseable {
         process = builder.start();
     }
 
+    int pid() {
+        return (int) process.pid();
+    }
+
     boolean isAlive() {
         return process.isAlive();
     }

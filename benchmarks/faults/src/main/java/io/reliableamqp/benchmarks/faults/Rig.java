@@ -12,6 +12,7 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.Random;
+import java.util.function.IntFunction;
 import java.util.stream.IntStream;
 
 /** The applications, the ledger and the audit of one run. */
@@ -25,6 +26,9 @@ final class Rig implements AutoCloseable {
     final Site site;
     final Plan plan;
     final String name = Plan.freshName();
+    /** The work queues. */
+    List<String> queues = List.of(name);
+
     final Random random;
     final Ledger ledger;
     final Audit audit;
@@ -66,6 +70,10 @@ final class Rig implements AutoCloseable {
 
     /** Sends to the work queue from outside, each message with its id modulo the number of keys as header {@code key}. */
     void sendWithKeys(int messages, int keys) throws Exception {
+        sendWithKeys(messages, keys, "", key -> name);
+    }
+
+    void sendWithKeys(int messages, int keys, String exchange, IntFunction<String> routingKey) throws Exception {
         int first = ledger.get(Total.ISSUED) + 1;
         operator.call(channel -> {
             channel.confirmSelect();
@@ -76,7 +84,7 @@ final class Rig implements AutoCloseable {
                         .deliveryMode(2)
                         .headers(Map.of("key", id % keys))
                         .build();
-                channel.basicPublish("", name, properties, new byte[Load.BODY_BYTES]);
+                channel.basicPublish(exchange, routingKey.apply(id % keys), properties, new byte[Load.BODY_BYTES]);
             }
             channel.waitForConfirmsOrDie(WaitLimit.LONG.limit().toMillis());
             return true;
@@ -85,7 +93,9 @@ final class Rig implements AutoCloseable {
     }
 
     void collectParked() throws Exception {
-        audit.foundParked(operator.drain(name + ".dlq"));
+        for (String queue : queues) {
+            audit.foundParked(operator.drain(queue + ".dlq"));
+        }
     }
 
     /** Waits until every accepted message is accounted for, or nothing moves any more. */
@@ -110,8 +120,10 @@ final class Rig implements AutoCloseable {
     /** Call once the applications have ended, so that they hold no message. */
     Audit.Counts finalCounts() throws Exception {
         collectParked();
-        audit.foundLeft(operator.drain(name));
-        audit.foundLeft(operator.drain(name + ".suspect"));
+        for (String queue : queues) {
+            audit.foundLeft(operator.drain(queue));
+            audit.foundLeft(operator.drain(queue + ".suspect"));
+        }
         return audit.counts();
     }
 

@@ -108,6 +108,7 @@ final class Scenarios {
             new Setup(true, "quorum", false, 2).scenario(),
             DependencyOutage.scenario(false),
             DependencyOutage.scenario(true),
+            OrderedInstances.SCENARIO,
             ScheduledSends.INSTANCES_KILLED,
             ScheduledSends.BROKER_KILLED,
             Shop.SCENARIO);

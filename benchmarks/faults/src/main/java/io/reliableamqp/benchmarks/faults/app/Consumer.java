@@ -8,6 +8,7 @@ import java.net.ConnectException;
 import java.time.Duration;
 import org.springframework.amqp.core.Message;
 import org.springframework.amqp.rabbit.annotation.RabbitListener;
+import org.springframework.messaging.handler.annotation.Header;
 
 /** One handler, behind either library's annotation. The ledger says which messages misbehave. */
 public final class Consumer {
@@ -21,6 +22,29 @@ public final class Consumer {
         @ReliableListener(id = "work", queue = "${name}", exchange = "${name}", routingKeys = Application.ROUTING_KEY)
         public void on(Message message) throws InterruptedException {
             handle(message, ledger);
+        }
+    }
+
+    /** Counts each time that it finds its key in another handler, unless that one's process was killed. */
+    public record Spread(Ledger ledger) {
+        @ReliableListener(
+                queue = "#{'${queues}'.split(',')}",
+                exchange = "${name}.hash",
+                exchangeType = "x-consistent-hash",
+                routingKeys = "1",
+                orderBy = "headers['key']")
+        public void on(Message message, @Header("key") int key) throws InterruptedException {
+            int holder = ledger.hold(key, (int) ProcessHandle.current().pid());
+            if (holder != 0
+                    && holder != ledger.get(Total.KILLED_PROCESS)
+                    && ProcessHandle.of(holder).isPresent()) {
+                ledger.increment(Total.OVERLAPS);
+            }
+            try {
+                handle(message, ledger);
+            } finally {
+                ledger.hold(key, 0);
+            }
         }
     }
 

@@ -40,7 +40,9 @@ public final class Ledger {
         DEPENDENCY_IS_DOWN,
         REFUSED_CALLS,
         SLOW_ID,
-        KILLER_ID
+        KILLER_ID,
+        OVERLAPS,
+        KILLED_PROCESS
     }
 
     /** Numbers of one message. */
@@ -49,7 +51,9 @@ public final class Ledger {
         HANDLED,
         FAILED,
         /** Its place in the order in which messages were first handled. */
-        PLACE
+        PLACE,
+        /** Of a key and not of a message: the process that is handling it, or zero. */
+        HOLDER
     }
 
     private static final int TOTALS = Total.values().length;
@@ -94,6 +98,11 @@ public final class Ledger {
         // The place comes first, so that a kill between the two leaves no handled message without one.
         INTS.compareAndSet(memory, offset(id, Entry.PLACE), 0, place);
         increment(offset(id, Entry.HANDLED));
+    }
+
+    /** Returns the key's previous holder. */
+    int hold(int key, int process) {
+        return (int) INTS.getAndSet(memory, offset(key, Entry.HOLDER), process);
     }
 
     void failed(int id) {
