@@ -51,8 +51,9 @@ final class Application {
     }
 
     static Application plain(Round round) {
-        Application application =
-                new Application(round.lab.options.out(), round.endpoint().properties());
+        Application application = new Application(
+                        round.lab.options.out(), round.endpoint().properties())
+                .set("spring.threads.virtual.enabled=" + round.lab.options.virtualThreads());
         return round.load.perTransaction > 0 ? application.withDatabase(round) : application;
     }
 

@@ -6,6 +6,8 @@ import com.rabbitmq.client.Connection;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.time.Duration;
+import java.util.Map;
+import java.util.UUID;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentNavigableMap;
 import java.util.concurrent.ConcurrentSkipListMap;
@@ -34,6 +36,21 @@ final class BareClient implements Producer {
         channel.addConfirmListener(
                 (sequence, multiple) -> answer(sequence, multiple, sent -> sent.complete(null)),
                 (sequence, multiple) -> answer(sequence, multiple, sent -> sent.cancel(false)));
+    }
+
+    /** With the properties that a template's message has, which the broker must parse and store. */
+    static Producer withOurProperties(Round round) throws Exception {
+        BareClient client = new BareClient(round);
+        return (route, payload) -> client.send(
+                route,
+                PERSISTENT
+                        .builder()
+                        .messageId(UUID.randomUUID().toString())
+                        .contentType("application/octet-stream")
+                        .headers(Map.of())
+                        .priority(0)
+                        .build(),
+                payload);
     }
 
     private void answer(long sequence, boolean multiple, Consumer<CompletableFuture<Void>> outcome) {

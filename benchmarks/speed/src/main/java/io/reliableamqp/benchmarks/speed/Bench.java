@@ -11,7 +11,7 @@ public final class Bench {
 
     private Bench() {}
 
-    public static void main(String[] arguments) throws Exception {
+    public static void main(String[] arguments) {
         Options options;
         List<Row> rows;
         try {
@@ -28,14 +28,24 @@ public final class Bench {
             return;
         }
         // A client that failed may have left threads behind.
-        System.exit(run(rows, options) ? 0 : 1);
+        boolean passed = false;
+        try {
+            passed = run(rows, options);
+        } catch (Exception e) {
+            System.err.println("The run could not be finished:");
+            e.printStackTrace();
+        }
+        System.exit(passed ? 0 : 1);
     }
 
     static List<Row> rows() {
         return Stream.of(
                         SendRows.all(),
                         ListenRows.all(),
+                        ForwardRows.all(),
+                        List.of(OrderedInstances.row(), NewListeners.row()),
                         HookRows.all(),
+                        FeatureRows.all(),
                         FlowRows.all(),
                         StorageRows.all(),
                         ScheduleRows.all(),

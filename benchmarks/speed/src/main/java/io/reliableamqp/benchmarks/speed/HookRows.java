@@ -3,11 +3,16 @@ package io.reliableamqp.benchmarks.speed;
 import static io.reliableamqp.benchmarks.speed.Contender.OURS;
 import static io.reliableamqp.benchmarks.speed.Target.atLeast;
 
+import io.reliableamqp.ListenerCall;
 import io.reliableamqp.ListenerInterceptor;
 import io.reliableamqp.SendInterceptor;
 import java.util.List;
+import java.util.stream.IntStream;
+import org.springframework.beans.factory.config.BeanFactoryPostProcessor;
 import org.springframework.context.ApplicationContext;
 import org.springframework.context.annotation.Bean;
+import org.springframework.context.annotation.Import;
+import org.springframework.core.env.Environment;
 
 /** The main rows again, with one of each interceptor. */
 final class HookRows {
@@ -37,7 +42,11 @@ final class HookRows {
                         Plays.draining(round -> OurListeners.application(round)
                                 .beans(OurListeners.Bytes.class, Tenants.class)
                                 .start(round)),
-                        Plays.draining(OurListeners::listen)));
+                        Plays.draining(OurListeners::listen)),
+                new Row("hooks-tenfold", "A listener with ten interceptors, and with one", new Load().messages(60_000))
+                        .with(OURS, passingThrough(10))
+                        .with(LimitRows.TENTH, passingThrough(1))
+                        .expect(Target.atMost(Metric.CLIENT_CPU, 1.2, LimitRows.TENTH)));
     }
 
     private static Row row(String name, String description, Load load, Contender.Play with, Contender.Play without) {
@@ -45,6 +54,20 @@ final class HookRows {
                 .with(OURS, with)
                 .with(WITHOUT, without)
                 .expect(atLeast(0.95, WITHOUT));
+    }
+
+    private static Contender.Play passingThrough(int interceptors) {
+        return Plays.draining(OurListeners.of(Interceptors.class, "bench.interceptors=" + interceptors));
+    }
+
+    @Import(OurListeners.Bytes.class)
+    static class Interceptors {
+        @Bean
+        static BeanFactoryPostProcessor register(Environment settings) {
+            return beans -> IntStream.range(0, settings.getRequiredProperty("bench.interceptors", Integer.class))
+                    .forEach(i ->
+                            beans.registerSingleton("interceptor" + i, (ListenerInterceptor) ListenerCall::proceed));
+        }
     }
 
     private static ApplicationContext intercepted(Round round) {

@@ -6,11 +6,13 @@ import static java.util.concurrent.TimeUnit.SECONDS;
 import com.rabbitmq.client.Channel;
 import com.rabbitmq.client.Connection;
 import io.reliableamqp.test.PostgresServer;
+import io.reliableamqp.test.RabbitCluster;
 import io.reliableamqp.test.RabbitNode;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.ArrayDeque;
 import java.util.Deque;
+import java.util.HashSet;
 import java.util.List;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
@@ -29,14 +31,17 @@ final class Lab implements AutoCloseable {
 
     final Options options;
     private final Deque<AutoCloseable> started = new ArrayDeque<>();
-    private final Supplier<RabbitNode> broker = lazily(RabbitNode::start);
+    private final Supplier<RabbitNode> single = lazily(RabbitNode::start);
+    private final Supplier<RabbitCluster> cluster = lazily(RabbitCluster::start);
     private final Supplier<PostgresServer> database = lazily(PostgresServer::start);
     private final Supplier<Connection> connection =
             lazily(() -> broker().connectionFactory().newConnection());
     private final Supplier<Channel> channel = lazily(() -> connection.get().createChannel());
-    private final Supplier<ProcessHandle> process = SingletonSupplier.of(() -> ProcessHandle.of(
-                    Long.parseLong(broker().ctl("eval", "os:getpid().").replaceAll("\\D", "")))
-            .orElseThrow());
+    private final Supplier<List<ProcessHandle>> processes = SingletonSupplier.of(() -> nodes().stream()
+            .map(node -> Long.parseLong(node.ctl("eval", "os:getpid().").replaceAll("\\D", "")))
+            .map(pid -> ProcessHandle.of(pid).orElseThrow())
+            .toList());
+    private final Set<String> plugins = new HashSet<>();
     private final Set<String> leftOver = ConcurrentHashMap.newKeySet();
 
     Lab(Options options) {
@@ -51,12 +56,23 @@ final class Lab implements AutoCloseable {
         });
     }
 
-    RabbitNode broker() {
-        return broker.get();
+    private List<RabbitNode> nodes() {
+        return options.cluster() ? cluster.get().nodes() : List.of(single.get());
     }
 
-    ProcessHandle brokerProcess() {
-        return process.get();
+    /** The node that all clients use, and that therefore leads their queues. */
+    RabbitNode broker() {
+        return nodes().get(0);
+    }
+
+    List<ProcessHandle> brokerProcesses() {
+        return processes.get();
+    }
+
+    void enablePlugin(String plugin) {
+        if (plugins.add(plugin)) {
+            nodes().forEach(node -> node.enablePlugin(plugin));
+        }
     }
 
     PostgresServer database() {

@@ -17,7 +17,7 @@ import java.util.function.Predicate;
 /** What happens when there is much of something, and what the starter costs when there is nothing to do. */
 final class LimitRows {
 
-    private static final String TENTH = "reliable-amqp, a tenth";
+    static final String TENTH = "reliable-amqp, a tenth";
     private static final String ONE = "reliable-amqp, one listener";
     private static final Target NO_DEARER = atMost(CLIENT_CPU, 1.2, TENTH);
 
@@ -84,7 +84,7 @@ final class LimitRows {
                 .once();
     }
 
-    private static Row tenfold(String name, String description, Load load, Load tenth, Contender.Play play) {
+    static Row tenfold(String name, String description, Load load, Load tenth, Contender.Play play) {
         return new Row(name, description, load)
                 .with(OURS, play)
                 .with(TENTH, tenth, play)

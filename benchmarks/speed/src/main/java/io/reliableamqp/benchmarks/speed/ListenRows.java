@@ -75,7 +75,7 @@ final class ListenRows {
                 .with(OURS, Plays.draining(OurListeners::listen))
                 .with(EXPERT, Plays.draining(SpringListeners::expert))
                 .with(BARE, Plays.draining(BareClient::listen))
-                .expect(Target.LEVEL_WITH_EXPERT, Target.LEVEL_WITH_BARE);
+                .expect(atLeast(1, EXPERT), Target.LEVEL_WITH_BARE);
     }
 
     private static Row pair(String name, String description, Load load, Class<?> ours, Plays.Listening plain) {
@@ -141,7 +141,7 @@ final class ListenRows {
                 .expect(atLeast(1, PLAIN), Target.LEVEL_WITH_EXPERT);
     }
 
-    private static Plays.Listening transacted(String... settings) {
+    static Plays.Listening transacted(String... settings) {
         return round -> SpringListeners.application(round)
                 .beans(SpringListeners.Forwarding.class, SpringListeners.Transacted.class)
                 .set(settings)

@@ -34,6 +34,14 @@ final class Load implements Cloneable {
     /** How many values the header {@code key} takes in a backlog, or 0 for no such header. */
     int keys;
 
+    /** How many of a backlog's messages travel as one, as {@code BatchingRabbitTemplate} sends them. */
+    int perBatch = 1;
+
+    boolean gzip;
+
+    /** Whether a backlog's messages ask for a reply in {@link #output}. */
+    boolean requests;
+
     int concurrency = 1;
     Duration handlerTime = Duration.ZERO;
     Work.Failing failing = Work.Failing.NONE;
@@ -92,6 +100,18 @@ final class Load implements Cloneable {
 
     Load keys(int count) {
         return with(load -> load.keys = count);
+    }
+
+    Load perBatch(int count) {
+        return with(load -> load.perBatch = count);
+    }
+
+    Load gzip() {
+        return with(load -> load.gzip = true);
+    }
+
+    Load requests() {
+        return with(load -> load.requests = true).output(Round.OUTPUT);
     }
 
     Load concurrency(int count) {

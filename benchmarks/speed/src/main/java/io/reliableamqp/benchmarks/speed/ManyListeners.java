@@ -1,61 +1,42 @@
 package io.reliableamqp.benchmarks.speed;
 
-import static java.util.stream.Collectors.joining;
-
-import java.io.IOException;
-import java.lang.invoke.MethodHandles;
-import java.nio.file.Files;
-import java.nio.file.Path;
+import io.reliableamqp.ReliableListener;
+import io.reliableamqp.autoconfigure.Listeners;
+import io.reliableamqp.listen.Listener;
+import java.util.Collection;
 import java.util.List;
-import java.util.Map;
-import java.util.concurrent.ConcurrentHashMap;
-import javax.tools.ToolProvider;
-import org.springframework.util.Assert;
-import org.springframework.util.function.ThrowingFunction;
-import org.springframework.util.function.ThrowingSupplier;
+import org.springframework.context.ApplicationContext;
 
-/** An application with a listener on each of the round's queues. Its source is written and compiled here. */
-final class ManyListeners {
+/** An application with a listener on each of the round's queues. */
+record ManyListeners(Work work) {
 
-    private static final Map<List<String>, Class<?>> compiled = new ConcurrentHashMap<>();
+    /** The queues that {@link #setting} names. */
+    static final String QUEUES = "#{'${bench.queues}'.split(',')}";
 
-    private ManyListeners() {}
-
-    static void listen(Round round) {
-        Class<?> listeners = compiled.computeIfAbsent(
-                round.queues, ThrowingFunction.of(queues -> compile(queues, round.lab.options.out())));
-        OurListeners.application(round).beans(listeners).start(round);
-        // An application does not wait long for its queues to be declared.
-        Lab.await(
-                "Subscribed",
-                () -> round.queues.stream()
-                        .filter(queue ->
-                                ThrowingSupplier.of(() -> round.lab.channel().consumerCount(queue))
-                                                .get()
-                                        > 0)
-                        .count(),
-                round.queues.size());
+    @ReliableListener(queue = QUEUES)
+    void on(byte[] body) {
+        work.handle(body);
     }
 
-    private static Class<?> compile(List<String> queues, Path folder) throws IOException, IllegalAccessException {
-        String name = "Listeners" + queues.size();
-        Path source = Files.writeString(folder.resolve(name + ".java"), """
-                package %s;
-                record %s(Work work) {
-                    %s
-                    void on(byte[] body) {
-                        work.handle(body);
-                    }
-                }
-                """.formatted(
-                        Work.class.getPackageName(),
-                        name,
-                        queues.stream()
-                                .map("@io.reliableamqp.ReliableListener(queue = \"%s\")"::formatted)
-                                .collect(joining())));
-        Assert.state(
-                ToolProvider.getSystemJavaCompiler().run(null, null, null, "-proc:none", source.toString()) == 0,
-                "Cannot compile " + source);
-        return MethodHandles.lookup().defineClass(Files.readAllBytes(folder.resolve(name + ".class")));
+    static String setting(List<String> queues) {
+        return "bench.queues=" + String.join(",", queues);
+    }
+
+    static void listen(Round round) {
+        awaitSubscriptions(OurListeners.application(round)
+                .beans(ManyListeners.class)
+                .set(setting(round.queues))
+                .start(round));
+    }
+
+    /** An application does not wait long for its queues to be declared, and the broker does not count a standby. */
+    static void awaitSubscriptions(ApplicationContext application) {
+        Collection<Listener> all = application.getBean(Listeners.class).all();
+        Lab.await(
+                "Subscribed",
+                () -> all.stream()
+                        .filter(each -> each.status().problem() == null)
+                        .count(),
+                all.size());
     }
 }

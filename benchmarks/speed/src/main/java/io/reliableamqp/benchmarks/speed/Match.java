@@ -44,7 +44,7 @@ final class Match {
             }
             Collections.rotate(order, -1);
         }
-        return new Result(row.name(), lab.broker().version(), rounds);
+        return new Result(row.name(), lab.broker().version() + lab.options.suffix(), rounds);
     }
 
     /** Again while the compiler is busy, since it takes its time from the same cores. */

@@ -8,6 +8,7 @@ enum Metric {
     MEDIAN("median latency", " ms"),
     P99("p99 latency", " ms"),
     START("start", " ms"),
+    SEND("a send meanwhile", " ms"),
     THREADS("threads", ""),
     HEAP("heap", " MB"),
     IDLE_CPU("idle CPU", " ms/s"),

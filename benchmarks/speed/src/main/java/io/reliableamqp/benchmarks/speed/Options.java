@@ -10,7 +10,15 @@ import org.springframework.util.Assert;
 import org.springframework.util.PatternMatchUtils;
 
 /** The command line. */
-record Options(List<String> patterns, boolean list, int rounds, double scale, List<String> only, Path out) {
+record Options(
+        List<String> patterns,
+        boolean list,
+        int rounds,
+        double scale,
+        List<String> only,
+        boolean cluster,
+        boolean virtualThreads,
+        Path out) {
 
     static final String USAGE = """
             usage: ./dev bench [quick | full | ROW...] [options]
@@ -22,11 +30,15 @@ record Options(List<String> patterns, boolean list, int rounds, double scale, Li
               --rounds N     timed rounds for each contender (3)
               --scale X      make each round X times as long (1); below 1 there is no warm-up
               --only NAMES   only the contenders whose names contain one of these, such as reliable,bare
+              --cluster      on three nodes, with a 2 ms round trip between every client and its node
+              --virtual      senders and handlers on virtual threads (Java 21 or later)
               --out FOLDER   where results are kept (benchmarks/speed/target/results)""";
 
     static Options parse(String... arguments) {
         List<String> patterns = new ArrayList<>();
         boolean list = false;
+        boolean cluster = false;
+        boolean virtualThreads = false;
         int rounds = 3;
         double scale = 1;
         List<String> only = List.of("");
@@ -39,12 +51,24 @@ record Options(List<String> patterns, boolean list, int rounds, double scale, Li
                 case "--rounds" -> rounds = (int) Math.ceil(positive(argument, rest));
                 case "--scale" -> scale = positive(argument, rest);
                 case "--only" -> only = List.of(value(argument, rest).split(",", -1));
+                case "--cluster" -> cluster = true;
+                case "--virtual" -> virtualThreads = true;
                 case "--out" -> out = Path.of(value(argument, rest));
                 default -> patterns.add(argument);
             }
         }
+        Assert.isTrue(
+                !virtualThreads || Runtime.version().feature() >= 21,
+                "--virtual needs Java 21 or later: set JAVA_HOME.");
         return new Options(
-                patterns.isEmpty() ? List.of(list ? "full" : "quick") : patterns, list, rounds, scale, only, out);
+                patterns.isEmpty() ? List.of(list ? "full" : "quick") : patterns,
+                list,
+                rounds,
+                scale,
+                only,
+                cluster,
+                virtualThreads,
+                out);
     }
 
     private static String value(String option, Deque<String> rest) {
@@ -95,10 +119,15 @@ record Options(List<String> patterns, boolean list, int rounds, double scale, Li
         return patterns.equals(List.of("quick")) ? 4 : 10;
     }
 
+    /** Keeps the results of these conditions apart from the others. */
+    String suffix() {
+        return (cluster ? "-cluster" : "") + (virtualThreads ? "-virtual" : "");
+    }
+
     /** The arguments that run one row with these options. */
     List<String> forOnly(Row row) {
         String scaled = String.format(Locale.ROOT, "%f", scale);
-        return List.of(
+        List<String> arguments = new ArrayList<>(List.of(
                 row.name(),
                 "--rounds",
                 "" + rounds,
@@ -107,6 +136,9 @@ record Options(List<String> patterns, boolean list, int rounds, double scale, Li
                 "--only",
                 String.join(",", only),
                 "--out",
-                "" + out);
+                "" + out));
+        arguments.addAll(cluster ? List.of("--cluster") : List.of());
+        arguments.addAll(virtualThreads ? List.of("--virtual") : List.of());
+        return arguments;
     }
 }

@@ -38,13 +38,14 @@ final class Round implements AutoCloseable {
         this.lab = lab;
         this.load = load;
         this.scale = scale;
-        this.stopwatch = new Stopwatch(lab.brokerProcess());
+        this.stopwatch = new Stopwatch(lab.brokerProcesses());
         this.work = new Work(load);
         this.queues =
                 IntStream.range(0, load.queues).mapToObj(i -> "bench." + i).toList();
-        this.proxy = load.roundTrip.isZero() ? null : lab.broker().proxy();
+        Duration roundTrip = (lab.options.cluster() ? load.distant() : load).roundTrip;
+        this.proxy = roundTrip.isZero() ? null : lab.broker().proxy();
         if (proxy != null) {
-            proxy.delay(load.roundTrip);
+            proxy.delay(roundTrip);
         }
         for (String queue : allQueues()) {
             lab.channel().queueDeclare(queue, true, false, false, arguments());
@@ -88,12 +89,16 @@ final class Round implements AutoCloseable {
 
     /** In whole hundreds if there are that many, so that no batch or ack is left waiting to fill. */
     int messages() {
-        int scaled = (int) Math.ceil(load.messages * scale);
+        int scaled = scaled(load.messages);
         return load.messages < 100 ? scaled : (scaled + 99) / 100 * 100;
     }
 
     Duration scaled(Duration duration) {
         return Duration.ofNanos((long) (duration.toNanos() * scale));
+    }
+
+    int scaled(int count) {
+        return (int) Math.ceil(count * scale);
     }
 
     long depth() {

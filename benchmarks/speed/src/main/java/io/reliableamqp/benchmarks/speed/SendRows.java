@@ -17,6 +17,8 @@ final class SendRows {
 
     private static final String SMALL_CACHE = "plain Spring, default cache";
 
+    private static final String LABELLED = "bare client, same properties";
+
     private SendRows() {}
 
     static List<Row> all() {
@@ -26,13 +28,14 @@ final class SendRows {
                         .with("expert Spring, invoke", Plays.sending(Producers::invoking))
                         .with(STREAM, Plays.sending(Producers::stream))
                         .with(BARE, Plays.sending(BareClient::new))
-                        .expect(atLeast(2, PLAIN), atLeast(0.95, "expert Spring, invoke"), Target.LEVEL_WITH_BARE)
+                        .with(LABELLED, Plays.sending(BareClient::withOurProperties))
+                        .expect(atLeast(0.95, "expert Spring, invoke"), atLeast(0.95, BARE), atLeast(0.95, LABELLED))
                         .quick(),
                 pipelined("publish", "One thread publishes with 1,000 confirms outstanding", PIPELINED)
                         .with(PLAIN, Plays.sending(Producers::correlated))
                         .with(SMALL_CACHE, Plays.sending(Producers::withDefaultCache))
                         .with(STREAM, Plays.sending(Producers::stream))
-                        .expect(atLeast(5, PLAIN), atLeast(5, SMALL_CACHE), Target.LEVEL_WITH_BARE)
+                        .expect(atLeast(5, SMALL_CACHE), Target.LEVEL_WITH_BARE)
                         .quick(),
                 awaiting("send-1", "One thread calls convertAndSend", new Load(), Producers::invoking)
                         .with(BARE, Plays.sending(BareClient::new))

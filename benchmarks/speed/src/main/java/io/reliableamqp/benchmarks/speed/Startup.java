@@ -25,7 +25,7 @@ final class Startup {
                 .with(OURS, round -> measure(round, OURS))
                 .with(PLAIN, round -> measure(round, PLAIN))
                 .with(LEAN, round -> measure(round, LEAN))
-                .expect(Target.exceedsByUnder(START, 300, PLAIN))
+                .expect(Target.exceedsByUnder(START, 150, PLAIN))
                 .cold();
     }
 

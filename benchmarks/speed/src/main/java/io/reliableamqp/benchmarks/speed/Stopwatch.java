@@ -9,6 +9,7 @@ import static java.util.concurrent.TimeUnit.MILLISECONDS;
 import java.lang.management.ManagementFactory;
 import java.time.Duration;
 import java.util.EnumMap;
+import java.util.List;
 import java.util.Map;
 import org.jspecify.annotations.Nullable;
 
@@ -17,12 +18,12 @@ final class Stopwatch {
 
     private record Reading(long messages, long wall, long client, long broker, long compiler) {}
 
-    private final ProcessHandle broker;
+    private final List<ProcessHandle> nodes;
     private volatile @Nullable Reading start;
     private boolean compiling;
 
-    Stopwatch(ProcessHandle broker) {
-        this.broker = broker;
+    Stopwatch(List<ProcessHandle> nodes) {
+        this.nodes = nodes;
     }
 
     /** @param messages how many are done already, and do not count */
@@ -48,7 +49,12 @@ final class Stopwatch {
     private Reading read(long messages) {
         long compiler =
                 MILLISECONDS.toNanos(ManagementFactory.getCompilationMXBean().getTotalCompilationTime());
-        return new Reading(messages, System.nanoTime(), cpu(ProcessHandle.current()), cpu(broker), compiler);
+        return new Reading(
+                messages,
+                System.nanoTime(),
+                cpu(ProcessHandle.current()),
+                nodes.stream().mapToLong(Stopwatch::cpu).sum(),
+                compiler);
     }
 
     static long cpu(ProcessHandle process) {

@@ -10,6 +10,7 @@ import java.util.concurrent.Executors;
 import java.util.concurrent.Future;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.LongAdder;
+import org.springframework.core.task.VirtualThreadTaskExecutor;
 
 /** Threads that send through a producer, as fast as they can or on a schedule. */
 final class Traffic implements AutoCloseable {
@@ -31,7 +32,11 @@ final class Traffic implements AutoCloseable {
         this.producer = producer;
         this.limit = round.load.messages > 0 ? round.messages() : 100_000_000;
         this.nanosApart = 1e9 / perSecond;
-        this.threads = Executors.newFixedThreadPool(round.load.threads);
+        this.threads = Executors.newFixedThreadPool(
+                round.load.threads,
+                round.lab.options.virtualThreads()
+                        ? new VirtualThreadTaskExecutor().getVirtualThreadFactory()
+                        : Executors.defaultThreadFactory());
         for (int i = 0; i < round.load.threads; i++) {
             running.add(threads.submit(() -> producer.onThread(this::send)));
         }

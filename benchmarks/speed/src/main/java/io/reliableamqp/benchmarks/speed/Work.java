@@ -5,13 +5,16 @@ import static io.reliableamqp.benchmarks.speed.Metric.P99;
 import static java.util.Objects.requireNonNull;
 import static java.util.concurrent.TimeUnit.NANOSECONDS;
 
+import io.reliableamqp.RetryLaterException;
 import java.nio.ByteBuffer;
+import java.time.Duration;
 import java.util.BitSet;
 import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.Executor;
+import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.locks.LockSupport;
 import java.util.stream.LongStream;
 import org.jspecify.annotations.Nullable;
@@ -23,12 +26,16 @@ final class Work {
     enum Failing {
         NONE,
         ONE_IN_A_HUNDRED_ONCE,
+        /** Enough for {@code pauseOn} to see an outage. */
+        FIRST_CALLS,
+        EACH_IS_PUT_OFF,
         ALL
     }
 
     private final Load load;
     private final BitSet handled = new BitSet();
     private final Set<Integer> failedOnce = ConcurrentHashMap.newKeySet();
+    private final AtomicInteger calls = new AtomicInteger();
     private LongStream.@Nullable Builder latencies;
     private Runnable atFirst = () -> {};
     private int count;
@@ -73,6 +80,13 @@ final class Work {
         if (load.failing == Failing.ONE_IN_A_HUNDRED_ONCE && number % 100 == 50 && failedOnce.add(number)) {
             throw new IllegalStateException("It fails once");
         }
+        if (load.failing == Failing.FIRST_CALLS && calls.incrementAndGet() <= 4) {
+            throw new IllegalStateException("The dependency is down");
+        }
+        if (load.failing == Failing.EACH_IS_PUT_OFF && failedOnce.add(number)) {
+            begin();
+            throw RetryLaterException.after(Duration.ofSeconds(1));
+        }
         tick(number, dueNanos);
         if (load.failing == Failing.ALL) {
             throw new IllegalStateException("It always fails");
@@ -81,12 +95,17 @@ final class Work {
 
     private synchronized void tick(int number, long dueNanos) {
         if (count++ == 0) {
-            atFirst.run();
+            begin();
         }
         handled.set(number);
         if (latencies != null) {
             latencies.add(System.nanoTime() - dueNanos);
         }
+    }
+
+    private synchronized void begin() {
+        atFirst.run();
+        atFirst = () -> {};
     }
 
     synchronized void atFirst(Runnable action) {
