@@ -6,12 +6,13 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.reliableamqp.tests.support.App;
 import jakarta.persistence.Entity;
-import jakarta.persistence.EntityManager;
+import jakarta.persistence.EntityManagerFactory;
 import jakarta.persistence.Id;
 import jakarta.persistence.PostPersist;
 import org.junit.jupiter.api.AutoClose;
 import org.junit.jupiter.api.Test;
 import org.springframework.dao.DataIntegrityViolationException;
+import org.springframework.orm.jpa.SharedEntityManagerCreator;
 
 class JpaTransactionTest extends HeldSendsContract {
 
@@ -52,7 +53,8 @@ class JpaTransactionTest extends HeldSendsContract {
         Note note = new Note();
         note.name = name;
         note.whenWritten = whenWritten;
-        APP.bean(EntityManager.class).persist(note);
+        SharedEntityManagerCreator.createSharedEntityManager(APP.bean(EntityManagerFactory.class))
+                .persist(note);
     }
 
     @Test

@@ -69,6 +69,7 @@ abstract class Scenario extends OnBroker {
         "server.address=127.0.0.1",
         "server.port=0",
         "server.shutdown=immediate",
+        "management.endpoint.health.probes.enabled=true",
         "management.endpoints.web.exposure.include=*"
     };
 
