@@ -23,10 +23,9 @@
     <module>integration-tests/operating</module>
     <module>integration-tests/kotlin</module>
     <module>integration-tests/recipes</module>
+    <module>integration-tests/upgrade</module>
     <module>samples/order-service</module>
     <module>samples/orders-and-payments</module>
-    <module>benchmarks/speed</module>
-    <module>benchmarks/faults</module>
   </modules>
 
   <properties>
@@ -166,6 +165,14 @@
   </build>
 
   <profiles>
+    <profile>
+      <id>benchmarks</id>
+      <modules>
+        <module>benchmarks/speed</module>
+        <module>benchmarks/faults</module>
+      </modules>
+    </profile>
+
     <!-- -Dboot=3.5 builds the tests and samples for that Boot, in folders of their own. The library stays as it is shipped. -->
     <profile>
       <id>boot-3.5</id>

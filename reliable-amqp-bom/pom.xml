@@ -50,7 +50,7 @@
           <updatePomFile>true</updatePomFile>
           <pomElements>
             <!-- Only the list above, without the parent's, which would choose the application's Boot. -->
-            <dependencyManagement>interpolate</dependencyManagement>
+            <dependencyManagement>keep</dependencyManagement>
           </pomElements>
         </configuration>
       </plugin>
