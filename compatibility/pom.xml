@@ -13,6 +13,18 @@
   <artifactId>shop</artifactId>
   <version>1</version>
 
+  <dependencyManagement>
+    <dependencies>
+      <dependency>
+        <groupId>io.reliableamqp</groupId>
+        <artifactId>reliable-amqp-bom</artifactId>
+        <version>0.2.0</version>
+        <type>pom</type>
+        <scope>import</scope>
+      </dependency>
+    </dependencies>
+  </dependencyManagement>
+
   <dependencies>
     <!-- README_DEPENDENCY -->
     <dependency>
@@ -30,7 +42,6 @@
     <dependency>
       <groupId>io.reliableamqp</groupId>
       <artifactId>reliable-amqp-test</artifactId>
-      <version>0.2.0</version>
       <scope>test</scope>
     </dependency>
     <dependency>

@@ -3,6 +3,7 @@ package shop;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import io.micrometer.core.instrument.MeterRegistry;
 import io.reliableamqp.DeadLetter;
 import io.reliableamqp.DeadLetters;
 import io.reliableamqp.ReliableListener;
@@ -10,6 +11,7 @@ import io.reliableamqp.ReliablePublisher;
 import io.reliableamqp.UnroutableException;
 import io.reliableamqp.test.ReliableAmqpTest;
 import io.reliableamqp.test.Traffic;
+import java.nio.charset.StandardCharsets;
 import org.junit.jupiter.api.Test;
 import org.springframework.amqp.rabbit.core.RabbitTemplate;
 import org.springframework.amqp.rabbit.listener.RabbitListenerEndpointRegistry;
@@ -59,6 +61,20 @@ class ShopTest {
     }
 
     @Test
+    void jsonWithNoContentTypeIsReadOrParked() {
+        rabbit.execute(channel -> {
+            channel.confirmSelect();
+            for (String json : new String[] {"{\"id\":\"1\"}", "{\"ID\":\"2\"}"}) {
+                channel.basicPublish("", "orders", null, json.getBytes(StandardCharsets.UTF_8));
+            }
+            return channel.waitForConfirms();
+        });
+
+        assertThat(traffic.handled("orders", Order.class)).containsExactly(new Order("1"));
+        assertThat(traffic.parked("orders")).extracting(DeadLetter::error).singleElement().asString().contains("'ID' where 'id'");
+    }
+
+    @Test
     void aFailureIsRetriedParkedAndReplayed(@Autowired DeadLetters deadLetters) {
         rabbit.convertAndSend("refunds", new Order("1"));
 
@@ -78,12 +94,15 @@ class ShopTest {
     }
 
     @Test
-    void healthAndTheEndpointAnswer(@LocalServerPort int port) {
+    void healthMetersAndTheEndpointAnswer(@LocalServerPort int port, @Autowired MeterRegistry meters) {
         RestClient actuator = RestClient.create("http://127.0.0.1:" + port + "/actuator");
 
         assertThat(actuator.get().uri("/health/reliableAmqp").retrieve().body(String.class))
                 .contains("\"status\":\"UP\"");
         assertThat(actuator.get().uri("/reliableamqp").retrieve().body(String.class))
                 .contains("\"orders\"", "\"refunds\"");
+        assertThat(actuator.get().uri("/reliableamqp/page/").retrieve().body(String.class)).contains("<html");
+        assertThat(actuator.get().uri("/reliableamqp/download?listener=orders").retrieve().toBodilessEntity().getStatusCode().value()).isEqualTo(200);
+        assertThat(meters.find("reliable.amqp.sends").timers()).isNotEmpty();
     }
 }
