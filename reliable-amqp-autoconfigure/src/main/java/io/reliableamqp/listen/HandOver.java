@@ -43,6 +43,10 @@ final class HandOver {
         return phase == Phase.POSSIBLE;
     }
 
+    boolean isPinned() {
+        return phase == Phase.PINNED;
+    }
+
     boolean withholdsAcks() {
         return phase == Phase.CHECKING || phase == Phase.PINNING;
     }
@@ -84,7 +88,7 @@ final class HandOver {
     void inspected(QueueCounts counts, boolean hasRoom, long now) {
         boolean starved = phase != Phase.NEVER && hasRoom && counts.backlog() > 0;
         starvedSince = starved ? Math.min(starvedSince, now) : Long.MAX_VALUE;
-        pinIsSpent = phase == Phase.PINNED && counts.suspects() == 0;
+        pinIsSpent = isPinned() && counts.suspects() == 0;
     }
 
     /** Whether the broker delivers no more, since another consumer waits for this one to finish what it holds. */

@@ -473,6 +473,10 @@ final class ListenerStateMachine {
         if (stalls.review(!held.isEmpty(), now)) {
             lost(channel, requireNonNull(stalls.problem()), false, now);
         } else if (phase == Phase.CONSUMING) {
+            if (on.subscription().holdsUpItsPin()
+                    && (dispatcher.hasOnlyWaitingKeys(now) || isStarved(on.subscription(), now))) {
+                on.suspects().makeRoom();
+            }
             // What is near its limit and cannot be moved must stay, so the work goes on.
             boolean overdue = (hasWaitedTooLong(on, now) || shouldMakeWay(on.subscription(), now))
                     && held.stream().noneMatch(on.subscription()::isNearLimit);
@@ -485,16 +489,24 @@ final class ListenerStateMachine {
 
     /** Keys that wait for their retries must not hold up a {@link HandOver}, nor a pin outlast its suspects. */
     private boolean shouldMakeWay(Subscription subscription, long now) {
-        if (subscription.handOver.isAwaited(now)) {
-            return !subscription.held().isEmpty() && flow.isIdle() && now >= dispatcher.opensAt();
+        if (!subscription.handOver.isPinned()) {
+            return !subscription.held().isEmpty() && isStarved(subscription, now);
         }
         // Another return would make suspects again.
         return subscription.handOver.pinIsSpent()
+                && dispatcher.ageOfOldestAttempt(now) < settings.ackTimeout().toNanos()
                 && subscription.held().stream()
                         .noneMatch(each -> subscription.returnsToSpare(each) <= 1
                                 || each.receipt.redelivered()
                                 || each.receipt.isSuspect()
                                 || each.attempts > 0);
+    }
+
+    /** Only a new message may be able to end a pause. A handler that ignores its interrupt still has its key. */
+    private boolean isStarved(Subscription subscription, long now) {
+        return subscription.handOver.isAwaited(now)
+                && dispatcher.openAttempts() == 0
+                && (pause.status(now) != null ? !pause.wasAskedFor(now) : now >= dispatcher.opensAt());
     }
 
     /** The drain would have to wait for the handlers that were running, so until they end other keys may go on. */

@@ -227,6 +227,11 @@ final class Subscription {
         handOver.inspected(counts, !held.isEmpty() && !isFull(), now);
     }
 
+    /** The pinning consumer outranks the first, so nothing is delivered until the first holds nothing. */
+    boolean holdsUpItsPin() {
+        return handOver.isPinned() && held.stream().anyMatch(each -> each.receipt.consumer() == consumer);
+    }
+
     /** Whether the queue may have passed to another instance. */
     boolean mayBeDisplaced() {
         return handOver.isPossible() && held.isEmpty();

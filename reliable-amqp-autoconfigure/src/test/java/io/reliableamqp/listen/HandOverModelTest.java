@@ -102,6 +102,31 @@ class HandOverModelTest {
     }
 
     @Test
+    void aWaitThatOnlyANewMessageCouldEndHoldsUpAHandOverOnlyBriefly() {
+        launch(-2);
+        run.send("bad", Kind.LOOKS_LIKE_AN_OUTAGE);
+        run.runFor(Duration.ofSeconds(40));
+        launch(-1);
+        run.sendHealthy(10, 10);
+        run.runFor(Duration.ofSeconds(50));
+        assertThat(run.handled).hasSize(10);
+    }
+
+    @Test
+    void aPinDoesNotStarveItsOwnListenerBehindAPostponedKey() {
+        run.handlerNanos = millis(1);
+        run.readyAt = Duration.ofDays(1).toNanos();
+        IntStream.range(0, 1100).forEach(i -> run.send("later", Kind.NOT_READY));
+        ModelInstance only = launch(-1);
+        run.runFor(Duration.ofSeconds(30));
+        run.cut(only);
+        run.runFor(Duration.ofSeconds(5));
+        run.sendHealthy(5000, 20);
+        run.runFor(Duration.ofSeconds(10));
+        assertThat(run.handled.size()).isEqualTo(5000);
+    }
+
+    @Test
     void aQueueStaysWithTheInstanceThatHasItsSuspectsAndThenPassesOn() {
         run.handlerNanos = millis(20_000);
         ModelInstance low = launch(-2);
