@@ -11,6 +11,11 @@ public final class Recovery {
     private static final int MOST_TRIES = 6000;
     private static final long PAUSE = MILLISECONDS.toNanos(100);
 
+    static {
+        // The first use of a class asks the class loader, which needs memory.
+        LockSupport.parkNanos(0);
+    }
+
     private Recovery() {}
 
     /** Threads that run the repair before an error ends them. */

@@ -1,6 +1,8 @@
 package io.reliableamqp.tests.recovery;
 
 import static io.reliableamqp.tests.support.Conditions.eventually;
+import static java.util.concurrent.TimeUnit.MILLISECONDS;
+import static java.util.concurrent.TimeUnit.SECONDS;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
@@ -19,6 +21,7 @@ import com.rabbitmq.client.impl.ForgivingExceptionHandler;
 import io.reliableamqp.DeliveryAttempt;
 import io.reliableamqp.ReliableListener;
 import io.reliableamqp.autoconfigure.SharedResources;
+import io.reliableamqp.support.TimerThread;
 import io.reliableamqp.tests.support.App;
 import io.reliableamqp.tests.support.ChildJvm;
 import io.reliableamqp.tests.support.Conditions;
@@ -28,6 +31,7 @@ import java.time.Duration;
 import java.util.ArrayList;
 import java.util.BitSet;
 import java.util.List;
+import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicReference;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
@@ -138,6 +142,38 @@ class OutOfMemoryTest extends WorkQueue {
                 node(),
                 folder,
                 "queue=" + wire.queue(queue));
+    }
+
+    /** Only a timer, so that nothing else has loaded the classes that its repair needs. */
+    static class Ticking {
+        public static void main(String[] settings) throws InterruptedException {
+            AtomicInteger ticks = new AtomicInteger();
+            var unused = new TimerThread(Thread::new, Duration.ofSeconds(2))
+                    .scheduleWithFixedDelay(ticks::incrementAndGet, 0, 20, MILLISECONDS);
+
+            long begun = System.nanoTime();
+            for (int round = 0; round < 8; round++) {
+                int before = ticks.get();
+                while (ticks.get() < before + 2) {
+                    if (System.nanoTime() - begun > SECONDS.toNanos(100)) {
+                        Runtime.getRuntime().halt(1);
+                    }
+                    Thread.sleep(10);
+                }
+                Victim.fillHeap();
+            }
+            Runtime.getRuntime().halt(0);
+        }
+    }
+
+    @Test
+    void aTimerOutlivesAFullHeap(@TempDir Path folder) throws Exception {
+        ChildJvm.assertSucceeds(
+                Path.of(System.getProperty("java.home")),
+                List.of("-Xmx32m", "-XX:+UseSerialGC"),
+                Ticking.class,
+                node(),
+                folder);
     }
 
     /** Ends a connection's reader as a full heap does: once while it reads, and again while it reports that. */
