@@ -75,7 +75,9 @@ final class PrivateBroker extends EnumerablePropertySource<ConfigurableListableB
             return null;
         }
         return switch (name.substring(PREFIX.length())) {
-            case "addresses" -> Support.LOOPBACK + ":" + RabbitNode.shared().port();
+            // Without the scheme, Boot 3.5.0 takes the empty bundle for a reason to use TLS.
+            case "addresses" ->
+                "amqp://" + Support.LOOPBACK + ":" + RabbitNode.shared().port();
             case "virtual-host" -> virtualHost.get();
             case "ssl.enabled" -> "false";
             case "ssl.bundle" -> "";
