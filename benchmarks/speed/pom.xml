@@ -35,19 +35,16 @@
       <artifactId>postgresql</artifactId>
     </dependency>
     <dependency>
-      <groupId>org.springframework.modulith</groupId>
-      <artifactId>spring-modulith-events-amqp</artifactId>
-      <version>${spring-modulith.version}</version>
+      <groupId>tools.jackson.core</groupId>
+      <artifactId>jackson-databind</artifactId>
     </dependency>
     <dependency>
-      <groupId>org.springframework.modulith</groupId>
-      <artifactId>spring-modulith-events-jdbc</artifactId>
-      <version>${spring-modulith.version}</version>
+      <groupId>io.projectreactor</groupId>
+      <artifactId>reactor-core</artifactId>
     </dependency>
     <dependency>
-      <groupId>org.springframework.modulith</groupId>
-      <artifactId>spring-modulith-events-jackson</artifactId>
-      <version>${spring-modulith.version}</version>
+      <groupId>io.micrometer</groupId>
+      <artifactId>micrometer-tracing-bridge-brave</artifactId>
     </dependency>
     <dependency>
       <groupId>com.gruelbox</groupId>
@@ -75,25 +72,55 @@
       <version>2.0.1.Final</version>
     </dependency>
     <dependency>
-      <groupId>io.namastack</groupId>
-      <artifactId>namastack-outbox-starter-jdbc</artifactId>
-      <version>1.6.0</version>
-    </dependency>
-    <dependency>
-      <groupId>org.springframework.cloud</groupId>
-      <artifactId>spring-cloud-stream-binder-rabbit</artifactId>
-      <version>5.0.5</version>
-      <exclusions>
-        <exclusion>
-          <groupId>org.springframework.boot</groupId>
-          <artifactId>spring-boot-starter-webflux</artifactId>
-        </exclusion>
-      </exclusions>
-    </dependency>
-    <dependency>
       <groupId>org.springframework.boot</groupId>
       <artifactId>spring-boot-starter-test</artifactId>
       <scope>test</scope>
     </dependency>
   </dependencies>
+
+  <profiles>
+    <!-- The rivals that need Boot 4. -Dboot=3.5 gives only a class path here, for the classes compiled without it. -->
+    <profile>
+      <id>boot-4</id>
+      <activation>
+        <property>
+          <name>boot</name>
+          <value>!3.5</value>
+        </property>
+      </activation>
+      <dependencies>
+        <dependency>
+          <groupId>org.springframework.modulith</groupId>
+          <artifactId>spring-modulith-events-amqp</artifactId>
+          <version>${spring-modulith.version}</version>
+        </dependency>
+        <dependency>
+          <groupId>org.springframework.modulith</groupId>
+          <artifactId>spring-modulith-events-jdbc</artifactId>
+          <version>${spring-modulith.version}</version>
+        </dependency>
+        <dependency>
+          <groupId>org.springframework.modulith</groupId>
+          <artifactId>spring-modulith-events-jackson</artifactId>
+          <version>${spring-modulith.version}</version>
+        </dependency>
+        <dependency>
+          <groupId>io.namastack</groupId>
+          <artifactId>namastack-outbox-starter-jdbc</artifactId>
+          <version>1.6.0</version>
+        </dependency>
+        <dependency>
+          <groupId>org.springframework.cloud</groupId>
+          <artifactId>spring-cloud-stream-binder-rabbit</artifactId>
+          <version>5.0.5</version>
+          <exclusions>
+            <exclusion>
+              <groupId>org.springframework.boot</groupId>
+              <artifactId>spring-boot-starter-webflux</artifactId>
+            </exclusion>
+          </exclusions>
+        </dependency>
+      </dependencies>
+    </profile>
+  </profiles>
 </project>

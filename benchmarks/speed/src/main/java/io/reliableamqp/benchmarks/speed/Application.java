@@ -11,6 +11,7 @@ import java.util.Map;
 import org.springframework.beans.factory.SmartInitializingSingleton;
 import org.springframework.boot.Banner;
 import org.springframework.boot.SpringApplication;
+import org.springframework.boot.SpringBootVersion;
 import org.springframework.boot.WebApplicationType;
 import org.springframework.boot.autoconfigure.AutoConfiguration;
 import org.springframework.boot.autoconfigure.EnableAutoConfiguration;
@@ -22,6 +23,9 @@ import org.springframework.jdbc.core.JdbcTemplate;
 
 /** A Spring Boot application. All contenders share one class path, so each switches on only what it would depend on. */
 final class Application {
+
+    static final String BOOT = SpringBootVersion.getVersion();
+    static final boolean BOOT_3 = BOOT.startsWith("3.");
 
     static final String STARTER = "io.reliableamqp.";
     static final List<String> JDBC = List.of("org.springframework.boot.jdbc.", "org.springframework.boot.transaction.");
@@ -99,7 +103,7 @@ final class Application {
     ConfigurableApplicationContext start(Work work) {
         set("spring.autoconfigure.exclude="
                 + ImportCandidates.load(AutoConfiguration.class, null).getCandidates().stream()
-                        .filter(name -> packages.stream().noneMatch(name::startsWith))
+                        .filter(name -> packages.stream().noneMatch(inItsModule(name)::startsWith))
                         .collect(joining(",")));
         SpringApplication application = new SpringApplication(sources.toArray(Class<?>[]::new));
         application.setWebApplicationType(WebApplicationType.NONE);
@@ -109,6 +113,12 @@ final class Application {
                 (GenericApplicationContext context) -> context.registerBean(Work.class, () -> work));
         return application.run(
                 settings.values().stream().map(setting -> "--" + setting).toArray(String[]::new));
+    }
+
+    /** Boot 3 keeps in its core and its actuator what Boot 4 has in modules. */
+    private static String inItsModule(String autoConfiguration) {
+        return autoConfiguration.replaceFirst(
+                "boot\\.(actuate\\.)?autoconfigure\\.(?=(jdbc|sql|transaction|jackson|gson|tracing)\\.)", "boot.");
     }
 
     /** The pool takes a second to open its connections, which would hinder most whoever needs most of them. */

@@ -45,7 +45,7 @@ final class Backlog {
                 BasicProperties properties = new BasicProperties.Builder()
                         .deliveryMode(2)
                         .messageId(run + number)
-                        .type(load.typed ? TwentyMethods.typeOf(number) : null)
+                        .type(load.types > 0 ? TwentyMethods.typeOf(number % load.types) : null)
                         .contentType(
                                 load.json
                                         ? "application/json"

@@ -43,7 +43,7 @@ public final class Bench {
                         SendRows.all(),
                         ListenRows.all(),
                         ForwardRows.all(),
-                        List.of(OrderedInstances.row(), NewListeners.row()),
+                        List.of(OrderedInstances.row(), NewListeners.row(), Tracers.row()),
                         HookRows.all(),
                         FeatureRows.all(),
                         FlowRows.all(),
@@ -56,6 +56,10 @@ public final class Bench {
 
     /** Returns whether every row could be measured and its counts were right. A missed target is only reported. */
     static boolean run(List<Row> rows, Options options) throws Exception {
+        System.out.println("Spring Boot " + Application.BOOT + ", Java " + Runtime.version());
+        if (!Options.LEFT_OUT.isEmpty()) {
+            System.out.println("Left out, since they need Boot 4: " + String.join(", ", Options.LEFT_OUT));
+        }
         Results results = new Results(options.out());
         List<String> failed = new ArrayList<>();
         try (Lab lab = new Lab(options)) {

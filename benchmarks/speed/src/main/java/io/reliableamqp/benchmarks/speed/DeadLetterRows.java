@@ -22,6 +22,11 @@ final class DeadLetterRows {
     private static final String PUBLISHER = "ReliablePublisher";
     private static final String SEARCH = "reliable-amqp, searching";
     private static final int LARGEST_PREFETCH = 65_535;
+    private static final Selection NO_MATCH = Selection.all()
+            .matching(letter -> Stream.of(
+                            letter.stack(), new String(letter.message().getBody(), UTF_8))
+                    .anyMatch(text ->
+                            text != null && text.toLowerCase(Locale.ROOT).contains("no such text")));
 
     private DeadLetterRows() {}
 
@@ -37,21 +42,24 @@ final class DeadLetterRows {
     }
 
     static Row read() {
-        Selection search = Selection.all()
-                .matching(letter -> Stream.of(
-                                letter.stack(), new String(letter.message().getBody(), UTF_8))
-                        .anyMatch(text ->
-                                text != null && text.toLowerCase(Locale.ROOT).contains("no such text")));
         return new Row(
                         "dead-letters",
                         "200,000 dead letters are counted by cause or searched, and put back",
                         new Load().messages(200_000).output(Round.DEAD_LETTERS))
                 .with(OURS, round -> summarize(round, Selection.all()))
-                .with(SEARCH, round -> summarize(round, search))
+                .with(SEARCH, round -> summarize(round, NO_MATCH))
                 .with(BARE, DeadLetterRows::readBare)
                 .expect(atLeast(0.5, BARE), atLeast(0.5, BARE).of(SEARCH))
                 .inHeap(256)
                 .cold();
+    }
+
+    static Row searchTenfold() {
+        return FeatureRows.backlogs(
+                "search-tenfold",
+                "50,000 dead letters are searched and put back, and 5,000",
+                new Load().messages(50_000).output(Round.DEAD_LETTERS),
+                round -> summarize(round, NO_MATCH));
     }
 
     private static Map<Metric, Double> replayAll(Round round) throws Exception {

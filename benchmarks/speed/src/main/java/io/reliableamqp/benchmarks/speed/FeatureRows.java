@@ -5,6 +5,7 @@ import static io.reliableamqp.benchmarks.speed.LimitRows.TENTH;
 import static io.reliableamqp.benchmarks.speed.LimitRows.tenfold;
 
 import io.reliableamqp.ListenerSpec;
+import io.reliableamqp.ReliableHandler;
 import io.reliableamqp.ReliableListener;
 import io.reliableamqp.ReliableListeners;
 import java.nio.charset.StandardCharsets;
@@ -24,6 +25,7 @@ final class FeatureRows {
         Load items = new Load().messages(50_000).body(100);
         Load packed = new Load().messages(5000).gzip();
         Contender.Play unpacking = Plays.draining(OurListeners.of(Unpacking.class));
+        Load typed = new Load().messages(60_000);
         Load slow = new Load().messages(30_000).handlerMillis(5);
         return List.of(
                 new Row(
@@ -64,6 +66,10 @@ final class FeatureRows {
                         slow.concurrency(1000),
                         slow.concurrency(100),
                         Plays.draining(OurListeners.of(Reactive.class))),
+                new Row("dispatch-tenfold", "A listener that chooses among 20 methods, and among 2", typed.types(10))
+                        .with(OURS, Plays.draining(OurListeners.of(TwentyMethods.class)))
+                        .with(TENTH, typed.types(1), Plays.draining(OurListeners.of(TwoMethods.class)))
+                        .expect(LimitRows.NO_DEARER),
                 new Row(
                                 "register-tenfold",
                                 "100 listeners are registered from code and closed, and 10",
@@ -74,7 +80,7 @@ final class FeatureRows {
                         .cold());
     }
 
-    private static Row backlogs(String name, String description, Load load, Contender.Play play) {
+    static Row backlogs(String name, String description, Load load, Contender.Play play) {
         return tenfold(name, description, load, load.messages(load.messages / 10), play);
     }
 
@@ -103,6 +109,19 @@ final class FeatureRows {
         @ReliableListener(queue = Round.QUEUE)
         void on(String text) {
             work.handle(text.getBytes(StandardCharsets.ISO_8859_1));
+        }
+    }
+
+    @ReliableListener(queue = Round.QUEUE)
+    record TwoMethods(Work work) {
+        @ReliableHandler(routingKeys = "kind0.*")
+        void byKey(byte[] body) {
+            work.handle(body);
+        }
+
+        @ReliableHandler(type = "Kind1")
+        void byType(byte[] body) {
+            work.handle(body);
         }
     }
 

@@ -19,7 +19,7 @@ final class LimitRows {
 
     static final String TENTH = "reliable-amqp, a tenth";
     private static final String ONE = "reliable-amqp, one listener";
-    private static final Target NO_DEARER = atMost(CLIENT_CPU, 1.2, TENTH);
+    static final Target NO_DEARER = atMost(CLIENT_CPU, 1.2, TENTH);
 
     /** Each listener looks at its queue of suspects once in this time. */
     private static final Duration IDLE_PERIOD = Duration.ofSeconds(5);
@@ -47,6 +47,7 @@ final class LimitRows {
                         .once(),
                 DeadLetterRows.replay(),
                 DeadLetterRows.read(),
+                DeadLetterRows.searchTenfold(),
                 tenfold(
                         "keys-tenfold",
                         "An ordered listener with 10,000 keys, and with 1,000",

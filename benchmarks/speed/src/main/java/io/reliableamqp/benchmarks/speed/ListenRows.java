@@ -90,7 +90,7 @@ final class ListenRows {
     }
 
     private static Row dispatching() {
-        Load load = new Load().messages(60_000).typed();
+        Load load = new Load().messages(60_000).types(10);
         return new Row("listen-dispatch", "A listener that chooses among 20 methods", load)
                 .with(OURS, Plays.draining(OurListeners.of(TwentyMethods.class)))
                 .with(ONE_METHOD, Plays.draining(OurListeners::listen))
@@ -121,7 +121,9 @@ final class ListenRows {
         Load load = new Load().messages(8000).failing(Work.Failing.ALL).output(Round.DEAD_LETTERS);
         Plays.Listening republishing = round -> Producers.confirming(round)
                 .beans(SpringListeners.Bytes.class, SpringListeners.Republishing.class)
-                .set(SIMPLE + "retry.enabled=true", SIMPLE + "retry.max-retries=0")
+                .set(
+                        SIMPLE + "retry.enabled=true",
+                        SIMPLE + (Application.BOOT_3 ? "retry.max-attempts=1" : "retry.max-retries=0"))
                 .start(round);
         return new Row("park", "Every message fails at once and is parked", load)
                 .with(OURS, Plays.draining(OurListeners.of(OurListeners.Parking.class)))

@@ -12,7 +12,10 @@ final class Load implements Cloneable {
 
     int bodyBytes = KIB;
     boolean json;
-    boolean typed;
+
+    /** How many values the property {@code type} takes in a backlog, or 0 for no such property. */
+    int types;
+
     int threads = 1;
 
     /** Sends of one thread that may be unconfirmed. */
@@ -58,8 +61,8 @@ final class Load implements Cloneable {
         return with(load -> load.json = true);
     }
 
-    Load typed() {
-        return with(load -> load.typed = true);
+    Load types(int count) {
+        return with(load -> load.types = count);
     }
 
     Load threads(int count) {

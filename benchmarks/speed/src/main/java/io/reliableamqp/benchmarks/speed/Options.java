@@ -21,8 +21,9 @@ record Options(
         Path out) {
 
     static final String USAGE = """
-            usage: ./dev bench [quick | full | ROW...] [options]
+            usage: ./dev bench [--boot 3.5] [quick | full | ROW...] [options]
 
+              --boot 3.5     on Spring Boot 3.5, without the rivals that need Boot 4; it must come first
               quick          the headline rows and one for each main feature (the default)
               full           every row
               ROW            a row's name, or a pattern such as 'send*'
@@ -33,6 +34,10 @@ record Options(
               --cluster      on three nodes, with a 2 ms round trip between every client and its node
               --virtual      senders and handlers on virtual threads (Java 21 or later)
               --out FOLDER   where results are kept (benchmarks/speed/target/results)""";
+
+    /** The rivals that cannot run on this Boot. */
+    static final List<String> LEFT_OUT =
+            Application.BOOT_3 ? List.of(Contender.STREAM, RivalOutboxes.MODULITH, RivalOutboxes.NAMASTACK) : List.of();
 
     static Options parse(String... arguments) {
         List<String> patterns = new ArrayList<>();
@@ -111,6 +116,7 @@ record Options(
     List<Contender> contenders(Row row) {
         return row.contenders().stream()
                 .filter(contender -> only.stream().anyMatch(contender.name()::contains))
+                .filter(contender -> !LEFT_OUT.contains(contender.name()))
                 .toList();
     }
 
@@ -121,7 +127,9 @@ record Options(
 
     /** Keeps the results of these conditions apart from the others. */
     String suffix() {
-        return (cluster ? "-cluster" : "") + (virtualThreads ? "-virtual" : "");
+        return (cluster ? "-cluster" : "")
+                + (virtualThreads ? "-virtual" : "")
+                + (Application.BOOT_3 ? "-boot-" + Application.BOOT : "");
     }
 
     /** The arguments that run one row with these options. */

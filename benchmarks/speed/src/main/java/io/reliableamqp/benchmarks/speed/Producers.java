@@ -111,10 +111,12 @@ final class Producers {
         return confirmed(correlation);
     }
 
+    @SuppressWarnings({"removal", "deprecation"}) // Boot 3 has only isAck.
     private static Future<?> confirmed(CorrelationData correlation) {
         return correlation
                 .getFuture()
-                .thenAccept(confirm -> Assert.state(confirm.ack() && correlation.getReturned() == null, "Not stored"));
+                .thenAccept(
+                        confirm -> Assert.state(confirm.isAck() && correlation.getReturned() == null, "Not stored"));
     }
 
     static Application confirming(Round round) {

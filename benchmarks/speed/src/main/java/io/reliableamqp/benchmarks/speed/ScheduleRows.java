@@ -46,6 +46,11 @@ final class ScheduleRows {
                         .with(OURS, ScheduleRows::schedule)
                         .with(PUBLISHER, Plays.sending(Producers::publisher))
                         .expect(atLeast(0.8, PUBLISHER)),
+                FeatureRows.backlogs(
+                        "schedule-tenfold",
+                        "One thread schedules 100,000 messages, and 10,000",
+                        SendRows.PIPELINED.messages(100_000).seconds(0),
+                        ScheduleRows::schedule),
                 new Row(
                                 "schedule-release",
                                 "100,000 scheduled messages fall due together",

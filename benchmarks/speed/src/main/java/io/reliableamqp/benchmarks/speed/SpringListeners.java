@@ -7,14 +7,14 @@ import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.function.Consumer;
 import org.springframework.amqp.rabbit.annotation.RabbitListener;
-import org.springframework.amqp.rabbit.config.ContainerCustomizer;
+import org.springframework.amqp.rabbit.config.DirectRabbitListenerContainerFactory;
+import org.springframework.amqp.rabbit.config.SimpleRabbitListenerContainerFactory;
 import org.springframework.amqp.rabbit.connection.CachingConnectionFactory.ConfirmType;
 import org.springframework.amqp.rabbit.core.RabbitTemplate;
-import org.springframework.amqp.rabbit.listener.DirectMessageListenerContainer;
-import org.springframework.amqp.rabbit.listener.SimpleMessageListenerContainer;
 import org.springframework.amqp.rabbit.retry.MessageRecoverer;
 import org.springframework.amqp.rabbit.retry.RepublishMessageRecovererWithConfirms;
 import org.springframework.amqp.support.AmqpHeaders;
+import org.springframework.amqp.support.converter.Jackson2JsonMessageConverter;
 import org.springframework.amqp.support.converter.JacksonJsonMessageConverter;
 import org.springframework.amqp.support.converter.MessageConverter;
 import org.springframework.context.annotation.Bean;
@@ -70,23 +70,25 @@ final class SpringListeners {
 
     static class JsonBodies {
         @Bean
+        @SuppressWarnings("removal") // Boot 3 has only that one.
         MessageConverter converter() {
+            if (Application.BOOT_3) {
+                return new Jackson2JsonMessageConverter();
+            }
             return new JacksonJsonMessageConverter();
         }
     }
 
-    static class FewAcks {
-        @Bean
-        ContainerCustomizer<DirectMessageListenerContainer> customizer() {
-            return container -> container.setMessagesPerAck(100);
+    record FewAcks(DirectRabbitListenerContainerFactory containers) {
+        FewAcks {
+            containers.setMessagesPerAck(100);
         }
     }
 
-    static class Transacted {
-        @Bean
-        ContainerCustomizer<SimpleMessageListenerContainer> customizer(RabbitTemplate template) {
+    record Transacted(SimpleRabbitListenerContainerFactory containers, RabbitTemplate template) {
+        Transacted {
+            containers.setChannelTransacted(true);
             template.setChannelTransacted(true);
-            return container -> container.setChannelTransacted(true);
         }
     }
 

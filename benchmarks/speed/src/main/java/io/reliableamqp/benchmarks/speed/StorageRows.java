@@ -33,6 +33,7 @@ final class StorageRows {
         Load rows = new Load().messages(30_000);
         Load million = rows.messages(1_000_000);
         Load inbox = new Load().messages(8000).concurrency(8);
+        Load batches = new Load().messages(40_000).concurrency(2);
         Load chain = new Load().messages(15_000).json().concurrency(4).output(Round.OUTPUT);
         Load shortChain = chain.messages(5000);
         return List.of(
@@ -75,6 +76,10 @@ final class StorageRows {
                         .with(OURS, inbox.messages(40_000), Plays.draining(idempotent(InBatches.class)))
                         .with(PLAIN, Plays.draining(StorageRows::byHand))
                         .expect(atLeast(4, PLAIN)),
+                new Row("inbox-batch-tenfold", "2 idempotent handlers take batches of 1,000, and of 100", batches)
+                        .with(OURS, Plays.draining(idempotent(InLargeBatches.class)))
+                        .with(LimitRows.TENTH, Plays.draining(idempotent(InBatches.class)))
+                        .expect(LimitRows.NO_DEARER),
                 new Row("chain", "4 handlers take batches of 100 through inbox, business rows and outbox", chain)
                         .with(OURS, Plays.draining(Chains::ours))
                         .with(MODULITH, shortChain, Plays.draining(Chains.around(RivalOutboxes::modulith)))
@@ -114,6 +119,13 @@ final class StorageRows {
 
     record InBatches(Work work) {
         @ReliableListener(queue = Round.QUEUE, idempotent = true, batchSize = 100)
+        void on(List<byte[]> bodies) {
+            bodies.forEach(work::handle);
+        }
+    }
+
+    record InLargeBatches(Work work) {
+        @ReliableListener(queue = Round.QUEUE, idempotent = true, batchSize = 1000)
         void on(List<byte[]> bodies) {
             bodies.forEach(work::handle);
         }

@@ -8,7 +8,7 @@ import io.reliableamqp.ReliableListener;
 record TwentyMethods(Work work) {
 
     static String typeOf(int number) {
-        return "Kind" + (number % 10 * 2 + 1);
+        return "Kind" + (number * 2 + 1);
     }
 
     @ReliableHandler(routingKeys = "kind0.*")
