@@ -1,8 +1,12 @@
 package io.reliableamqp.autoconfigure;
 
+import static java.util.Objects.requireNonNull;
+
 import com.rabbitmq.client.AMQP;
 import com.rabbitmq.client.Channel;
+import com.rabbitmq.client.DefaultConsumer;
 import io.reliableamqp.broker.Declaration;
+import io.reliableamqp.broker.ManagedConnection;
 import io.reliableamqp.broker.Queues;
 import io.reliableamqp.broker.Refusal;
 import io.reliableamqp.deadletter.History;
@@ -15,8 +19,10 @@ import io.reliableamqp.support.Headers;
 import io.reliableamqp.support.Mocks;
 import java.io.IOException;
 import java.util.ArrayList;
+import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Predicate;
 import java.util.stream.Stream;
@@ -27,15 +33,17 @@ import org.springframework.amqp.core.Declarable;
 import org.springframework.amqp.core.Declarables;
 import org.springframework.amqp.core.Queue;
 import org.springframework.amqp.rabbit.connection.ConnectionFactory;
-import org.springframework.amqp.rabbit.connection.RabbitUtils;
 import org.springframework.amqp.rabbit.core.RabbitAdmin;
+import org.springframework.beans.DirectFieldAccessor;
 import org.springframework.beans.factory.config.ConfigurableListableBeanFactory;
 
 /**
- * For the test kit: the queues that the application has declared, and which of them may be emptied. Unless the broker is
- * private, that is decided for each queue when it is first seen, by whether it is in use.
+ * For the test kit: the queues that the application has declared, and whether they may be emptied. Unless the broker is
+ * private, none may if one was in use when it was first seen: its old messages could be dead-lettered into any other.
  */
 final class ApplicationQueues implements ListenerChanges {
+
+    private static final String STREAM_OFFSET = "x-stream-offset";
 
     private interface Channels {
         Channel open() throws IOException;
@@ -64,6 +72,7 @@ final class ApplicationQueues implements ListenerChanges {
 
     private final Map<Family, Boolean> unusedFamilies = new ConcurrentHashMap<>();
     private final Map<String, Boolean> unusedOthers = new ConcurrentHashMap<>();
+    private final Set<Declarable> declaredByHand = ConcurrentHashMap.newKeySet();
     private volatile boolean onPrivateBroker;
 
     /** Spring's own, because an exclusive queue belongs to its connection. Null until {@link #watch}. */
@@ -76,14 +85,29 @@ final class ApplicationQueues implements ListenerChanges {
     void watch(boolean onPrivateBroker) {
         this.onPrivateBroker = onPrivateBroker;
         beans.getBean(Listeners.class).watch(this);
-        // Only then does an admin remember what a test declares through it.
-        singletons(RabbitAdmin.class).forEach(admin -> admin.setRedeclareManualDeclarations(true));
+        singletons(RabbitAdmin.class)
+                .filter(admin -> !admin.isRedeclareManualDeclarations())
+                .forEach(this::noteDeclarations);
         ConnectionFactory bean = beans.getBeanProvider(ConnectionFactory.class).getIfUnique();
         ConnectionFactory factory = bean == null || Mocks.isMock(bean) ? null : new FactoryTargets().byDefault(bean);
         if (factory != null) {
-            channels = () -> factory.createConnection().createChannel(false);
+            // Bare channels, since Spring logs an error for each refusal on its own.
+            channels = () ->
+                    requireNonNull(factory.createConnection().getDelegate()).createChannel();
         }
         examineNew();
+    }
+
+    /** An admin tells only of what it would declare again after a reconnect, so it gets a set that stays empty. */
+    private void noteDeclarations(RabbitAdmin admin) {
+        DirectFieldAccessor fields = new DirectFieldAccessor(admin);
+        fields.setPropertyValue("manualDeclarables", new HashSet<Declarable>() {
+            @Override
+            public boolean add(Declarable declared) {
+                return declared instanceof Queue && declaredByHand.add(declared);
+            }
+        });
+        fields.setPropertyValue("redeclareManualDeclarations", true);
     }
 
     @Override
@@ -92,8 +116,9 @@ final class ApplicationQueues implements ListenerChanges {
         String deadLetters = listener.settings().queues().deadLetters();
         unusedFamilies.computeIfAbsent(
                 Family.of(listener),
-                family -> family.names.stream()
-                        .allMatch(queue -> isUnused(family::open, queue, queue.equals(deadLetters))));
+                family -> onPrivateBroker
+                        || family.names.stream()
+                                .allMatch(queue -> isUnused(family::open, queue, queue.equals(deadLetters))));
     }
 
     @Override
@@ -108,8 +133,17 @@ final class ApplicationQueues implements ListenerChanges {
         return listeners.get(id);
     }
 
-    boolean mayPurge(Listener listener) {
-        return unusedFamilies.getOrDefault(Family.of(listener), false);
+    /** Those that were in use, with a listener's named by its own. */
+    List<String> inUse() {
+        return Stream.concat(
+                        unusedFamilies.entrySet().stream()
+                                .filter(each -> !each.getValue())
+                                .map(each -> each.getKey().names.get(0)),
+                        unusedOthers.entrySet().stream()
+                                .filter(each -> !each.getValue())
+                                .map(Map.Entry::getKey))
+                .sorted()
+                .toList();
     }
 
     /** Looks at the queues with no listener that are new, before a send can reach them. */
@@ -118,22 +152,22 @@ final class ApplicationQueues implements ListenerChanges {
         if (current == null) {
             return;
         }
-        Stream<Declarable> byHand = singletons(RabbitAdmin.class)
-                .flatMap(admin -> new ArrayList<>(admin.getManualDeclarableSet()).stream());
+        Stream<Declarable> byHand = Stream.concat(
+                declaredByHand.stream(),
+                singletons(RabbitAdmin.class)
+                        .flatMap(admin -> new ArrayList<>(admin.getManualDeclarableSet()).stream()));
         for (String queue : Stream.concat(declaredQueues(), namesOf(byHand)).toList()) {
             if (!queue.isEmpty()
                     && !unusedOthers.containsKey(queue)
                     && unusedFamilies.keySet().stream().noneMatch(family -> family.names.contains(queue))) {
-                unusedOthers.putIfAbsent(queue, isUnused(current, queue, true));
+                unusedOthers.putIfAbsent(
+                        queue, onPrivateBroker || isStream(current, queue) || isUnused(current, queue, true));
             }
         }
     }
 
     /** Whether the queue is missing, or has no message and no consumer. False if that is unknown. */
     private boolean isUnused(Channels from, String queue, boolean fetch) {
-        if (onPrivateBroker) {
-            return true;
-        }
         boolean seemsEmpty = false;
         try {
             Channel channel = from.open();
@@ -144,8 +178,7 @@ final class ApplicationQueues implements ListenerChanges {
                 // channel returns what it fetched.
                 return seemsEmpty && (!fetch || channel.basicGet(queue, false) == null);
             } finally {
-                RabbitUtils.setPhysicalCloseRequired(channel, true);
-                RabbitUtils.closeChannel(channel);
+                ManagedConnection.closeQuietly(channel);
             }
         } catch (IOException | RuntimeException e) {
             // A quorum queue with a single active consumer allows no fetch.
@@ -154,26 +187,49 @@ final class ApplicationQueues implements ListenerChanges {
         }
     }
 
+    /**
+     * Purging a stream, or fetching from one, closes the connection. This consumer gets no message: a stream refuses it
+     * for having no prefetch, and any other queue for its argument.
+     */
+    private static boolean isStream(Channels from, String queue) {
+        Channel channel = null;
+        try {
+            channel = from.open();
+            channel.basicConsume(queue, false, Map.of(STREAM_OFFSET, "next"), new DefaultConsumer(channel));
+            return true;
+        } catch (IOException | RuntimeException e) {
+            Refusal refusal = Refusal.in(e);
+            return refusal != null
+                    && refusal.code() == AMQP.PRECONDITION_FAILED
+                    && !refusal.text().contains(STREAM_OFFSET);
+        } finally {
+            ManagedConnection.closeQuietly(channel);
+        }
+    }
+
     /** @param holdsWaiting whether a listener may have messages that wait for a time */
     void purge(Predicate<Listener> holdsWaiting) throws IOException {
+        examineNew();
+        if (!inUse().isEmpty()) {
+            return;
+        }
         // A waiting message moves from queue to queue, and could slip past. Without the listener it ends in the first.
         List<Listener> paused = listeners.values().stream()
-                .filter(listener -> listener.isStarted() && mayPurge(listener) && holdsWaiting.test(listener))
+                .filter(listener -> listener.isStarted() && holdsWaiting.test(listener))
                 .toList();
         paused.forEach(listener -> listener.stop().join());
         try {
-            for (Map.Entry<Family, Boolean> each : unusedFamilies.entrySet()) {
-                if (each.getValue()) {
-                    Family family = each.getKey();
-                    purge(family::open, family.names);
-                    purge(family::open, family.names.subList(0, 1));
-                }
+            for (Family family : unusedFamilies.keySet()) {
+                purge(family::open, family.names);
+                purge(family::open, family.names.subList(0, 1));
             }
-            examineNew();
             Channels current = channels;
-            // An old message of any queue in use may have been dead-lettered into one of these.
-            if (current != null && !unusedFamilies.containsValue(false) && !unusedOthers.containsValue(false)) {
-                purge(current, List.copyOf(unusedOthers.keySet()));
+            if (current != null) {
+                purge(
+                        current,
+                        unusedOthers.keySet().stream()
+                                .filter(queue -> !isStream(current, queue))
+                                .toList());
             }
         } finally {
             paused.forEach(listener -> listener.start().join());
@@ -191,7 +247,7 @@ final class ApplicationQueues implements ListenerChanges {
                     throw e;
                 }
             } finally {
-                RabbitUtils.closeChannel(channel);
+                ManagedConnection.closeQuietly(channel);
             }
         }
     }

@@ -125,9 +125,9 @@ public final class TestKitAccess implements OutcomeObserver {
         return queues.listenerIds();
     }
 
-    /** Whether its queues can hold only what the tests of this context have caused. */
-    public boolean isEmptiedBetweenTests(String listenerId) {
-        return queues.mayPurge(requireNonNull(queues.listener(listenerId)));
+    /** If there is none, the queues hold only what the tests of this context have caused, and are emptied between them. */
+    public List<String> queuesUsedBefore() {
+        return queues.inUse();
     }
 
     public List<DeadLetter> deadLetters(String listenerId, int limit) {
@@ -145,6 +145,21 @@ public final class TestKitAccess implements OutcomeObserver {
                         ? type.cast(value)
                         : DefaultConversionService.getSharedInstance().convert(value, type),
                 "The body is null");
+    }
+
+    /** The listener may have a converter of its own, or take the body as text, so plain JSON will do as well. */
+    public <T> T readHandled(Message message, Class<T> type) {
+        try {
+            return read(message, type);
+        } catch (RuntimeException refusal) {
+            try {
+                return ApplicationJson.of(beans, beans.getBean(Environment.class))
+                        .read(message.getBody(), type);
+            } catch (RuntimeException notJson) {
+                refusal.addSuppressed(notJson);
+                throw refusal;
+            }
+        }
     }
 
     /** The message that {@code ReliablePublisher} would send. */
@@ -314,7 +329,7 @@ public final class TestKitAccess implements OutcomeObserver {
         return due.time <= resources().clock().now();
     }
 
-    /** Empties the queues that may be emptied, ends the listeners' waits, and puts the clock back. */
+    /** Empties the queues if that is allowed, ends the listeners' waits, and puts the clock back. */
     public void reset() throws IOException {
         queues.purge(listener ->
                 mayHaveWaiting(listener) || !listener.untilNextStart().isZero());

@@ -24,12 +24,12 @@ import com.fasterxml.jackson.databind.deser.KeyDeserializers;
 import com.fasterxml.jackson.databind.deser.ValueInstantiators;
 import com.fasterxml.jackson.databind.exc.InvalidDefinitionException;
 import com.fasterxml.jackson.databind.jsontype.TypeSerializer;
+import com.fasterxml.jackson.databind.ser.DefaultSerializerProvider;
 import io.reliableamqp.convert.Jackson.Failure.Kind;
+import io.reliableamqp.deadletter.Failure;
 import java.io.IOException;
 import java.lang.reflect.Type;
-import java.util.Locale;
 import java.util.Map;
-import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Function;
 import java.util.function.IntFunction;
@@ -45,13 +45,10 @@ import org.springframework.util.function.SingletonSupplier;
 /** Boot 3's mapper. */
 final class Jackson2 implements Jackson {
 
-    /** On by default only in Jackson 3. Without them a missing number is 0, and a second value in the body is lost. */
-    private static final Set<DeserializationFeature> REFUSALS =
-            Set.of(DeserializationFeature.FAIL_ON_NULL_FOR_PRIMITIVES, DeserializationFeature.FAIL_ON_TRAILING_TOKENS);
-
     private final ObjectMapper mapper;
     private final ObjectMapper plain = new ObjectMapper();
-    private final Supplier<ObjectMapper> checked;
+    private final Predicate<String> isSetToFalse;
+    private final Supplier<ObjectMapper> checked = SingletonSupplier.of(this::withChecks);
     private final Map<Type, ObjectReader> readers = new ConcurrentHashMap<>();
 
     Jackson2(Function<Class<?>, @Nullable Object> beans, Predicate<String> isSetToFalse) {
@@ -63,7 +60,7 @@ final class Jackson2 implements Jackson {
                         .disable(
                                 SerializationFeature.WRITE_DATES_AS_TIMESTAMPS,
                                 SerializationFeature.WRITE_DURATIONS_AS_TIMESTAMPS);
-        this.checked = SingletonSupplier.of(() -> withChecks(isSetToFalse));
+        this.isSetToFalse = isSetToFalse;
     }
 
     /** The mappers for XML and YAML are of the same type. An application's own JSON factory has no format name. */
@@ -73,27 +70,36 @@ final class Jackson2 implements Jackson {
     }
 
     /** Not {@code copy()}, which fails for a subclass, and whose new modules would run before the application's. */
-    private ObjectMapper withChecks(Predicate<String> isSetToFalse) {
+    private ObjectMapper withChecks() {
         var context = (DefaultDeserializationContext) mapper.getDeserializationContext();
         var factory = (BeanDeserializerFactory) context.getFactory();
         ObjectMapper copy = new ObjectMapper(
                         mapper.getFactory(),
-                        null,
+                        (DefaultSerializerProvider) mapper.getSerializerProvider(),
                         context.copy().with(factory.withConfig(new ChecksLast(factory.getFactoryConfig()))))
                 .setConfig(mapper.getDeserializationConfig())
+                .setConfig(mapper.getSerializationConfig())
+                .setSerializerFactory(mapper.getSerializerFactory())
+                .setTypeFactory(mapper.getTypeFactory())
                 .setInjectableValues(mapper.getInjectableValues())
                 .addHandler(new Jackson2Checks.UnknownFieldHandler())
                 .disable(DeserializationFeature.ACCEPT_FLOAT_AS_INT);
         if (!mapper.isEnabled(SerializationFeature.WRITE_ENUMS_USING_INDEX)) {
             copy.enable(DeserializationFeature.FAIL_ON_NUMBERS_FOR_ENUMS);
         }
-        for (DeserializationFeature refusal : REFUSALS) {
-            String key = refusal.name().toLowerCase(Locale.ROOT).replace('_', '-');
-            if (!isSetToFalse.test("spring.jackson.deserialization." + key)) {
-                copy.enable(refusal);
-            }
+        // On by default only in Jackson 3. Without it a missing number is 0.
+        if (!isSetToFalse.test("spring.jackson.deserialization.fail-on-null-for-primitives")) {
+            copy.enable(DeserializationFeature.FAIL_ON_NULL_FOR_PRIMITIVES);
         }
         return copy;
+    }
+
+    /** Refuses a second value in the body, as Jackson 3 does. The mapper must not, since it also reads parts of a body. */
+    private ObjectReader rootReader(Type type) {
+        ObjectReader reader = checked.get().readerFor(mapper.constructType(type));
+        return isSetToFalse.test("spring.jackson.deserialization.fail-on-trailing-tokens")
+                ? reader
+                : reader.with(DeserializationFeature.FAIL_ON_TRAILING_TOKENS);
     }
 
     /** So that the application's own modifiers still see Jackson's deserializers. */
@@ -144,10 +150,11 @@ final class Jackson2 implements Jackson {
 
     @Override
     public @Nullable Object readChecked(byte[] json, Type type, UnknownFields unknown) throws IOException {
-        ObjectReader reader = readers.computeIfAbsent(
-                        type, each -> checked.get().readerFor(mapper.constructType(each)))
-                .withAttribute(UnknownFields.class, unknown);
+        ObjectReader reader =
+                readers.computeIfAbsent(type, this::rootReader).withAttribute(UnknownFields.class, unknown);
         try (JsonParser parser = new Jackson2Checks.Numbers(reader.createParser(json))) {
+            // A custom deserializer may read on through the codec.
+            parser.setCodec(checked.get());
             return reader.readValue(parser);
         }
     }

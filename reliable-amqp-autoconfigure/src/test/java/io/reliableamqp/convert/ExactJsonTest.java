@@ -17,8 +17,13 @@ import com.fasterxml.jackson.annotation.JsonTypeInfo;
 import com.fasterxml.jackson.annotation.JsonTypeName;
 import com.fasterxml.jackson.annotation.JsonUnwrapped;
 import com.fasterxml.jackson.annotation.ObjectIdGenerators;
+import com.fasterxml.jackson.core.JsonParser;
+import com.fasterxml.jackson.databind.DeserializationContext;
+import com.fasterxml.jackson.databind.JsonDeserializer;
 import com.fasterxml.jackson.databind.ObjectMapper;
 import com.fasterxml.jackson.databind.PropertyNamingStrategies;
+import com.fasterxml.jackson.databind.annotation.JsonDeserialize;
+import java.io.IOException;
 import java.time.DayOfWeek;
 import java.util.ArrayList;
 import java.util.Collections;
@@ -34,6 +39,7 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.MethodSource;
 import org.springframework.amqp.core.Message;
+import org.springframework.amqp.support.converter.MessageConversionException;
 import tools.jackson.databind.JsonNode;
 import tools.jackson.databind.json.JsonMapper;
 import tools.jackson.databind.node.ObjectNode;
@@ -177,6 +183,38 @@ class ExactJsonTest {
         assertThatThrownBy(() -> json.readExactly(new Message(fraction), Line.class))
                 .hasMessageContaining("[\"count\"]");
         assertThat(json.read(fraction, Line.class)).isEqualTo(new Line("a", 1));
+    }
+
+    static class ByParser extends JsonDeserializer<Line> {
+        @Override
+        public Line deserialize(JsonParser parser, DeserializationContext context) throws IOException {
+            return parser.readValueAs(Line.class);
+        }
+    }
+
+    static class ByTree extends JsonDeserializer<Line> {
+        @Override
+        public Line deserialize(JsonParser parser, DeserializationContext context) throws IOException {
+            ObjectMapper codec = (ObjectMapper) parser.getCodec();
+            return codec.treeToValue(codec.readTree(parser), Line.class);
+        }
+    }
+
+    record Custom(
+            @JsonDeserialize(using = ByParser.class) Line first,
+            @JsonDeserialize(using = ByTree.class) Line second) {}
+
+    @Test
+    void jackson2ChecksWhatACustomDeserializerReadsThroughItsParser() {
+        JsonConverter json = new JsonConverter(() -> new Jackson2(type -> null, key -> false));
+        String body = "{\"first\":{\"count\":1},\"second\":{\"count\":2}}";
+
+        assertThat(json.readExactly(new Message(body.replaceAll("\\d", "$0.0").getBytes(UTF_8)), Custom.class))
+                .isEqualTo(new Custom(new Line(null, 1), new Line(null, 2)));
+        for (String wrong : List.of(body.replace("1", "3.7"), body.replace("2", "3.7"), body + body)) {
+            assertThatThrownBy(() -> json.readExactly(new Message(wrong.getBytes(UTF_8)), Custom.class), wrong)
+                    .isInstanceOf(MessageConversionException.class);
+        }
     }
 
     private static JsonNode mixed(JsonNode node, Random random) {

@@ -13,7 +13,7 @@ import java.lang.annotation.Target;
  * <p>The application gets a virtual host of its own on a private RabbitMQ node, whatever its own settings say, unless the
  * test brings a connection: a service connection, or {@code spring.rabbitmq.*} in its own properties. No retry waits
  * longer than 50 ms. After each test, its outbox rows are discarded and the application's queues are emptied. Rows that
- * were there before the context started are left alone, and so are queues that were in use.
+ * were there before the context started are left alone, and so are all queues if one was in use.
  *
  * <p>Beside a slice such as {@code @JdbcTest} it starts no broker, and adds a {@code ReliablePublisher} and a
  * {@code RabbitTemplate} that only record their sends.

@@ -17,6 +17,8 @@ import org.springframework.test.context.MergedContextConfiguration;
 import org.springframework.test.context.TestContext;
 import org.springframework.test.context.TestContextAnnotationUtils;
 import org.springframework.test.context.TestExecutionListener;
+import org.springframework.test.context.support.AbstractTestExecutionListener;
+import org.springframework.test.context.transaction.TestTransaction;
 
 /** What {@link ReliableAmqpTest} does. Spring's test framework finds it through {@code spring.factories}. */
 final class TestIntegration implements ContextCustomizerFactory, TestExecutionListener {
@@ -31,7 +33,34 @@ final class TestIntegration implements ContextCustomizerFactory, TestExecutionLi
     @Override
     public void afterTestMethod(TestContext test) throws IOException {
         if (annotationOf(test.getTestClass()) != null && test.hasApplicationContext()) {
-            test.getApplicationContext().getBean(Traffic.class).reset();
+            Traffic traffic = test.getApplicationContext().getBean(Traffic.class);
+            if (TestTransaction.isActive() && !TestTransaction.isFlaggedForRollback()) {
+                // Spring would commit, and so let the held sends go, only after it has reset the listeners' mocks.
+                test.setAttribute(ResetAfterCommit.TRAFFIC, traffic);
+                TestTransaction.end();
+                traffic.settle();
+            } else {
+                traffic.reset();
+            }
+        }
+    }
+
+    /** For a test that commits, whose {@code @AfterTransaction} methods may still ask what it has sent. */
+    static final class ResetAfterCommit extends AbstractTestExecutionListener {
+
+        private static final String TRAFFIC = ResetAfterCommit.class.getName();
+
+        /** After those methods, and before a dirty context is closed. */
+        @Override
+        public int getOrder() {
+            return 3500;
+        }
+
+        @Override
+        public void afterTestMethod(TestContext test) throws IOException {
+            if (test.removeAttribute(TRAFFIC) instanceof Traffic traffic) {
+                traffic.reset();
+            }
         }
     }
 

@@ -83,7 +83,9 @@ public final class Traffic {
 
     /** Their payloads. */
     public <T> List<T> handled(String listenerId, Class<T> type) {
-        return payloads(handled(listenerId), properties -> true, type);
+        return handled(listenerId).stream()
+                .map(message -> library.readHandled(message, type))
+                .toList();
     }
 
     private <T> List<T> payloads(List<Message> messages, Predicate<MessageProperties> wanted, Class<T> type) {
@@ -96,7 +98,7 @@ public final class Traffic {
     /** The dead letters that the listener has parked during this test. */
     public List<DeadLetter> parked(String listenerId) {
         awaitListener(listenerId);
-        if (library.isEmptiedBetweenTests(listenerId)) {
+        if (library.queuesUsedBefore().isEmpty()) {
             return library.deadLetters(listenerId, MAX_DEAD_LETTERS);
         }
         return library.deadLetters(listenerId, Integer.MAX_VALUE).stream()
@@ -142,12 +144,20 @@ public final class Traffic {
      * waits for its dependency, its rate limit or an ordered retry. Messages arrive in the order of their times, as does
      * what their handlers schedule within that time. It returns when the application is idle. The application's own
      * clocks do not move.
+     *
+     * @throws IllegalStateException if a queue was in use before the context started
      */
     public void advance(Duration time) {
         if (time.isNegative()) {
             throw new IllegalArgumentException("Time cannot go back: " + time);
         }
         requireStarter();
+        List<String> used = library.queuesUsedBefore();
+        Assert.state(
+                used.isEmpty(),
+                "Time cannot be moved, because messages that are not this test's could be released early: the queues "
+                        + used + ", or their retry or dead-letter queues, had messages or consumers before the test."
+                        + " Empty them, or give the test a virtual host of its own.");
         awaitIdle();
         step(0, 0);
         for (long left = time.toMillis(); left > 0; ) {
@@ -197,6 +207,13 @@ public final class Traffic {
     /** Whether the context has no way to a broker, as with {@code @JdbcTest}. */
     boolean isSlice() {
         return !library.hasStarter() && beans.getBeanNamesForType(ConnectionFactory.class, true, false).length == 0;
+    }
+
+    /** Gives what a test has sent the time to be handled. */
+    void settle() {
+        if (library.hasStarter()) {
+            unfinishedAfter(IDLE_TIMEOUT_BETWEEN_TESTS);
+        }
     }
 
     /** Leaves nothing of this test for the next. */

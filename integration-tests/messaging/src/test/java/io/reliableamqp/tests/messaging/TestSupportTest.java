@@ -20,6 +20,7 @@ import io.reliableamqp.test.RabbitNode;
 import io.reliableamqp.test.ReliableAmqpTest;
 import io.reliableamqp.test.Traffic;
 import io.reliableamqp.tests.support.Boot;
+import io.reliableamqp.tests.support.Wire;
 import java.io.Serializable;
 import java.time.Duration;
 import java.time.Instant;
@@ -41,6 +42,7 @@ import org.springframework.amqp.core.AnonymousQueue;
 import org.springframework.amqp.core.Declarables;
 import org.springframework.amqp.core.Message;
 import org.springframework.amqp.core.Queue;
+import org.springframework.amqp.core.QueueBuilder;
 import org.springframework.amqp.core.TopicExchange;
 import org.springframework.amqp.rabbit.core.RabbitTemplate;
 import org.springframework.beans.factory.annotation.Autowired;
@@ -108,7 +110,14 @@ class TestSupportTest {
     @Nested
     class WithDynamicProperties extends Case {
         @DynamicPropertySource
-        static void connect(DynamicPropertyRegistry registry) {
+        static void connect(DynamicPropertyRegistry registry) throws Exception {
+            // Streams cannot be emptied, and only the broker knows that these are streams.
+            try (Wire wire = new Wire(RabbitNode.shared())) {
+                wire.queue("stream.empty", "x-queue-type", "stream");
+                wire.sendAll(wire.queue("stream.used", "x-queue-type", "stream"), List.of("old"));
+            }
+            registry.add("reliable-amqp.topology.queues[0].name", () -> "stream.empty");
+            registry.add("reliable-amqp.topology.queues[1].name", () -> "stream.used");
             registry.add("spring.rabbitmq.host", () -> "127.0.0.1");
             registry.add("spring.rabbitmq.port", () -> RabbitNode.shared().port());
         }
@@ -230,11 +239,16 @@ class TestSupportTest {
 
     record Refund(String id) {}
 
+    record Count(int count) {}
+
     @PropertySource("classpath:application-elsewhere.properties")
     static class Neighbours {
         @Bean
         Declarables declarations() {
-            return new Declarables(new Queue("unheard.bean"), new TopicExchange("published"));
+            return new Declarables(
+                    new Queue("unheard.bean"),
+                    QueueBuilder.durable("audit").stream().build(),
+                    new TopicExchange("published"));
         }
 
         @Bean
@@ -299,6 +313,23 @@ class TestSupportTest {
                 assertThat(rabbit.receive(queue)).as(queue).isNull();
                 rabbit.convertAndSend(queue, "left behind");
             }
+        }
+
+        @Test
+        void theAdminDoesNotDeclareAgainWhatItWouldForgetInProduction(@Autowired AmqpAdmin admin) {
+            admin.declareQueue(new Queue("forgotten"));
+            rabbit.execute(channel -> channel.queueDelete("forgotten"));
+
+            admin.initialize();
+
+            assertThat(admin.getQueueInfo("forgotten")).isNull();
+        }
+
+        @Test
+        void whatAListenerHandledInItsOwnWayCanBeReadAsPlainJson() {
+            rabbit.convertAndSend("supported", "{\"count\":1.5}");
+
+            assertThat(traffic.handled("supported", Count.class)).containsExactly(new Count(1));
         }
 
         @RepeatedTest(2)
