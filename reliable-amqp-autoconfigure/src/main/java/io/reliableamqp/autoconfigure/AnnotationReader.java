@@ -42,7 +42,8 @@ final class AnnotationReader {
                 bean,
                 found.method(),
                 found.method() == null ? ListenerSource.handlersOf(found.type(), names) : List.of(),
-                queues.all().size() > 1);
+                queues.all().size() > 1,
+                queues.isList() ? id : "");
         return queues.all().stream()
                 .distinct()
                 .map(queue -> {
@@ -50,14 +51,14 @@ final class AnnotationReader {
                     // list.
                     String ofQueue = SpecReader.idOf(queue);
                     String own = id.isEmpty() ? ofQueue : queues.isList() ? id + "-" + ofQueue : id;
-                    return new SpecReader(specOf(queue, own), source, properties).definition();
+                    return new SpecReader(specOf(queue, own, source.listId()), source, properties).definition();
                 })
                 .toList();
     }
 
     /** What a setting overrides is not resolved, since its placeholder may be undefined. */
-    private ListenerSpec specOf(String queue, String id) {
-        ListenerOverrides own = properties.overridesOf(id);
+    private ListenerSpec specOf(String queue, String id, String listId) {
+        ListenerOverrides own = properties.overridesOf(id, listId);
         List<String> keys = own.routingKeys() != null ? List.of() : names.all("routingKeys", annotation.routingKeys());
         return ListenerSpec.queue(queue)
                 .id(id)

@@ -18,6 +18,7 @@ import org.springframework.core.annotation.AnnotatedElementUtils;
  * @param beanName empty if it was registered from code
  * @param method null if it has {@code handlers}
  * @param hasSeveralQueues whether its annotation lists more than one
+ * @param listId the id of an annotation that gives a list of queues, whose settings count for each; or else empty
  */
 record ListenerSource(
         String place,
@@ -25,7 +26,8 @@ record ListenerSource(
         Supplier<Object> target,
         @Nullable Method method,
         List<HandlerMethod> handlers,
-        boolean hasSeveralQueues) {
+        boolean hasSeveralQueues,
+        String listId) {
 
     /** The {@link ReliableHandler} methods of a class, in the same order at every start. */
     static List<HandlerMethod> handlersOf(Class<?> type, NameResolver names) {

@@ -135,7 +135,9 @@ public final class Listeners implements SmartInitializingSingleton, SmartLifecyc
                 properties,
                 beans,
                 definitions.stream()
-                        .map(definition -> definition.settings().id())
+                        .flatMap(definition -> Stream.of(
+                                definition.settings().id(), definition.source().listId()))
+                        .filter(id -> !id.isEmpty())
                         .toList());
         // The registry counts as running once one of ours runs, and Spring would then not start its plain listeners.
         for (String registry : beans.getBeanNamesForType(RabbitListenerEndpointRegistry.class)) {

@@ -1,9 +1,13 @@
 package io.reliableamqp.autoconfigure;
 
+import java.lang.reflect.RecordComponent;
 import java.time.Duration;
+import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
 import org.jspecify.annotations.Nullable;
+import org.springframework.beans.BeanUtils;
+import org.springframework.beans.DirectFieldAccessor;
 import org.springframework.boot.context.properties.ConfigurationProperties;
 import org.springframework.boot.context.properties.NestedConfigurationProperty;
 import org.springframework.boot.context.properties.bind.DefaultValue;
@@ -43,6 +47,21 @@ record ReliableAmqpProperties(
                 .map(Map.Entry::getValue)
                 .findFirst()
                 .orElse(ListenerOverrides.NONE);
+    }
+
+    /** A listener's own settings, and for the rest those of the list that it is one of. */
+    ListenerOverrides overridesOf(String id, String listId) {
+        ListenerOverrides own = overridesOf(id);
+        if (listId.isEmpty()) {
+            return own;
+        }
+        DirectFieldAccessor first = new DirectFieldAccessor(own);
+        DirectFieldAccessor second = new DirectFieldAccessor(overridesOf(listId));
+        Object[] values = Arrays.stream(ListenerOverrides.class.getRecordComponents())
+                .map(RecordComponent::getName)
+                .map(name -> (first.getPropertyValue(name) != null ? first : second).getPropertyValue(name))
+                .toArray();
+        return BeanUtils.instantiateClass(BeanUtils.getResolvableConstructor(ListenerOverrides.class), values);
     }
 
     enum LogErrors {

@@ -30,7 +30,7 @@ final class SpecReader {
         this.spec = spec;
         this.source = source;
         this.id = value("id", null, idOf(value("queue", null, "")));
-        this.own = properties.overridesOf(id);
+        this.own = properties.overridesOf(id, source.listId());
         this.defaults = properties.listener();
     }
 

@@ -258,7 +258,7 @@ public final class TestKitAccess implements OutcomeObserver {
                                         .inspect(queue)
                                         .join())
                                 .anyMatch(queue -> queue == null || queue.getMessageCount() > 0));
-        return queued || listener.status().held() > 0;
+        return queued || listener.holdsMessages();
     }
 
     /** A longer wait inside the listener is left to {@link #advance}. */

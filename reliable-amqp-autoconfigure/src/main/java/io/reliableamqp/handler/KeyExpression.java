@@ -74,7 +74,18 @@ final class KeyExpression {
     }
 
     private String keyOf(Invocation message, EvaluationContext context) {
-        Object key = expression.getValue(context, message);
+        Object key;
+        try {
+            key = expression.getValue(context, message);
+        } catch (EvaluationException e) {
+            // The expression is not to blame for a body that cannot be read.
+            for (Throwable cause = e; cause != null; cause = cause.getCause()) {
+                if (cause instanceof MessageConversionException unreadable) {
+                    throw unreadable;
+                }
+            }
+            throw e;
+        }
         // SpEL joins a missing part as "null", and the inbox would take different messages for one.
         boolean incomplete = attribute.equals("idempotentBy")
                 && (key instanceof Collection<?> parts

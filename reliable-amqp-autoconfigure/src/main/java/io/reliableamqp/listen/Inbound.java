@@ -15,6 +15,7 @@ import io.reliableamqp.support.Text;
 import java.time.Duration;
 import java.util.Map;
 import java.util.concurrent.Executor;
+import java.util.concurrent.atomic.AtomicInteger;
 import java.util.regex.Pattern;
 import org.jspecify.annotations.Nullable;
 
@@ -34,6 +35,7 @@ final class Inbound {
     /** A key is the application's work, and the client's threads are shared by all listeners. */
     private final Executor keys;
 
+    private final AtomicInteger unpassed = new AtomicInteger();
     private volatile long readingSince = Long.MAX_VALUE;
 
     Inbound(ListenerSettings settings, MessageHandler handler, ListenerEvents events, Executor handlerThreads) {
@@ -79,12 +81,20 @@ final class Inbound {
             events.post(event);
             return;
         }
+        int count = delivery == null ? 0 : 1;
+        unpassed.addAndGet(count);
         keys.execute(() -> {
             if (delivery != null) {
                 readKey(delivery);
             }
             events.send(event);
+            unpassed.addAndGet(-count);
         });
+    }
+
+    /** The deliveries that wait for their keys, and that the state machine does not know of yet. */
+    int unpassed() {
+        return unpassed.get();
     }
 
     private void readKey(Delivery delivery) {

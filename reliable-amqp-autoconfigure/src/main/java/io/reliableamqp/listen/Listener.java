@@ -215,6 +215,12 @@ public final class Listener implements AutoCloseable {
         runtime.events.send(ListenerStateMachine::forgetWaits);
     }
 
+    /** Whether a message has reached it and is not settled. */
+    public boolean holdsMessages() {
+        // In the order of a message's way, so that none slips between the two.
+        return runtime.inbound.unpassed() > 0 || status().held() > 0;
+    }
+
     /** What an operator should know, though the listener works. */
     public List<String> warnings() {
         return Stream.of(opener.limitWarning(), opener.suspectsWarning(), runtime.overdueRetries.warning())

@@ -8,6 +8,7 @@ import com.rabbitmq.client.Delivery;
 import io.reliableamqp.DeadLetters;
 import io.reliableamqp.ReliableHandler;
 import io.reliableamqp.ReliableListener;
+import io.reliableamqp.autoconfigure.Listeners;
 import io.reliableamqp.tests.support.App;
 import io.reliableamqp.tests.support.Wire;
 import java.io.Serializable;
@@ -17,6 +18,7 @@ import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionStage;
 import java.util.stream.Collectors;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
@@ -246,8 +248,19 @@ class DispatchTest extends OnSharedBroker {
     @Test
     void anExpressionMayGiveAListOrABean() {
         Named named = new Named();
-        App app = closing(App.on(node).with("q=" + queue, "x=" + exchange).start(named, Declared.class));
+        App app = closing(App.on(node)
+                .with(
+                        "q=" + queue,
+                        "x=" + exchange,
+                        "reliable-amqp.listeners.many.concurrency=3",
+                        "reliable-amqp.listeners.many.prefetch=7",
+                        "reliable-amqp.listeners.many-" + queue + ".concurrency=5")
+                .start(named, Declared.class));
 
+        assertThat(Stream.of("many-" + queue, "many-" + queue + "-c")
+                        .map(id -> app.bean(Listeners.class).get(id).settings())
+                        .map(settings -> settings.concurrency() + "/" + settings.prefetch()))
+                .containsExactly("5/7", "3/7");
         assertThat(app.bean(RabbitListenerEndpointRegistry.class).getListenerContainerIds())
                 .containsExactlyInAnyOrder(
                         queue + "-a",

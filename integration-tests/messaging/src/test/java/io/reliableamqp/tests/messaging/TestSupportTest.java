@@ -20,6 +20,7 @@ import io.reliableamqp.test.RabbitNode;
 import io.reliableamqp.test.ReliableAmqpTest;
 import io.reliableamqp.test.Traffic;
 import io.reliableamqp.tests.support.Boot;
+import io.reliableamqp.tests.support.Conditions;
 import io.reliableamqp.tests.support.Wire;
 import java.io.Serializable;
 import java.time.Duration;
@@ -346,7 +347,16 @@ class TestSupportTest {
         }
     }
 
+    record SlowToRead(String id) {
+        SlowToRead {
+            Conditions.work(300);
+        }
+    }
+
     static class Waits {
+        @ReliableListener(queue = "slow", orderBy = "payload.id")
+        void on(SlowToRead read) {}
+
         final AtomicReference<RuntimeException> failure = new AtomicReference<>();
         final AtomicInteger calls = new AtomicInteger();
 
@@ -395,6 +405,19 @@ class TestSupportTest {
 
             traffic.advance(Duration.ofMinutes(2));
             assertThat(traffic.handled(queue)).hasSize(before + 1);
+        }
+
+        @Test
+        void aMessageWhoseKeyIsBeingReadIsWaitedFor() {
+            rabbit.convertAndSend("slow", new SlowToRead("1"));
+            assertThat(traffic.handled("slow")).hasSize(1);
+
+            rabbit.convertAndSend("slow", "no JSON");
+            assertThat(traffic.parked("slow"))
+                    .singleElement()
+                    .extracting("exception")
+                    .asString()
+                    .endsWith("MessageConversionException");
         }
 
         @RepeatedTest(2)

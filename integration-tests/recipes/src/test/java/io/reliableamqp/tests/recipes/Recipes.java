@@ -39,10 +39,10 @@ final class Recipes {
         @Transactional
         void place(Order order) {
             orders.save(order);
-            rabbit.convertAndSend("shop", "order.expired", order, SendOptions.after(Duration.ofMinutes(30)));
+            rabbit.convertAndSend("shop", "expiry.due", order, SendOptions.after(Duration.ofMinutes(30)));
         }
 
-        @ReliableListener(queue = "expiries", exchange = "shop", routingKeys = "order.expired")
+        @ReliableListener(queue = "expiries", exchange = "shop", routingKeys = "expiry.due")
         void expire(Order order) {
             orders.cancelIfUnpaid(order);
         }

@@ -97,6 +97,20 @@ class SliceTest {
     }
 
     @Nested
+    @ContextConfiguration(classes = Application.class)
+    @JdbcTest(properties = "spring.jackson.property-naming-strategy=UPPER_CAMEL_CASE")
+    @ReliableAmqpTest
+    @Import(OrderDesk.class)
+    class WithJsonSettings {
+        @Test
+        void theBodyIsTheOneThatTheApplicationWouldSend(@Autowired OrderDesk desk, @Autowired Traffic traffic) {
+            desk.place(new Order("42"));
+
+            assertThat(traffic.sent("billing").get(0).getBody()).asString().contains("\"Id\"");
+        }
+    }
+
+    @Nested
     @Tag("slow")
     @ContextConfiguration(classes = Application.class)
     @DataJpaTest(properties = "spring.autoconfigure.exclude=")
