@@ -12,7 +12,6 @@ import java.util.Collection;
 import java.util.Comparator;
 import java.util.Deque;
 import java.util.HashMap;
-import java.util.HashSet;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
@@ -32,12 +31,6 @@ final class Dispatcher {
     private static final long INTERRUPT_GRACE = SECONDS.toNanos(1);
 
     private static final int MIN_ABANDONED_LIMIT = 16;
-
-    /** How many more than its prefetch a method may have been handed, counting those of lost channels. */
-    private static final int SPARE_HAND_OFFS = 16;
-
-    /** An application that ends none of those for this long has dropped them. */
-    private static final long LATE_VERDICT_WAIT = SECONDS.toNanos(20);
 
     enum Load {
         IDLE,
@@ -66,10 +59,8 @@ final class Dispatcher {
 
     private final Map<Delivery, Attempt> attemptOf = new HashMap<>();
 
-    /** Those whose channel was lost, and whose messages the application still has. */
-    private final Set<Attempt> takenBack = new HashSet<>();
+    final LostHandOffs lostHandOffs = new LostHandOffs();
 
-    private long takenBackUntil;
     private int usedSlots;
     /** Whether nothing else may start, until a trial is recorded or the attempt that it led to is over. */
     private boolean exclusive;
@@ -264,20 +255,12 @@ final class Dispatcher {
             pause.gotVerdict();
             forgetIfOver(attempt, now);
             delivery.state = State.QUEUED;
-            takenBack.add(attempt);
-            takenBackUntil = now + LATE_VERDICT_WAIT;
+            lostHandOffs.add(attempt, now);
         }
     }
 
-    void gotLateVerdict(Attempt attempt, long now) {
-        if (takenBack.remove(attempt)) {
-            takenBackUntil = now + LATE_VERDICT_WAIT;
-        }
-    }
-
-    /** Each lost channel would otherwise add a prefetch to the work that a method has handed on. */
     boolean hasHandedOn(int prefetch) {
-        return attempts.size() >= prefetch || attempts.size() + takenBack.size() >= prefetch + SPARE_HAND_OFFS;
+        return attempts.size() + lostHandOffs.excess() >= prefetch;
     }
 
     private void forgetIfOver(Attempt attempt, long now) {
@@ -318,9 +301,7 @@ final class Dispatcher {
     }
 
     void enforceAckTimeout(long now) {
-        if (now >= takenBackUntil) {
-            takenBack.clear();
-        }
+        lostHandOffs.expire(now);
         List<Attempt> late = attempts.stream()
                 .takeWhile(attempt -> now - attempt.began >= ackTimeout)
                 .toList();

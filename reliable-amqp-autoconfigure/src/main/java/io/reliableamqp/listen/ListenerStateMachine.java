@@ -2,12 +2,10 @@ package io.reliableamqp.listen;
 
 import static java.util.Objects.requireNonNull;
 import static java.util.concurrent.TimeUnit.MILLISECONDS;
-import static java.util.concurrent.TimeUnit.MINUTES;
 import static java.util.concurrent.TimeUnit.SECONDS;
 
 import io.reliableamqp.broker.QueueTraits;
 import io.reliableamqp.handler.ListenerSettings;
-import io.reliableamqp.listen.Delivery.State;
 import java.time.Duration;
 import java.util.Collection;
 import java.util.List;
@@ -38,7 +36,7 @@ final class ListenerStateMachine {
     private static final long HAND_BACK_AFTER = SECONDS.toNanos(1);
 
     private static final long HAND_BACK_IN_ORDER_AFTER = SECONDS.toNanos(5);
-    private static final long LEAST_HOLDING_TIME = MINUTES.toNanos(1);
+
     /** For an auto-delete queue, which the broker deletes when its consumer is cancelled. */
     private static final int TEMPORARY_QUEUE_PREFETCH = 50;
 
@@ -58,6 +56,7 @@ final class ListenerStateMachine {
     private final Pause pause;
     private final Dispatcher dispatcher;
     private final DeliveryFlow flow;
+    private final ChannelRenewal renewal;
     private final StallDetector stalls = new StallDetector();
 
     private boolean started;
@@ -72,8 +71,6 @@ final class ListenerStateMachine {
 
     /** Whether another channel follows this one, even if the listener is stopped. */
     private boolean reopening;
-    /** When the channel was found to have held a message for too long. */
-    private long overdueSince = Long.MAX_VALUE;
 
     private int orderedPrefetch;
     private boolean justEnlarged;
@@ -91,6 +88,7 @@ final class ListenerStateMachine {
         this.prefetchRule = new PrefetchRule(settings, acknowledges);
         this.pause = new Pause(effects);
         this.dispatcher = new Dispatcher(settings, maxWorkers, prefetchRule, pause, effects);
+        this.renewal = new ChannelRenewal(settings, dispatcher, pause);
         this.flow = new DeliveryFlow(settings, acknowledges, prefetchRule, dispatcher, pause, stalls, effects);
         // No instance may hold more than the default does, or the default could not take all that it returns.
         int asked = settings.prefetch() == 0 ? PrefetchRule.AMPLE : settings.prefetch();
@@ -167,7 +165,7 @@ final class ListenerStateMachine {
                 keepsOrder);
         enter(started ? Phase.CONSUMING : Phase.DRAINING, Math.min(stopDeadline, now + stopTimeout), now);
         reopening = false;
-        overdueSince = Long.MAX_VALUE;
+        renewal.opened();
         deliveriesExpectedUntil = counts.backlog() > 0 ? now + FIRST_DELIVERY_TIME : now;
         nextInspection = now + INSPECTION_INTERVAL;
         reviewInterval = FIRST_REVIEW;
@@ -364,7 +362,7 @@ final class ListenerStateMachine {
     }
 
     private @Nullable Delivery startable(long now) {
-        return open == null || phase != Phase.CONSUMING || isDueForNewChannel() ? null : flow.startable(open, now);
+        return open == null || phase != Phase.CONSUMING || renewal.isDue() ? null : flow.startable(open, now);
     }
 
     /** The stage of an attempt has completed or timed out. */
@@ -375,7 +373,7 @@ final class ListenerStateMachine {
 
     /** The application has ended an attempt that had its verdict, or was taken back. */
     void lateVerdict(Attempt attempt, long now) {
-        dispatcher.gotLateVerdict(attempt, now);
+        dispatcher.lostHandOffs.ended(attempt, now);
         advance(now);
     }
 
@@ -464,63 +462,16 @@ final class ListenerStateMachine {
     }
 
     private void watchProgress(OpenChannel on, long now) {
-        Collection<Delivery> held = on.subscription().held();
         if (now >= nextInspection) {
             nextInspection = now + INSPECTION_INTERVAL;
             effects.inspectQueues();
         }
 
-        if (stalls.review(!held.isEmpty(), now)) {
+        if (stalls.review(!on.subscription().held().isEmpty(), now)) {
             lost(channel, requireNonNull(stalls.problem()), false, now);
-        } else if (phase == Phase.CONSUMING) {
-            if (on.subscription().holdsUpItsPin()
-                    && (dispatcher.hasOnlyWaitingKeys(now) || isStarved(on.subscription(), now))) {
-                on.suspects().makeRoom();
-            }
-            // What is near its limit and cannot be moved must stay, so the work goes on.
-            boolean overdue = (hasWaitedTooLong(on, now) || shouldMakeWay(on.subscription(), now))
-                    && held.stream().noneMatch(on.subscription()::isNearLimit);
-            overdueSince = overdue ? Math.min(overdueSince, now) : Long.MAX_VALUE;
-            if (isDueForNewChannel() || (overdue && !on.keepsOrder())) {
-                reopenWhenDrained(now);
-            }
+        } else if (phase == Phase.CONSUMING && renewal.review(on, now)) {
+            reopenWhenDrained(now);
         }
-    }
-
-    /** Keys that wait for their retries must not hold up a {@link HandOver}, nor a pin outlast its suspects. */
-    private boolean shouldMakeWay(Subscription subscription, long now) {
-        if (!subscription.handOver.isPinned()) {
-            return !subscription.held().isEmpty() && isStarved(subscription, now);
-        }
-        // Another return would make suspects again.
-        return subscription.handOver.pinIsSpent()
-                && dispatcher.ageOfOldestAttempt(now) < settings.ackTimeout().toNanos()
-                && subscription.held().stream()
-                        .noneMatch(each -> subscription.returnsToSpare(each) <= 1
-                                || each.receipt.redelivered()
-                                || each.receipt.isSuspect()
-                                || each.attempts > 0);
-    }
-
-    /** Only a new message may be able to end a pause. A handler that ignores its interrupt still has its key. */
-    private boolean isStarved(Subscription subscription, long now) {
-        return subscription.handOver.isAwaited(now)
-                && dispatcher.openAttempts() == 0
-                && (pause.status(now) != null ? !pause.wasAskedFor(now) : now >= dispatcher.opensAt());
-    }
-
-    /** The drain would have to wait for the handlers that were running, so until they end other keys may go on. */
-    private boolean isDueForNewChannel() {
-        return overdueSince != Long.MAX_VALUE && !dispatcher.hasLiveAttemptFrom(overdueSince);
-    }
-
-    /** The broker's consumer timeout runs from the delivery, and ends the channel with whatever is running on it. */
-    private boolean hasWaitedTooLong(OpenChannel on, long now) {
-        // Half leaves the handler all of its own time. Where order is kept, retry delays may need the whole.
-        long limit = Math.max(settings.ackTimeout().toNanos() / (on.keepsOrder() ? 1 : 2), LEAST_HOLDING_TIME);
-        return on.subscription().held().stream()
-                .takeWhile(delivery -> now - delivery.receivedAt >= limit)
-                .anyMatch(delivery -> delivery.state == State.QUEUED || delivery.state == State.DELAYED);
     }
 
     /** Does whatever the last event has made possible. */

@@ -21,14 +21,7 @@ class HandOverModelTest {
 
     @Test
     void orderHoldsWhileInstancesComeAndGo() {
-        long first = Long.getLong("model.first", 0);
-        for (long seed = first; seed < first + Long.getLong("model.seeds", 150); seed++) {
-            try {
-                runSchedule(seed);
-            } catch (AssertionError | RuntimeException e) {
-                throw new AssertionError("Seed " + seed + ": " + e.getMessage(), e);
-            }
-        }
+        ModelRun.forSeeds(150, HandOverModelTest::runSchedule);
     }
 
     private static void runSchedule(long seed) {

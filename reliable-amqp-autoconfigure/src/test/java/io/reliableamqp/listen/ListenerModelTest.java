@@ -19,19 +19,12 @@ import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.EnumSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** The state machine against a model of the broker. {@code -Dmodel.seeds} makes it longer, and {@code -Dmodel.first} repeats a seed. */
+/** The state machine against a model of the broker. */
 class ListenerModelTest {
 
     @Test
     void underAnyFaultsNothingIsLostOutOfOrderStalledOrWronglyParked() {
-        long first = Long.getLong("model.first", 0);
-        for (long seed = first; seed < first + Long.getLong("model.seeds", 120); seed++) {
-            try {
-                runSchedule(seed);
-            } catch (AssertionError | RuntimeException e) {
-                throw new AssertionError("Seed " + seed + ": " + e.getMessage(), e);
-            }
-        }
+        ModelRun.forSeeds(120, ListenerModelTest::runSchedule);
     }
 
     private static void runSchedule(long seed) {

@@ -21,6 +21,7 @@ import java.util.Random;
 import java.util.Set;
 import java.util.TreeSet;
 import java.util.function.IntSupplier;
+import java.util.function.LongConsumer;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
 
@@ -134,6 +135,18 @@ final class ModelRun {
                 "id",
                 false,
                 true);
+    }
+
+    /** {@code -Dmodel.seeds} runs more than the usual number, and {@code -Dmodel.first} repeats a seed. */
+    static void forSeeds(long usual, LongConsumer schedule) {
+        long first = Long.getLong("model.first", 0);
+        for (long seed = first; seed < first + Long.getLong("model.seeds", usual); seed++) {
+            try {
+                schedule.accept(seed);
+            } catch (AssertionError | RuntimeException e) {
+                throw new AssertionError("Seed " + seed + ": " + e.getMessage(), e);
+            }
+        }
     }
 
     void send(String key, Kind kind) {
