@@ -9,7 +9,6 @@ import io.reliableamqp.broker.Declaration;
 import io.reliableamqp.handler.ListenerSettings;
 import io.reliableamqp.handler.MessageHandler;
 import io.reliableamqp.publish.BrokerClient;
-import io.reliableamqp.support.Backoff;
 import java.time.Duration;
 import java.util.List;
 import java.util.Objects;
@@ -30,30 +29,17 @@ public final class Listener implements AutoCloseable {
     private static final CompletableFuture<Void> DONE = CompletableFuture.completedFuture(null);
     private static final long IDLE_THREAD_SECONDS = 2;
     private static final long WATCH_SECONDS = 1;
-    /** A new state machine does not know which keys the old one's handlers still have. */
-    private static final long OLD_HANDLERS_WAIT = SECONDS.toNanos(30);
-
-    /** Each restart counts against the delivery limit of every message that was held. */
-    private static final Backoff RESTARTS = new Backoff(Duration.ofMillis(500), Duration.ofMinutes(2));
-
-    private static final long RECOVERED_AFTER = SECONDS.toNanos(60);
-
     private final ListenerSettings settings;
     private final MessageHandler handler;
     private final ListenerContext context;
     private final QueueOpener opener;
     private final ExecutorService threads;
+    private final Restarts restarts = new Restarts();
     private final AtomicReference<@Nullable ScheduledFuture<?>> watch = new AtomicReference<>();
 
     private volatile ListenerRuntime runtime;
     private volatile boolean started;
     private volatile boolean retired;
-    // Only the timer's thread uses these. The first two are negative unless the runtime has failed.
-    private long failedSince = -1;
-    private long restartAt = -1;
-    private long restartedAt;
-    private int failuresInARow;
-
     /**
      * @param topology what it needs on the broker, its own queue first
      * @param spreads whether its queue is one of several ordered ones that instances share out
@@ -155,20 +141,15 @@ public final class Listener implements AutoCloseable {
 
     private void replace(ListenerRuntime failed, Throwable failure) {
         long now = ListenerEvents.now();
-        failedSince = failedSince < 0 ? now : failedSince;
-        if (restartAt < 0 && (!failed.runner.hasWorkers() || now - failedSince >= OLD_HANDLERS_WAIT)) {
-            int inARow = now - restartedAt < RECOVERED_AFTER ? failuresInARow + 1 : 1;
-            long pause = RESTARTS.after(inARow).toNanos();
+        if (restarts.shouldAbandon(failed.runner.hasWorkers(), now)) {
             failed.abandon();
-            failuresInARow = inARow;
-            restartAt = now + pause;
+            restarts.abandoned(now);
             // Aside, since a logging class that was first used in a full heap fails for ever.
             threads.execute(() -> log.error(
                     "Listener '{}' failed inside, gives its messages back, and starts again", settings.id(), failure));
-        } else if (restartAt >= 0 && now >= restartAt) {
+        } else if (restarts.isDue(now)) {
             runtime = new ListenerRuntime(settings, handler, context, opener, threads);
-            restartedAt = now;
-            failedSince = restartAt = -1;
+            restarts.restarted(now);
             var unused = applyStarted(runtime);
         }
     }
