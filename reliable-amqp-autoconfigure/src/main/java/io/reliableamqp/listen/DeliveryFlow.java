@@ -1,7 +1,6 @@
 package io.reliableamqp.listen;
 
 import static java.util.Objects.requireNonNull;
-import static java.util.concurrent.TimeUnit.SECONDS;
 
 import io.reliableamqp.handler.ListenerSettings;
 import io.reliableamqp.listen.Delivery.State;
@@ -22,15 +21,6 @@ final class DeliveryFlow {
     private static final Duration WAIT_IN_PLACE = Duration.ofSeconds(1);
     private static final Backoff REQUEUE_PAUSE = new Backoff(Duration.ofMillis(20), Duration.ofSeconds(1));
 
-    /** How many prefetches an ordered listener may hold, to reach the keys behind those that wait. */
-    private static final int REACH = 10;
-
-    private static final long REACH_BYTES = 64L * 1024 * 1024;
-
-    /** Most waits are over sooner, and are not worth moving a prefetch. */
-    private static final long PATIENCE = SECONDS.toNanos(10);
-
-    private final boolean ordered;
     private final int configuredPrefetch;
 
     private final boolean acknowledges;
@@ -45,9 +35,6 @@ final class DeliveryFlow {
     private final DetachedDeliveries detached = new DetachedDeliveries();
     private long arrivals;
 
-    /** When waiting keys were first found to fill the prefetch, since the last success. */
-    private long blockedSince = Long.MAX_VALUE;
-
     DeliveryFlow(
             ListenerSettings settings,
             boolean acknowledges,
@@ -57,7 +44,7 @@ final class DeliveryFlow {
             StallDetector stalls,
             Effects effects) {
         this.acknowledges = acknowledges;
-        this.ordered = settings.ordered();
+
         this.configuredPrefetch = settings.prefetch();
         this.effects = effects;
         this.prefetchRule = prefetchRule;
@@ -172,7 +159,6 @@ final class DeliveryFlow {
         dispatcher.gotVerdict(delivery, handled, now);
         if (handled) {
             failingKeys.succeeded(delivery, now);
-            blockedSince = Long.MAX_VALUE;
         }
         stalls.progressed(now);
         delivery.postponed = disposition instanceof Disposition.Postpone;
@@ -189,11 +175,14 @@ final class DeliveryFlow {
             long until = now + postpone.delay().toNanos();
             if (postpone.pauseCause() != null) {
                 pause.until(until, postpone.pauseCause(), now);
+            } else {
+                dispatcher.preferOtherKeys();
             }
             runAgain(on, delivery, until);
         } else if (disposition instanceof Disposition.SetAside) {
             delivery.notBefore = 0;
             keep(on, delivery, dispatcher::setAside);
+
         } else if (disposition instanceof Disposition.RetryAlone) {
             delivery.alone = true;
             runAgain(on, delivery, 0);
@@ -350,23 +339,6 @@ final class DeliveryFlow {
         }
         if (dispatcher.openAttempts() > 0 || hasHandedOnEnough() || dispatcher.isWaiting(now) || !copies.isEmpty()) {
             stalls.progressed(now);
-        }
-        if (ordered && !draining) {
-            reachPastWaitingKeys(on, now);
-        }
-    }
-
-    /** Keys that wait may fill the prefetch and hide healthy ones. Only trying those tells that from an outage. */
-    private void reachPastWaitingKeys(OpenChannel on, long now) {
-        Subscription subscription = on.subscription();
-        if (dispatcher.hasOnlyWaitingKeys(now)
-                && subscription.held().size() < REACH * subscription.prefetch()
-                && subscription.heldBytes() < REACH_BYTES
-                && subscription.isFull()) {
-            blockedSince = Math.min(blockedSince, now);
-            if (now - blockedSince >= PATIENCE) {
-                on.suspects().makeRoom();
-            }
         }
     }
 

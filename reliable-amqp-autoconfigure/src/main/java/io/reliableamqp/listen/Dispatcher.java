@@ -96,9 +96,19 @@ final class Dispatcher {
         delivery.state = State.DELAYED;
         delivery.setAside = true;
         setAside.add(delivery);
+        // Keys that fail together often came together, so every other try goes to the far end.
+        if (delivery.key != null) {
+            queue.promoteLastAfter(delivery);
+        }
+    }
+
+    /** A handler has put off one key. */
+    void preferOtherKeys() {
+        queue.promoteFirstUnpostponed();
     }
 
     void endSettingAside() {
+        queue.endPromotion();
         while (!setAside.isEmpty()) {
             takeUpAgain();
         }
@@ -382,12 +392,13 @@ final class Dispatcher {
                 : Duration.ofNanos(Math.max(0, delayed.element().notBefore - now));
     }
 
-    /** Whether a slot is free, no key can take it, and some wait for a dependency or as their handler asked. */
+    /** Whether no key could use a slot but those that wait for a dependency or as their handler asked. */
     boolean hasOnlyWaitingKeys(long now) {
-        return queue.ready() == 0
-                && usedSlots < concurrency
+        boolean triesAgain = attemptOf.keySet().stream().anyMatch(delivery -> delivery.postponed);
+        return queue.hasOnlyPostponedReady()
+                && (usedSlots < concurrency || triesAgain)
                 && !pause.wasAskedFor(now)
-                && (!setAside.isEmpty() || delayed.stream().anyMatch(delivery -> delivery.postponed));
+                && (triesAgain || !setAside.isEmpty() || delayed.stream().anyMatch(delivery -> delivery.postponed));
     }
 
     /** How long nothing will start, if nothing arrives. Zero while anything runs. */

@@ -23,6 +23,11 @@ final class KeyedQueue {
     private final PriorityQueue<Delivery> ready = new PriorityQueue<>(BY_RANK);
     private final Map<String, Lane> lanes = new HashMap<>();
 
+    /** A ready one that goes before all others. */
+    private @Nullable Delivery promoted;
+
+    private long lastPromotedRank;
+
     void add(Delivery delivery) {
         if (delivery.key == null) {
             ready.add(delivery);
@@ -33,7 +38,7 @@ final class KeyedQueue {
         lane.waiting.add(delivery);
         if (!lane.taken && delivery.equals(lane.waiting.peek())) {
             if (first != null) {
-                ready.remove(first);
+                removeFromReady(first);
             }
             ready.add(delivery);
         }
@@ -41,7 +46,7 @@ final class KeyedQueue {
 
     /** For one that has not been taken. */
     void remove(Delivery delivery) {
-        boolean wasReady = ready.remove(delivery);
+        boolean wasReady = removeFromReady(delivery);
         if (delivery.key != null) {
             laneOf(delivery).waiting.remove(delivery);
             if (wasReady) {
@@ -50,9 +55,38 @@ final class KeyedQueue {
         }
     }
 
+    private boolean removeFromReady(Delivery delivery) {
+        promoted = delivery.equals(promoted) ? null : promoted;
+        return ready.remove(delivery);
+    }
+
+    /** Gives the next turn to the ready one of the highest rank, unless the previous turn was given in that way. */
+    void promoteLastAfter(Delivery previous) {
+        promoted = previous.rank == lastPromotedRank
+                ? null
+                : ready.stream().filter(each -> !each.setAside).max(BY_RANK).orElse(null);
+        lastPromotedRank = promoted == null ? 0 : promoted.rank;
+    }
+
+    /** Postponed keys that fall due again and again are ahead of the others, and would take every turn. */
+    void promoteFirstUnpostponed() {
+        Delivery first = ready.peek();
+        promoted = first == null || !first.postponed
+                ? first
+                : ready.stream().filter(each -> !each.postponed).min(BY_RANK).orElse(null);
+    }
+
+    boolean hasOnlyPostponedReady() {
+        return ready.stream().allMatch(each -> each.postponed);
+    }
+
+    void endPromotion() {
+        promoted = null;
+    }
+
     @Nullable
     Delivery peek() {
-        return ready.peek();
+        return promoted != null ? promoted : ready.peek();
     }
 
     int ready() {
@@ -60,7 +94,8 @@ final class KeyedQueue {
     }
 
     Delivery take() {
-        Delivery first = ready.remove();
+        Delivery first = requireNonNull(peek());
+        removeFromReady(first);
         if (first.key != null) {
             Lane lane = laneOf(first);
             lane.waiting.remove();

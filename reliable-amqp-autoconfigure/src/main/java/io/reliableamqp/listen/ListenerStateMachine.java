@@ -57,6 +57,7 @@ final class ListenerStateMachine {
     private final Dispatcher dispatcher;
     private final DeliveryFlow flow;
     private final ChannelRenewal renewal;
+    private final LookAhead lookAhead;
     private final StallDetector stalls = new StallDetector();
 
     private boolean started;
@@ -72,8 +73,6 @@ final class ListenerStateMachine {
     /** Whether another channel follows this one, even if the listener is stopped. */
     private boolean reopening;
 
-    private int orderedPrefetch;
-    private boolean justEnlarged;
     private long deliveriesExpectedUntil;
     private long nextInspection;
     private long nextReview;
@@ -89,10 +88,8 @@ final class ListenerStateMachine {
         this.pause = new Pause(effects);
         this.dispatcher = new Dispatcher(settings, maxWorkers, prefetchRule, pause, effects);
         this.renewal = new ChannelRenewal(settings, dispatcher, pause);
+        this.lookAhead = new LookAhead(settings, dispatcher, pause);
         this.flow = new DeliveryFlow(settings, acknowledges, prefetchRule, dispatcher, pause, stalls, effects);
-        // No instance may hold more than the default does, or the default could not take all that it returns.
-        int asked = settings.prefetch() == 0 ? PrefetchRule.AMPLE : settings.prefetch();
-        this.orderedPrefetch = Math.max(settings.slots(), Math.min(asked, PrefetchRule.AMPLE));
     }
 
     void start(long now) {
@@ -176,7 +173,7 @@ final class ListenerStateMachine {
 
     private OpenChannel beforeFirstDelivery(Subscription subscription, boolean keepsOrder) {
         SuspectQueue suspects = new SuspectQueue(subscription, keepsOrder, settings.batchSize(), effects);
-        boolean mayEnlarge = keepsOrder && subscription.prefetch() < PrefetchRule.AMPLE;
+        boolean mayEnlarge = keepsOrder && lookAhead.mayEnlarge();
         long leastWait = subscription.handOver.isPossible() ? HandOver.SHORT_ABSENCE : 0;
         return new OpenChannel(
                 subscription, suspects, new ReturnOrder(subscription.prefetch(), mayEnlarge, leastWait), keepsOrder);
@@ -184,7 +181,7 @@ final class ListenerStateMachine {
 
     private int prefetchOn(QueueTraits traits, boolean keepsOrder) {
         if (keepsOrder) {
-            return orderedPrefetch;
+            return lookAhead.prefetch();
         }
         if (settings.prefetch() > 0) {
             return settings.prefetch();
@@ -242,7 +239,7 @@ final class ListenerStateMachine {
 
     private void close(OpenChannel closing, long now) {
         closing.subscription().close(!closing.keepsOrder() && settings.concurrency() > 1);
-        justEnlarged = closing.order().needsLargerPrefetch();
+        lookAhead.closing(closing);
         open = null;
         flow.channelClosed(closing, now);
         enter(Phase.CLOSING, now + CLOSE_TIME, now);
@@ -261,8 +258,12 @@ final class ListenerStateMachine {
             return;
         }
         arrivedFromWorkQueue(open, delivery.receipt, now);
-        prefetchRule.received(delivery.body.length());
-        flow.admit(open, delivery, now);
+        if (lookAhead.takes(delivery.receipt)) {
+            prefetchRule.received(delivery.body.length());
+            flow.admit(open, delivery, now);
+        } else {
+            open.subscription().leaveUntouched(delivery);
+        }
         advance(now);
     }
 
@@ -289,9 +290,7 @@ final class ListenerStateMachine {
         if (on.keepsOrder()) {
             on.order().arrived(receipt, now);
             if (on.order().needsLargerPrefetch() && !reopening) {
-                // Most often the window is full of its own returns, and one more message proves that.
-                orderedPrefetch =
-                        Math.min(justEnlarged ? 2 * orderedPrefetch : orderedPrefetch + 1, PrefetchRule.AMPLE);
+                lookAhead.enlarge();
                 deliveriesExpectedUntil = now;
                 reopenWhenDrained(now);
             }
@@ -455,6 +454,7 @@ final class ListenerStateMachine {
         } else {
             boolean automatic = settings.prefetch() == 0 && !on.keepsOrder() && !subscription.traits.temporary();
             subscription.resizeTo(automatic ? prefetchRule.size() : subscription.prefetch(), now);
+            lookAhead.review(on, now);
         }
         if (started) {
             watchProgress(on, now);
@@ -479,6 +479,9 @@ final class ListenerStateMachine {
         if (open != null) {
             if (open.order().isComplete(now)) {
                 open.suspects().moveWhatIsDue(now);
+            }
+            if (phase == Phase.CONSUMING && lookAhead.mustWiden(open)) {
+                reopenWhenDrained(now);
             }
             if (phase == Phase.CONSUMING) {
                 open.suspects().fetch(dispatcher.load(), now);
@@ -563,7 +566,7 @@ final class ListenerStateMachine {
     }
 
     ListenerStatus status(long now) {
-        String problem = Stream.of(connectProblem, flow.problem(now), stalls.problem())
+        String problem = Stream.of(connectProblem, flow.problem(now), lookAhead.problem(), stalls.problem())
                 .filter(Objects::nonNull)
                 .findFirst()
                 .orElse(null);

@@ -38,6 +38,7 @@ final class Pause {
     private int failuresInARow;
     private int tries;
     private long lastSuccessBegan = Long.MIN_VALUE;
+    private long lastSuccess = Long.MIN_VALUE;
     private long askedUntil;
     private long nextTry;
 
@@ -108,6 +109,7 @@ final class Pause {
     /** @param began when its attempt began */
     void succeeded(long began, long now) {
         lastSuccessBegan = Math.max(lastSuccessBegan, began);
+        lastSuccess = now;
         failuresInARow = 0;
         if (cause != null && now >= askedUntil) {
             cause = null;
@@ -117,6 +119,10 @@ final class Pause {
                 effects.resumes();
             }
         }
+    }
+
+    boolean succeededSince(long time) {
+        return lastSuccess >= time;
     }
 
     void shortenWait(LongUnaryOperator sooner) {

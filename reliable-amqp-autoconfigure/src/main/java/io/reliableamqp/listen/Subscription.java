@@ -59,7 +59,11 @@ final class Subscription {
 
     private long heldBytes;
     private int heldSuspects;
+    private long heldSuspectBytes;
+    private int heldOfFirstConsumer;
     private int unknownKeys;
+    private int untouched;
+    private boolean spillFailed;
     private long acksDueAt = Long.MAX_VALUE;
     private long arrivals;
     private long highestTag;
@@ -113,18 +117,36 @@ final class Subscription {
 
     void hold(Delivery delivery) {
         held.add(delivery);
-        heldSuspects += delivery.receipt.isSuspect() ? 1 : 0;
-        unknownKeys += delivery.hasUnknownKey() ? 1 : 0;
-        heldBytes += delivery.body.length();
+        count(delivery, 1);
+        spillFailed |= delivery.body.isUnspilled();
+    }
+
+    /** It takes up the prefetch until the channel closes. */
+    void leaveUntouched(Delivery delivery) {
+        untouched++;
+        delivery.body.release();
+    }
+
+    boolean spillFailed() {
+        return spillFailed;
     }
 
     /** Returns false if this channel does not hold it. */
     private boolean letGo(Delivery delivery) {
         boolean wasHeld = held.remove(delivery);
-        heldSuspects -= wasHeld && delivery.receipt.isSuspect() ? 1 : 0;
-        heldBytes -= wasHeld ? delivery.body.length() : 0;
-        unknownKeys -= wasHeld && delivery.hasUnknownKey() ? 1 : 0;
+        count(delivery, wasHeld ? -1 : 0);
         return wasHeld;
+    }
+
+    private void count(Delivery delivery, int change) {
+        long bytes = (long) change * delivery.body.length();
+        heldBytes += bytes;
+        heldOfFirstConsumer += delivery.receipt.consumer() == 1 ? change : 0;
+        unknownKeys += delivery.hasUnknownKey() ? change : 0;
+        if (delivery.receipt.isSuspect()) {
+            heldSuspects += change;
+            heldSuspectBytes += bytes;
+        }
     }
 
     /** Returns false if this channel does not hold it. */
@@ -229,7 +251,7 @@ final class Subscription {
 
     /** The pinning consumer outranks the first, so nothing is delivered until the first holds nothing. */
     boolean holdsUpItsPin() {
-        return handOver.isPinned() && held.stream().anyMatch(each -> each.receipt.consumer() == consumer);
+        return handOver.isPinned() && heldOfFirstConsumer > 0;
     }
 
     /** Whether the queue may have passed to another instance. */
@@ -306,11 +328,15 @@ final class Subscription {
 
     /** Not quite full, since the broker takes a moment to replace what was acknowledged. */
     boolean isCrowded() {
-        return 4L * (held.size() - heldSuspects) > 3L * prefetch;
+        return 4L * usedPrefetch() > 3L * prefetch;
     }
 
     boolean isFull() {
-        return held.size() - heldSuspects >= prefetch;
+        return usedPrefetch() >= prefetch;
+    }
+
+    private int usedPrefetch() {
+        return held.size() - heldSuspects + untouched;
     }
 
     /** Whether another few returns could make the broker drop it. */
@@ -362,6 +388,14 @@ final class Subscription {
 
     long heldBytes() {
         return heldBytes;
+    }
+
+    int heldSuspects() {
+        return heldSuspects;
+    }
+
+    long heldSuspectBytes() {
+        return heldSuspectBytes;
     }
 
     int prefetch() {

@@ -257,7 +257,7 @@ final class SuspectQueue {
 
     /** Fetched messages do not count against the prefetch, so moving those that fill it lets the next ones come. */
     void makeRoom() {
-        if (phase == Phase.EMPTY && moving.isEmpty()) {
+        if (holdsAll()) {
             Set<String> running = subscription.held().stream()
                     .filter(delivery -> delivery.state == State.RUNNING)
                     .map(delivery -> String.valueOf(delivery.key))
@@ -294,6 +294,11 @@ final class SuspectQueue {
 
     Collection<Delivery> moving() {
         return moving.keySet();
+    }
+
+    /** Whether no suspect is unfetched or on its way. */
+    boolean holdsAll() {
+        return phase == Phase.EMPTY && moving.isEmpty();
     }
 
     boolean isBusy() {

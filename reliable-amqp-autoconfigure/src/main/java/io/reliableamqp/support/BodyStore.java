@@ -21,8 +21,10 @@ public final class BodyStore {
     private static final Logger log = LoggerFactory.getLogger(BodyStore.class);
     private static final long HEAP_BYTES = 64L * 1024 * 1024;
     private static final long FILE_BYTES = 64L * 1024 * 1024;
-    /** Even a whole prefetch of these is small, and a file would make them slow. */
+    /** A file would make these slow, so the heap takes a further prefetch of them. */
     private static final int SMALL_BODY = 16 * 1024;
+
+    private static final long HEAP_BYTES_WITH_SMALL = HEAP_BYTES + 1024L * SMALL_BODY;
 
     private final AtomicLong onHeap = new AtomicLong();
     private @Nullable Segment writing;
@@ -30,20 +32,19 @@ public final class BodyStore {
 
     /** Blocks while it writes to a file. */
     public StoredBody store(byte[] body) {
-        if (body.length > SMALL_BODY && onHeap.get() > HEAP_BYTES) {
+        boolean heapIsFull = onHeap.get() > (body.length > SMALL_BODY ? HEAP_BYTES : HEAP_BYTES_WITH_SMALL);
+        if (heapIsFull) {
             try {
                 return spill(body);
             } catch (IOException e) {
                 if (!warned) {
                     warned = true;
-                    log.warn(
-                            "Large bodies stay on the heap, since java.io.tmpdir cannot take them: {}",
-                            Text.oneLine(e));
+                    log.warn("Bodies stay on the heap, since java.io.tmpdir cannot take them: {}", Text.oneLine(e));
                 }
             }
         }
         onHeap.addAndGet(body.length);
-        return new OnHeap(body);
+        return new OnHeap(body, heapIsFull);
     }
 
     private synchronized StoredBody spill(byte[] body) throws IOException {
@@ -57,10 +58,17 @@ public final class BodyStore {
 
     private final class OnHeap implements StoredBody {
         private final byte[] body;
+        private final boolean unspilled;
         private final AtomicBoolean released = new AtomicBoolean();
 
-        OnHeap(byte[] body) {
+        OnHeap(byte[] body, boolean unspilled) {
             this.body = body;
+            this.unspilled = unspilled;
+        }
+
+        @Override
+        public boolean isUnspilled() {
+            return unspilled;
         }
 
         @Override

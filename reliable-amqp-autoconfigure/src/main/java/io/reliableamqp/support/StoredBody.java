@@ -12,4 +12,9 @@ public interface StoredBody {
 
     /** Gives its room back. A second call does nothing. */
     void release();
+
+    /** Whether it is on the heap only because no file could take it. */
+    default boolean isUnspilled() {
+        return false;
+    }
 }

@@ -41,6 +41,7 @@ final class ModelInstance implements Effects {
     private final BodyStore bodies = new BodyStore();
     private final int priority;
     private int number;
+    private boolean fetchingAhead;
     /** When the one worker to which a method with an Acknowledgment hands its messages is free. */
     private long workerFreeAt;
 
@@ -117,9 +118,12 @@ final class ModelInstance implements Effects {
                     bodies.store(new byte[0]),
                     new History("q", message.attempts, "", "q"));
             delivery.key = settings.ordered() && message.id != MARKER ? run.keyOf(message.id) : null;
+            boolean ahead = fetchingAhead;
             over(channel, () -> {
                 if (message.id == MARKER) {
                     machine.suspectsAnnounced(own, receipt, clock.now);
+                } else if (ahead) {
+                    machine.fetchedAhead(own, delivery, clock.now);
                 } else if (receipt.isSuspect()) {
                     machine.fetched(own, delivery, clock.now);
                 } else {
@@ -187,6 +191,12 @@ final class ModelInstance implements Effects {
         ModelBroker.Channel on = channel;
         int own = number;
         over(on, () -> {
+            int waiting = broker.suspects.ready() - 1;
+            fetchingAhead = true;
+            for (int i = 0; settings.ordered() && waiting >= BulkFetch.WORTHWHILE && i < Math.min(waiting, 1000); i++) {
+                on.fetchSuspect();
+            }
+            fetchingAhead = false;
             if (!on.fetchSuspect()) {
                 over(on, () -> machine.fetched(own, null, clock.now));
             }
@@ -298,7 +308,8 @@ final class ModelInstance implements Effects {
             run.ends(this, id);
             Disposition disposition;
             if (run.kindOf(id) == Kind.NOT_READY && clock.now < run.readyAt) {
-                disposition = new Disposition.Postpone(Duration.ofNanos(run.readyAt - clock.now), null);
+                disposition = new Disposition.Postpone(
+                        Duration.ofNanos(Math.min(run.readyAt - clock.now, run.longestPostponement.toNanos())), null);
             } else if (outage && run.retryAfter != null) {
                 disposition = new Disposition.Postpone(run.retryAfter, "429");
             } else if (fails) {

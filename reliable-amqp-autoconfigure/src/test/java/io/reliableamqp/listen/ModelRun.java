@@ -67,6 +67,7 @@ final class ModelRun {
     long dependencyDownUntil;
 
     long readyAt;
+    Duration longestPostponement = Duration.ofDays(365);
 
     /** If not null, such a call asks for a pause of this length instead. */
     Duration retryAfter;

@@ -8,7 +8,9 @@ import io.reliableamqp.handler.RateLimit;
 import io.reliableamqp.listen.ModelRun.Kind;
 import io.reliableamqp.listen.ModelRun.QueueKind;
 import java.time.Duration;
+import java.util.List;
 import java.util.Random;
+import java.util.SplittableRandom;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -32,7 +34,7 @@ class WaitingModelTest {
     @ParameterizedTest
     @CsvSource({
         "1, 1, 0, false, 1", "1, 8, 0, true, 1", "100000, 1, 0, false, 1", "100000, 32, 0, false, 1",
-        "5000, 4, 50, false, 1", "30000, 8, 0, true, 1", "3000, 1, 0, true, 8", "3000, 4, 0, false, 8"
+        "5000, 4, 50, false, 1", "30000, 8, 0, true, 1", "30000, 1, 0, true, 8", "3000, 4, 0, false, 8"
     })
     void hoursWithoutTheDependencyParkNothing(
             int messages, int concurrency, int batchSize, boolean ordered, int hours) {
@@ -50,7 +52,7 @@ class WaitingModelTest {
         assertThat(status(run).state()).isEqualTo(ListenerStatus.State.WAITING);
         assertThat(status(run).waiting().untilNextTry()).isLessThan(Duration.ofSeconds(15));
         assertThat(status(run).held())
-                .isLessThanOrEqualTo(ordered ? PrefetchRule.AMPLE * (10 + hours * 60 / 80) : 3 * run.settings.slots());
+                .isLessThanOrEqualTo(ordered ? LookAhead.MOST + PrefetchRule.AMPLE : 3 * run.settings.slots());
 
         run.runFor(Duration.ofSeconds(16));
         assertThat(run.handled).hasSizeGreaterThan(2000);
@@ -118,7 +120,14 @@ class WaitingModelTest {
     }
 
     @ParameterizedTest
-    @CsvSource({"1100, 1, 1, 45", "9000, 1, 8, 240", "2500, 5, 4, 150"})
+    @CsvSource({
+        "1100, 1, 1, 45",
+        "9000, 1, 8, 240",
+        "2500, 5, 4, 150",
+        "700, 700, 1, 5",
+        "3500, 3500, 4, 45",
+        "9000, 9000, 1, 45"
+    })
     void failingKeysThatFillThePrefetchDoNotHideHealthyOnes(int failing, int keys, int concurrency, int seconds) {
         ModelRun run = run(concurrency, 0, true, null);
         IntStream.range(0, failing).forEach(i -> run.send("bad" + i % keys, Kind.LOOKS_LIKE_AN_OUTAGE));
@@ -149,6 +158,100 @@ class WaitingModelTest {
         assertThat(run.handled).hasSize(200);
         assertThat(run.calls).hasSize(restart ? 202 : 201);
         run.finish();
+        assertThat(run.parked).isEmpty();
+    }
+
+    @ParameterizedTest
+    @ValueSource(ints = {900, 2500})
+    void keysThatArePostponedAgainAndAgainDoNotTakeEveryTurn(int postponed) {
+        ModelRun run = run(1, 0, true, null);
+        run.handlerNanos = millis(10);
+        run.readyAt = Duration.ofDays(1).toNanos();
+        run.longestPostponement = Duration.ofSeconds(5);
+        IntStream.range(0, postponed).forEach(i -> run.send("later" + i, Kind.NOT_READY));
+        run.sendHealthy(50, 5);
+        run.launch();
+
+        run.runFor(Duration.ofSeconds(60));
+
+        assertThat(run.handled).hasSize(50);
+    }
+
+    @Test
+    void aWaitThatTheHandlerAsksForAgainAndAgainMovesNothing() {
+        ModelRun run = run(1, 0, true, null);
+        run.handlerNanos = millis(200);
+        run.retryAfter = Duration.ofSeconds(3);
+        run.outage(Duration.ofMinutes(2));
+        run.sendHealthy(3000, 50);
+        run.launch();
+
+        run.runFor(Duration.ofMinutes(1));
+
+        assertThat(status(run).held()).isEqualTo(PrefetchRule.AMPLE);
+    }
+
+    @Test
+    void postponedKeysPastTheLimitAreReportedAndNoMoreIsTaken() {
+        ModelRun run = run(4, 0, true, null);
+        run.readyAt = Duration.ofMinutes(5).toNanos();
+        IntStream.range(0, 50).forEach(i -> run.send("k" + i, Kind.NOT_READY));
+        run.sendHealthy(15_000, 50);
+        run.send("hidden", Kind.HEALTHY);
+        ModelInstance instance = run.launch();
+
+        for (int channel = 0; channel < 10; channel++) {
+            run.runFor(Duration.ofSeconds(25));
+            assertThat(status(run).problem()).contains("10,000 messages");
+            assertThat(status(run).held()).isLessThanOrEqualTo(LookAhead.MOST + PrefetchRule.AMPLE);
+            run.cut(instance);
+        }
+
+        assertThat(run.finish()).isLessThan(Duration.ofMinutes(3));
+        assertThat(status(run).state()).isEqualTo(ListenerStatus.State.UP);
+    }
+
+    @Test
+    void aLongOutagePastTheLimitKeepsOrderAndTakesLittleMore() {
+        ModelRun.forSeeds(2, WaitingModelTest::runLongOutage);
+    }
+
+    private static void runLongOutage(long seed) {
+        Random random = new Random(new SplittableRandom(seed).nextLong());
+        QueueKind queue = QueueKind.values()[random.nextInt(3)];
+        ModelRun run = new ModelRun(seed, settings(4, 0, 0, true), queue, true, true);
+        boolean spreads = queue != QueueKind.CLASSIC && random.nextBoolean();
+        run.priorities = () -> spreads ? -1 - random.nextInt(1000) : 0;
+        run.handlerNanos = millis(1);
+        int eachStep = List.of(0, 20, 200).get(random.nextInt(3));
+        int keys = random.nextBoolean() ? 50 : 5000;
+        run.outage(Duration.ofDays(1));
+        run.sendHealthy(eachStep == 0 ? 20_000 : 10_000, keys);
+        IntStream.range(0, 1 + random.nextInt(2)).forEach(i -> run.launch());
+        int restarts = random.nextInt(3);
+
+        for (int step = 0; step < 50; step++) {
+            run.sendHealthy(eachStep, keys);
+            run.runFor(Duration.ofMinutes(3).plusMillis(random.nextInt(1000)));
+            ModelInstance instance = run.instances.get(random.nextInt(run.instances.size()));
+            switch (step % 10 == 9 && step / 10 < restarts ? 3 : random.nextInt(3)) {
+                case 0 -> run.cut(instance);
+                case 1 -> run.pause(instance, millis(random.nextInt(3000)));
+                case 3 -> run.restart(instance);
+                default -> {}
+            }
+        }
+        run.runFor(Duration.ofMinutes(1));
+
+        // A new process learns of the limit only after it has taken a prefetch.
+        int most = LookAhead.MOST + (3 + restarts) * PrefetchRule.AMPLE;
+        assertThat(run.instances)
+                .allSatisfy(each ->
+                        assertThat(each.machine.status(run.clock.now).held()).isLessThanOrEqualTo(most));
+        run.dependencyDownUntil = run.clock.now;
+        run.runFor(Duration.ofSeconds(30));
+        assertThat(run.handled).isNotEmpty();
+        assertThat(run.finish()).isLessThan(Duration.ofMinutes(2));
         assertThat(run.parked).isEmpty();
     }
 

@@ -2,6 +2,7 @@ package io.reliableamqp.tests.messaging;
 
 import static io.reliableamqp.tests.support.Conditions.eventually;
 import static java.nio.charset.StandardCharsets.UTF_8;
+import static java.util.stream.Collectors.groupingBy;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
@@ -208,6 +209,68 @@ class WaitingTest extends OnSharedBroker {
         app.bean(ReliableListeners.class).pause("work");
         app.bean(ReliableListeners.class).resume("work");
         eventually(() -> assertThat(copy(listener.handled).stream().skip(2)).containsExactlyElementsOf(waiting));
+    }
+
+    static class Postponing {
+        final AtomicInteger calls = new AtomicInteger();
+        final List<Integer> handled = seen();
+        volatile boolean ready;
+
+        @ReliableListener(
+                id = "work",
+                queue = "${q}",
+                orderBy = "payload.charAt(payload.length() - 1)",
+                concurrency = 4)
+        void on(String id) {
+            if (!ready) {
+                calls.incrementAndGet();
+                throw RetryLaterException.after(Duration.ofDays(1));
+            }
+            handled.add(Integer.valueOf(id));
+        }
+    }
+
+    @Test
+    @Tag("slow")
+    void pastItsLimitAnOrderedListenerTakesNoMoreAndKeepsTheOrder() {
+        Postponing listener = new Postponing();
+        wire.sendAll(wire.queue(queue, "x-delivery-limit", 20), Wire.ids(13_000));
+        ReliableListeners listeners = start(listener).bean(ReliableListeners.class);
+
+        eventually(() -> assertThat(wire.depth(queue)).isEqualTo(3000));
+
+        // Every fourth return moves a prefetch. The next channel is past the limit, and takes one message in place of
+        // 1,000.
+        int channels = 0;
+        for (int before = 3000; wire.depth(queue) < before + 900; channels++) {
+            assertThat(channels).isLessThan(10);
+            before = wire.depth(queue);
+            replaceChannel(listeners, listener);
+        }
+        int left = wire.depth(queue);
+        replaceChannel(listeners, listener);
+        assertThat(wire.depth(queue)).isGreaterThanOrEqualTo(left);
+        listeners.pause("work");
+        listener.ready = true;
+        listeners.resume("work");
+
+        eventually(() -> assertThat(new HashSet<>(copy(listener.handled))).hasSize(13_000));
+        assertThat(copy(listener.handled).stream().distinct().collect(groupingBy(id -> id % 10)))
+                .allSatisfy((key, ids) -> assertThat(ids).isSorted());
+    }
+
+    /** As happens after each {@code ack-timeout}. */
+    private void replaceChannel(ReliableListeners listeners, Postponing listener) {
+        listeners.pause("work");
+        int calls = listener.calls.get();
+        listeners.resume("work");
+        eventually(() -> assertThat(listener.calls).hasValueGreaterThanOrEqualTo(calls + 10));
+        eventually(() -> {
+            int depth = wire.depth(queue);
+            Conditions.work(500);
+            assertThat(List.of(wire.depth(queue), wire.depth(queue + ".suspect")))
+                    .containsExactly(depth, 0);
+        });
     }
 
     @Test
