@@ -15,6 +15,7 @@ import java.util.Map;
 import java.util.Set;
 import java.util.WeakHashMap;
 import java.util.function.Predicate;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -109,17 +110,20 @@ public final class ClientConnections {
 
     /** Blocks only behind a write on a socket that is out of reach, as Netty's are. */
     void cut(Connection connection, String why) {
-        sockets().stream()
-                .filter(socket -> !socket.isClosed()
-                        && connection.isOpen()
-                        && connection instanceof NetworkConnection network
-                        && socket.getLocalPort() == network.getLocalPort())
-                .forEach(ClientConnections::sever);
+        socketsOf(connection).forEach(ClientConnections::sever);
         if (connection instanceof AMQConnection client) {
             // With no reader, nothing else would release the calls that wait for an answer.
             var unused = client.shutdown(null, false, new IOException(why), true);
         }
         connection.abort(FactoryAccess.CLOSE_MILLIS);
+    }
+
+    Stream<Socket> socketsOf(Connection connection) {
+        return sockets().stream()
+                .filter(socket -> !socket.isClosed()
+                        && connection.isOpen()
+                        && connection instanceof NetworkConnection network
+                        && socket.getLocalPort() == network.getLocalPort());
     }
 
     private static void sever(Socket socket) {

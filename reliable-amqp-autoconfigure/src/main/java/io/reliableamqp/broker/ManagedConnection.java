@@ -12,6 +12,7 @@ import io.reliableamqp.support.DaemonThread;
 import io.reliableamqp.support.Text;
 import io.reliableamqp.support.Wait;
 import java.io.IOException;
+import java.net.Socket;
 import java.time.Duration;
 import java.util.List;
 import java.util.Objects;
@@ -245,6 +246,11 @@ public final class ManagedConnection {
     public int frameMax() {
         Connection last = connection;
         return last == null || last.getFrameMax() == 0 ? Integer.MAX_VALUE : last.getFrameMax();
+    }
+
+    /** Null if it is out of reach, as Netty's is. */
+    public @Nullable Socket socketOf(Connection opened) {
+        return known.socketsOf(opened).findFirst().orElse(null);
     }
 
     public boolean uses(Connection other) {

@@ -8,6 +8,7 @@ import io.reliableamqp.broker.Refusal;
 import io.reliableamqp.publish.PendingSend.Mode;
 import io.reliableamqp.support.DaemonThread;
 import java.io.IOException;
+import java.net.Socket;
 import java.time.Duration;
 import java.util.ArrayDeque;
 import java.util.Deque;
@@ -113,7 +114,7 @@ final class PublishChannel {
     }
 
     /** Writes what may be written now. An answer or the channel's end wakes the writer for the rest. */
-    void write(ManagedConnection connection, Connection current) throws IOException {
+    void write(ManagedConnection connection, Connection current, @Nullable Socket socket) throws IOException {
         // Set before the check, so that an answer which comes just after it wakes the writer.
         awaitsCommit = mode != Mode.CONFIRM;
         if (mode != Mode.CONFIRM && ledger.size() > 0) {
@@ -126,13 +127,17 @@ final class PublishChannel {
             close();
         }
         Channel open = channel != null ? channel : adopt(connection.openChannel(current));
-        while (hasWaiting() && open.isOpen() && ledger.size() < isolator.window()) {
-            if (lastExchangeWasNew && ledger.size() > 0) {
-                // basicQos is a barrier. If the exchange is missing, its first send is then the last one written, which
-                // is the only one that a refusal proves not to be stored.
-                open.basicQos(0);
+        try (TcpBatching batching = new TcpBatching(socket, Math.min(waiting.size(), isolator.window()))) {
+            while (hasWaiting() && open.isOpen() && ledger.size() < isolator.window()) {
+                if (lastExchangeWasNew && ledger.size() > 0) {
+                    batching.close();
+                    // basicQos is a barrier. If the exchange is missing, its first send is then the last one written,
+                    // which is the only one that a refusal proves not to be stored.
+                    open.basicQos(0);
+                }
+                batching.beforeSend();
+                publish(open, waiting.removeFirst());
             }
-            publish(open, waiting.removeFirst());
         }
         if (mode != Mode.CONFIRM && ledger.size() > 0 && open.isOpen()) {
             endTransaction(open, ledger);

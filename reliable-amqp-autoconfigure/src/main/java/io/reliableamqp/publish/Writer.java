@@ -13,6 +13,7 @@ import io.reliableamqp.publish.PendingSend.Mode;
 import io.reliableamqp.support.Scheduler;
 import io.reliableamqp.support.Wait;
 import java.io.IOException;
+import java.net.Socket;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Collection;
@@ -70,6 +71,7 @@ final class Writer {
     private volatile boolean pingWanted;
     private volatile @Nullable String channelShortage;
     private @Nullable Connection lastConnection;
+    private @Nullable Socket socket;
     private @Nullable FailedWrite failedWrite;
     private long lastTidied = System.nanoTime();
 
@@ -235,6 +237,7 @@ final class Writer {
         Connection current = connection.connect();
         if (!current.equals(lastConnection)) {
             lastConnection = current;
+            socket = connection.socketOf(current);
             confirms.silent().clear();
             confirms.heard();
             awaitTopology.run();
@@ -271,7 +274,7 @@ final class Writer {
             if (opening && dedicated.size() > maxDedicated() && moveToShared(channel)) {
                 return;
             }
-            channel.write(connection, current);
+            channel.write(connection, current, socket);
             if (opening) {
                 channelShortage = null;
             }
