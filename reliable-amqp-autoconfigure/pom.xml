@@ -111,6 +111,10 @@
       <plugin>
         <artifactId>maven-compiler-plugin</artifactId>
         <configuration>
+          <compilerArgs combine.children="append">
+            <!-- The default links each string concatenation at its first use, which slows the start. -->
+            <arg>-XDstringConcat=inline</arg>
+          </compilerArgs>
           <annotationProcessorPaths combine.children="append">
             <path>
               <groupId>org.springframework.boot</groupId>

@@ -92,7 +92,8 @@ public final class ProtectedTemplate implements MethodInterceptor {
         proxy.setProxyTargetClass(true);
         // Skips Spring's warning about the final setConnectionFactory, which passOnFactory makes work.
         proxy.setOptimize(true);
-        proxy.addAdvice(advice);
+        // Spring generates a class for each class of advice, and the one from prepare must fit.
+        proxy.addAdvice((MethodInterceptor) advice::invoke);
         return proxy.getProxy(template.getClass().getClassLoader());
     }
 
