@@ -24,6 +24,11 @@ public sealed interface Declaration {
         return false;
     }
 
+    /** What to do about this refusal to create it, as a further sentence; empty if the broker's text says enough. */
+    default String remedyFor(Refusal refusal) {
+        return "";
+    }
+
     /** On one line, whatever the names hold. */
     String describe();
 
@@ -81,6 +86,20 @@ public sealed interface Declaration {
         @Override
         public boolean mayCloseConnection() {
             return !Set.of("direct", "fanout", "topic", "headers").contains(type);
+        }
+
+        @Override
+        public String remedyFor(Refusal refusal) {
+            if (!refusal.text().contains("exchange type")) {
+                return "";
+            }
+            return switch (type) {
+                case "x-modulus-hash" ->
+                    ". It comes with RabbitMQ 4.3, and before it with the plugin rabbitmq_sharding";
+                case "x-consistent-hash" -> ". Enable the plugin rabbitmq_consistent_hash_exchange";
+                case "x-delayed-message" -> ". Enable the plugin rabbitmq_delayed_message_exchange";
+                default -> ". Check its spelling, or enable the plugin that has it";
+            };
         }
 
         /** As Spring's admin declares it. */

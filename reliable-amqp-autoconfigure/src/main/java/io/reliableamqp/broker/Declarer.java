@@ -100,7 +100,7 @@ public final class Declarer {
         if (missing || declaration instanceof Declaration.OfBinding) {
             Refusal refusal = create(declaration);
             if (refusal != null) {
-                return Text.oneLine(refusal.text());
+                return Text.oneLine(refusal.text()) + declaration.remedyFor(refusal);
             }
         } else if (absent == null && (!seen.contains(declaration) || isKnownToBeQuorum(declaration))) {
             // Listeners rely on the type, and someone may have replaced the queue by a classic one.

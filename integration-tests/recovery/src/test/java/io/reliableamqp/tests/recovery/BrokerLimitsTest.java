@@ -162,6 +162,23 @@ class BrokerLimitsTest {
     }
 
     @Test
+    void anExchangeTypeThatTheBrokerLacksIsReportedWithItsPlugin() {
+        boolean hasModulusHash = !NODE.version().matches("(3|4\\.[012])\\..*");
+        String exchange = Wire.unique("hash");
+
+        try (App app = App.on(NODE)
+                .with(
+                        "reliable-amqp.topology.exchanges[0].name=" + exchange,
+                        "reliable-amqp.topology.exchanges[0].type="
+                                + (hasModulusHash ? "x-consistent-hash" : "x-modulus-hash"))
+                .start()) {
+            assertThatThrownBy(() -> app.template().convertAndSend(exchange, "key", "body"))
+                    .isInstanceOf(RefusedException.class)
+                    .hasMessageContaining(hasModulusHash ? "rabbitmq_consistent_hash_exchange" : "rabbitmq_sharding");
+        }
+    }
+
+    @Test
     void aRefusedDeclarationOfSpringsAdminLeavesAHealthyListenerAlone() throws IOException {
         AtomicInteger runs = new AtomicInteger();
         CompletableFuture<Void> mayFinish = new CompletableFuture<>();
