@@ -11,6 +11,7 @@ import io.reliableamqp.ReliableListeners;
 import java.nio.charset.StandardCharsets;
 import java.util.List;
 import java.util.Map;
+import org.springframework.context.annotation.Bean;
 import reactor.core.publisher.Mono;
 
 /** The listener's features, each small and ten times larger. */
@@ -66,6 +67,12 @@ final class FeatureRows {
                         slow.concurrency(1000),
                         slow.concurrency(100),
                         Plays.draining(OurListeners.of(Reactive.class))),
+                tenfold(
+                        "suspend-tenfold",
+                        "Up to 1,000 calls of a Kotlin suspend function that take 5 ms, and 100",
+                        slow.concurrency(1000),
+                        slow.concurrency(100),
+                        Plays.draining(OurListeners.of(InKotlin.class))),
                 new Row("dispatch-tenfold", "A listener that chooses among 20 methods, and among 2", typed.types(10))
                         .with(OURS, Plays.draining(OurListeners.of(TwentyMethods.class)))
                         .with(TENTH, typed.types(1), Plays.draining(OurListeners.of(TwoMethods.class)))
@@ -122,6 +129,13 @@ final class FeatureRows {
         @ReliableHandler(type = "Kind1")
         void byType(byte[] body) {
             work.handle(body);
+        }
+    }
+
+    static class InKotlin {
+        @Bean
+        Suspending suspending(Work work) {
+            return new Suspending(work::handleLater);
         }
     }
 

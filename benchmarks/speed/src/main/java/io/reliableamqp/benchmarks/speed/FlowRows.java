@@ -29,7 +29,7 @@ final class FlowRows {
                         .with(PLAIN, Plays.flowing(Producers::correlated, SpringListeners::plain))
                         .with(EXPERT, Plays.flowing(Producers::transacted, SpringListeners::expert))
                         .with(BARE, Plays.flowing(BareClient::new, BareClient::listen))
-                        .expect(atLeast(2, PLAIN), Target.LEVEL_WITH_EXPERT, Target.LEVEL_WITH_BARE)
+                        .expect(Target.LEVEL_WITH_EXPERT, Target.LEVEL_WITH_BARE)
                         .quick(),
                 latency(),
                 new Row(

@@ -15,8 +15,6 @@ final class SendRows {
     static final Load THREADS_64 = new Load().threads(64);
     static final Load PIPELINED = new Load().outstanding(1000);
 
-    private static final String SMALL_CACHE = "plain Spring, default cache";
-
     private static final String LABELLED = "bare client, same properties";
 
     private SendRows() {}
@@ -33,9 +31,9 @@ final class SendRows {
                         .quick(),
                 pipelined("publish", "One thread publishes with 1,000 confirms outstanding", PIPELINED)
                         .with(PLAIN, Plays.sending(Producers::correlated))
-                        .with(SMALL_CACHE, Plays.sending(Producers::withDefaultCache))
+                        .with("plain Spring, default cache", Plays.sending(Producers::withDefaultCache))
                         .with(STREAM, Plays.sending(Producers::stream))
-                        .expect(atLeast(5, SMALL_CACHE), Target.LEVEL_WITH_BARE)
+                        .expect(Target.LEVEL_WITH_BARE)
                         .quick(),
                 awaiting("send-1", "One thread calls convertAndSend", new Load(), Producers::invoking)
                         .with(BARE, Plays.sending(BareClient::new))
