@@ -39,8 +39,7 @@ final class Inboxes implements AutoCloseable {
                             + " messages of several tenants, and its one transaction reaches the inbox of only one",
                     "Remove batchSize, and raise concurrency.");
         }
-        Origin origin = originOf.apply(listener);
-        return (name, keys, work) -> inbox.runOnce(name, origin, keys, work);
+        return inbox.of(originOf.apply(listener));
     }
 
     @Override

@@ -9,7 +9,6 @@ import io.reliableamqp.jdbc.LeftoverRows;
 import io.reliableamqp.jdbc.Origin;
 import io.reliableamqp.send.FactoryTargets;
 import io.reliableamqp.support.SetupException;
-import java.time.Duration;
 import java.util.List;
 import java.util.Objects;
 import javax.sql.DataSource;
@@ -85,11 +84,9 @@ public final class StorageAutoConfiguration {
         }
         return new JdbcInbox(
                 database("Listener '" + listenerId + "' is idempotent", properties, beans),
-
+                properties.jdbc().inboxRetention(),
                 // A test must not purge records that were in its database before it.
-                isTest(beans)
-                        ? Duration.ofMillis(Long.MAX_VALUE)
-                        : properties.jdbc().inboxRetention(),
+                !isTest(beans),
                 tenants);
     }
 

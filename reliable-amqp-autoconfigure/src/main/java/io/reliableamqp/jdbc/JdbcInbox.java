@@ -14,6 +14,7 @@ import java.util.Set;
 import java.util.SortedMap;
 import java.util.TreeMap;
 import java.util.TreeSet;
+import java.util.concurrent.CopyOnWriteArraySet;
 import java.util.concurrent.ThreadLocalRandom;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
@@ -41,6 +42,12 @@ public final class JdbcInbox implements AutoCloseable {
     private static final Pattern WITH_ORIGIN = Pattern.compile("(?s).*@([0-9a-v]{" + Origin.TAG_LENGTH + "})");
     private static final int MAX_ID_BYTES = 255 - 1 - Origin.TAG_LENGTH;
 
+    /**
+     * The age at which any service may delete a record, and so a stored format. One that keeps its records longer dates
+     * them ahead, and one that keeps them for less deletes its own sooner.
+     */
+    private static final long COMMON_RETENTION = Duration.ofDays(7).toMillis();
+
     /** Each purge has room for many more rows than this many messages add. */
     private static final int MESSAGES_PER_TENANTS_PURGE = 50;
 
@@ -57,14 +64,17 @@ public final class JdbcInbox implements AutoCloseable {
     private final Tenants tenants;
     private final Table table;
 
-    private final Duration retention;
+    private final long retention;
+    private final boolean purges;
+    private final Set<String> ownRecords = new CopyOnWriteArraySet<>();
     private final String insert;
     private final String insertMany;
     private final Scheduler purger = Scheduler.daemon("inbox");
 
-    public JdbcInbox(Database database, Duration retention, Tenants tenants) {
+    public JdbcInbox(Database database, Duration retention, boolean purges, Tenants tenants) {
         this.database = database;
-        this.retention = retention;
+        this.retention = retention.toMillis();
+        this.purges = purges;
         this.tenants = tenants;
         if (tenants != Tenants.FROM_INTERCEPTOR) {
             refuseTenants();
@@ -74,7 +84,14 @@ public final class JdbcInbox implements AutoCloseable {
         this.insertMany =
                 database.dialect.insertIfAbsent(table.name() + " (" + COLUMNS + ") select unnest(?::bytea[]), ?, ?")
                         + " returning record_hash";
-        purger.execute(this::purge);
+    }
+
+    /** The inbox of a listener. Purging begins with the first, since it must know which records are ours. */
+    public synchronized Inbox of(Origin origin) {
+        if (ownRecords.add(origin.ownRecords()) && ownRecords.size() == 1 && purges) {
+            purger.execute(this::purge);
+        }
+        return (name, keys, work) -> runOnce(name, origin, keys, work);
     }
 
     private void refuseTenants() {
@@ -113,11 +130,11 @@ public final class JdbcInbox implements AutoCloseable {
         return tenants == Tenants.FROM_INTERCEPTOR;
     }
 
-    /** See {@link Inbox#runOnce}. */
-    public boolean runOnce(String inboxName, Origin origin, List<Inbox.Key> keys, Inbox.Work work) throws Exception {
+    private boolean runOnce(String inboxName, Origin origin, List<Inbox.Key> keys, Inbox.Work work) throws Exception {
         refuseRouting();
         // Nothing lists the tenants, so each database is purged by its own messages.
-        if (tenants == Tenants.FROM_INTERCEPTOR
+        if (purges
+                && tenants == Tenants.FROM_INTERCEPTOR
                 && ThreadLocalRandom.current().nextInt(MESSAGES_PER_TENANTS_PURGE) == 0) {
             purgeTenant();
         }
@@ -204,11 +221,13 @@ public final class JdbcInbox implements AutoCloseable {
             return false;
         }
         // The record may be another service's or another key's, so ours gets a second one. That is found only
-        // through the first, which must therefore be kept as long.
+        // through the first, which must therefore be kept as long, however soon its writer would delete it.
+        long until = System.currentTimeMillis() + retention;
         database.joined.update(
-                "update " + table.name() + " set recorded_at = ? where record_hash = ?",
-                System.currentTimeMillis(),
-                hash);
+                "update " + table.name() + " set recorded_at = ? where record_hash = ? and recorded_at < ?",
+                until,
+                hash,
+                until);
         return insert(
                 StoredForm.recordHash(
                         inboxName + "@" + origin.virtualHostHash() + origin.applicationHash(), key.text()),
@@ -238,7 +257,7 @@ public final class JdbcInbox implements AutoCloseable {
                     (row, number) -> row.getBytes(1),
                     new SqlArrayValue("bytea", (Object[]) hashes.toArray(byte[][]::new)),
                     writer,
-                    System.currentTimeMillis()));
+                    dateOfRecord()));
         } else {
             // The others do not say which rows of one statement they left out.
             hashes.stream().filter(hash -> insert(hash, writer)).forEach(inserted::add);
@@ -248,10 +267,14 @@ public final class JdbcInbox implements AutoCloseable {
 
     private boolean insert(byte[] hash, String writer) {
         try {
-            return database.joined.update(insert, hash, writer, System.currentTimeMillis()) != 0;
+            return database.joined.update(insert, hash, writer, dateOfRecord()) != 0;
         } catch (DuplicateKeyException e) {
             return false;
         }
+    }
+
+    private long dateOfRecord() {
+        return System.currentTimeMillis() + Math.max(0, retention - COMMON_RETENTION);
     }
 
     private void rollBack(TransactionStatus status, Throwable cause) {
@@ -284,12 +307,16 @@ public final class JdbcInbox implements AutoCloseable {
     }
 
     private int purgeBatch(JdbcTemplate sql) {
+        long now = System.currentTimeMillis();
+        // A record that is not ours may be of format 1, which is not dated ahead.
         List<Object[]> expired = sql.query(
                 "select record_hash from " + table.name() + table.indexHint("age")
-                        + " where recorded_at < ? order by recorded_at limit " + PURGE_BATCH
+                        + " where recorded_at < ? and (recorded_at < ? or " + String.join(" or ", ownRecords) + ")"
+                        + " order by recorded_at limit " + PURGE_BATCH
                         + " for update skip locked",
                 (row, number) -> new Object[] {row.getBytes(1)},
-                System.currentTimeMillis() - retention.toMillis());
+                now - Math.min(retention, COMMON_RETENTION),
+                now - Math.max(retention, COMMON_RETENTION));
         return sql.batchUpdate("delete from " + table.name() + " where record_hash = ?", expired).length;
     }
 

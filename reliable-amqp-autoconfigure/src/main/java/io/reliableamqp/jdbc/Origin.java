@@ -61,6 +61,11 @@ public record Origin(String virtualHostHash, String applicationHash, String addr
         return "routing like '_" + tag() + "'";
     }
 
+    /** As SQL, the inbox records of this application on this virtual host. */
+    String ownRecords() {
+        return "listener_id like '%@" + virtualHostHash + applicationHash + "_____'";
+    }
+
     String rowsOfAddress() {
         return "routing like '_" + virtualHostHash + "_____" + addressHash + "'";
     }

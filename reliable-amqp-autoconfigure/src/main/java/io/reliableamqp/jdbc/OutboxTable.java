@@ -281,14 +281,14 @@ final class OutboxTable {
         return select(abandonedRows(), 0, limit);
     }
 
-    /** The oldest of those that have our name or none, or hold up a row of ours. */
+    /** The oldest of those that have our name, or none while our outbox is on, or hold up a row of ours. */
     List<Outbox.StuckRow> abandonedAndOurConcern() {
         return select(
                 abandonedRows()
                         + " and (%s or %s or exists (select 1 from%s e where e.key_hash = o.key_hash and e.id > o.id and e.%s and %s))"
                                 .formatted(
                                         origin.rowsOfApplication(),
-                                        Origin.rowsOfFormat1(),
+                                        origin.ownsFormat1() ? Origin.rowsOfFormat1() : "1 = 0",
                                         name,
                                         origin.ownRows(),
                                         "o.routing like '_" + origin.virtualHostHash() + "%'"),

@@ -17,6 +17,7 @@ import io.reliableamqp.tests.support.Boot;
 import io.reliableamqp.tests.support.Wire;
 import java.time.Duration;
 import java.util.List;
+import java.util.function.Supplier;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.BeforeAll;
@@ -180,8 +181,9 @@ class SharedTablesTest {
     }
 
     @ParameterizedTest
-    @CsvSource({"true, false", "false, false", "false, true"})
-    void healthIsDownForRowsThatMayBeOursAndThatNoRelaySends(boolean outboxIsOn, boolean haveOrigin) throws Exception {
+    @CsvSource({"true, false, DOWN", "false, false, UP", "false, true, DOWN"})
+    void healthIsDownOnlyForRowsThatMayBeOursAndThatNoRelaySends(boolean outboxIsOn, boolean haveOrigin, String status)
+            throws Exception {
         try (Site site = new Site(Stack.H2_JDBC)) {
             Shop before = site.shop(ON_OTHER_HOST, BILLING);
             before.outbox().stop();
@@ -194,10 +196,11 @@ class SharedTablesTest {
 
             App app = site.start(List.of(), BILLING, "reliable-amqp.outbox.enabled=" + outboxIsOn);
 
-            eventually(() -> assertThat(Boot.health(app).getDetails().get("problems"))
-                    .asString()
-                    .contains("is not being sent", "update "));
-            assertThat(Boot.health(app).getStatus().getCode()).isEqualTo("DOWN");
+            eventually(
+                    () -> assertThat(Boot.health(app).getDetails().get(status.equals("UP") ? "warnings" : "problems"))
+                            .asString()
+                            .contains("is not being sent", "update "));
+            assertThat(Boot.health(app).getStatus().getCode()).isEqualTo(status);
             site.sql.update("delete from reliable_outbox");
             eventually(() -> assertThat(Boot.health(app).getStatus().getCode()).isEqualTo("UP"));
         }
@@ -285,6 +288,34 @@ class SharedTablesTest {
                     assertThat(site.count("entry where text like 'last%'")).isEqualTo(2));
             assertThat(site.entries("m by shipping")).isOne();
             assertThat(site.entries("m by renamed")).isZero();
+        }
+    }
+
+    @ParameterizedTest
+    @CsvSource({"1h, 7d, 2", "7d, 30d, 29"})
+    @Tag("slow")
+    void eachServicesRecordsAreKeptForItsOwnRetention(String shorter, String longer, int days) throws Exception {
+        try (Site site = new Site(Stack.H2_JDBC)) {
+            String retention = "reliable-amqp.jdbc.inbox-retention=";
+            Supplier<App> billing =
+                    () -> site.start(List.of(Handler.class), BILLING, "in=billing", retention + shorter);
+            App first = billing.get();
+            site.start(List.of(Handler.class), SHIPPING, "in=shipping", retention + longer);
+            site.wire.sendAll(site.queue + ".billing", List.of("both", "billed"));
+            eventually(() -> assertThat(site.entries("billed by billing")).isOne());
+            site.wire.sendAll(site.queue + ".shipping", List.of("both", "shipped"));
+            eventually(() -> assertThat(site.entries("shipped by shipping")).isOne());
+            first.close();
+            site.sql.update(
+                    "update reliable_inbox set recorded_at = recorded_at - ?",
+                    Duration.ofDays(days).toMillis());
+
+            var unused = billing.get();
+            eventually(() -> assertThat(site.count("reliable_inbox")).isLessThan(4));
+            site.wire.sendAll(site.queue + ".shipping", List.of("both", "shipped", "last"));
+
+            eventually(() -> assertThat(site.entries("last by shipping")).isOne());
+            assertThat(site.count("entry where text like '% by shipping'")).isEqualTo(3);
         }
     }
 
