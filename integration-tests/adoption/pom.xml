@@ -33,12 +33,6 @@
       <artifactId>postgresql</artifactId>
       <scope>test</scope>
     </dependency>
-    <dependency>
-      <groupId>com.google.protobuf</groupId>
-      <artifactId>protobuf-java</artifactId>
-      <version>4.32.1</version>
-      <scope>test</scope>
-    </dependency>
     <!-- Both, on every Boot: the library must choose the one that Boot configures. -->
     <dependency>
       <groupId>tools.jackson.core</groupId>

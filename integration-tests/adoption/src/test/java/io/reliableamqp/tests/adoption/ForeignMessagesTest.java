@@ -10,7 +10,6 @@ import com.fasterxml.jackson.annotation.JsonAlias;
 import com.fasterxml.jackson.annotation.JsonSubTypes;
 import com.fasterxml.jackson.annotation.JsonTypeInfo;
 import com.fasterxml.jackson.annotation.JsonTypeName;
-import com.google.protobuf.Timestamp;
 import com.rabbitmq.client.AMQP.BasicProperties;
 import com.rabbitmq.client.Delivery;
 import com.rabbitmq.client.impl.LongStringHelper;
@@ -52,6 +51,7 @@ import org.junit.jupiter.api.Test;
 import org.springframework.amqp.core.Message;
 import org.springframework.amqp.core.MessagePostProcessor;
 import org.springframework.amqp.core.MessageProperties;
+import org.springframework.amqp.support.converter.MessageConversionException;
 import org.springframework.amqp.support.converter.MessageConverter;
 import org.springframework.amqp.support.converter.SimpleMessageConverter;
 import org.springframework.amqp.support.postprocessor.DeflaterPostProcessor;
@@ -167,12 +167,12 @@ class ForeignMessagesTest extends Fixture {
         }
 
         @Bean(defaultCandidate = false)
-        static MessageConverter protobuf() {
-            return new ProtobufConverter();
+        static MessageConverter oneByte() {
+            return new OneByte();
         }
 
-        @ReliableListener(queue = "${p}.ticks", converter = "protobuf")
-        void on(Timestamp tick) {
+        @ReliableListener(queue = "${p}.ticks", converter = "oneByte")
+        void on(Tick tick) {
             READ.add(tick);
         }
 
@@ -532,21 +532,39 @@ class ForeignMessagesTest extends Fixture {
         assertParked("any", "arrays that it does not hold");
     }
 
-    @Test
-    void oneSendAndOneListenerUseProtobufBesideJson() throws Exception {
-        Timestamp tick = Timestamp.newBuilder().setSeconds(300).build();
-        SendOptions protobuf = SendOptions.allowUnroutable().and(SendOptions.converter(new ProtobufConverter()));
+    record Tick(byte count) {}
 
-        APP.publisher().publish("", P + ".ticks", tick, protobuf).join();
+    static class OneByte implements MessageConverter {
+        @Override
+        public Message toMessage(Object payload, MessageProperties properties) {
+            return new Message(new byte[] {((Tick) payload).count()}, properties);
+        }
+
+        @Override
+        public Object fromMessage(Message message) {
+            if (message.getBody()[0] < 0) {
+                throw new MessageConversionException(
+                        "The body is no " + message.getMessageProperties().getInferredArgumentType());
+            }
+            return new Tick(message.getBody()[0]);
+        }
+    }
+
+    @Test
+    void oneSendAndOneListenerUseAnotherFormatBesideJson() throws Exception {
+        Tick tick = new Tick((byte) 3);
+        SendOptions oneByte = SendOptions.allowUnroutable().and(SendOptions.converter(new OneByte()));
+
+        APP.publisher().publish("", P + ".ticks", tick, oneByte).join();
         assertThat(next()).isEqualTo(tick);
-        APP.template().convertAndSend("", P + ".ticks", tick, protobuf);
+        APP.template().convertAndSend("", P + ".ticks", tick, oneByte);
         assertThat(next()).isEqualTo(tick);
         APP.publisher().publish("", P + ".order", new Order("7")).join();
         assertThat(next()).isEqualTo(new Order("7"));
         send("ticks", null, null, new byte[] {-1});
-        assertParked("ticks", "is no com.google.protobuf.Timestamp");
+        assertParked("ticks", "is no " + Tick.class);
 
-        assertThatThrownBy(() -> APP.publisher().publish("", queue, "text", each -> protobuf.postProcessMessage(each)))
+        assertThatThrownBy(() -> APP.publisher().publish("", queue, "text", each -> oneByte.postProcessMessage(each)))
                 .hasMessageContaining("converted already");
     }
 }
