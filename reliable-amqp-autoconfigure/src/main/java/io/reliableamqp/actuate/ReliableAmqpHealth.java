@@ -32,6 +32,9 @@ public final class ReliableAmqpHealth {
             if (problem != null) {
                 problems.add("Sending through '" + name + "': " + problem);
             }
+            if (broker.isSpringsConnectionBlocked()) {
+                problems.add("An alarm blocks Spring's own connection of '" + name + "', and so its plain listeners");
+            }
             broker.declarer().problems().forEach((what, why) -> undeclared.add(what.describe() + ": " + why));
         });
         List<String> warnings = new ArrayList<>();

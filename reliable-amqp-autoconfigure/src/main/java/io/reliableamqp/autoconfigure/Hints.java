@@ -3,6 +3,8 @@ package io.reliableamqp.autoconfigure;
 import com.rabbitmq.client.Channel;
 import com.rabbitmq.client.Consumer;
 import com.rabbitmq.client.ExceptionHandler;
+import com.rabbitmq.client.impl.AMQConnection;
+import com.rabbitmq.client.impl.ChannelN;
 import io.reliableamqp.handler.LambdaHandler;
 import io.reliableamqp.send.ProtectedTemplate;
 import java.util.ArrayList;
@@ -17,6 +19,9 @@ import org.springframework.amqp.rabbit.connection.AbstractConnectionFactory;
 import org.springframework.amqp.rabbit.connection.AbstractRoutingConnectionFactory;
 import org.springframework.amqp.rabbit.connection.CachingConnectionFactory;
 import org.springframework.amqp.rabbit.connection.ChannelProxy;
+import org.springframework.amqp.rabbit.connection.CompositeConnectionListener;
+import org.springframework.amqp.rabbit.connection.Connection;
+import org.springframework.amqp.rabbit.connection.PublisherCallbackChannelImpl;
 import org.springframework.amqp.rabbit.connection.RabbitAccessor;
 import org.springframework.amqp.rabbit.core.RabbitTemplate;
 import org.springframework.amqp.rabbit.listener.AbstractMessageListenerContainer;
@@ -25,8 +30,10 @@ import org.springframework.amqp.rabbit.listener.RabbitListenerEndpointRegistry;
 import org.springframework.amqp.rabbit.listener.adapter.AbstractAdaptableMessageListener;
 import org.springframework.amqp.rabbit.listener.adapter.MessagingMessageListenerAdapter;
 import org.springframework.amqp.rabbit.listener.api.RabbitListenerErrorHandler;
+import org.springframework.amqp.rabbit.support.MessagePropertiesConverter;
 import org.springframework.aop.SpringProxy;
 import org.springframework.aop.framework.Advised;
+import org.springframework.aop.framework.AopProxyUtils;
 import org.springframework.aot.hint.MemberCategory;
 import org.springframework.aot.hint.RuntimeHints;
 import org.springframework.aot.hint.RuntimeHintsRegistrar;
@@ -46,6 +53,9 @@ final class Hints implements RuntimeHintsRegistrar {
                 .registerPattern("io/reliableamqp/actuate/page/*");
         hints.proxies()
                 .registerJdkProxy(Channel.class)
+                .registerJdkProxy(AopProxyUtils.completeJdkProxyInterfaces(Channel.class))
+                .registerJdkProxy(Connection.class)
+                .registerJdkProxy(MessagePropertiesConverter.class)
                 .registerJdkProxy(Consumer.class)
                 .registerJdkProxy(ExceptionHandler.class)
                 .registerJdkProxy(ChannelProxy.class)
@@ -80,8 +90,13 @@ final class Hints implements RuntimeHintsRegistrar {
                 AsyncRabbitTemplate.class,
                 InvocableHandlerMethod.class,
                 AbstractConnectionFactory.class,
+                AbstractRoutingConnectionFactory.class,
+                CompositeConnectionListener.class,
+                PublisherCallbackChannelImpl.class,
+                AMQConnection.class,
+                ChannelN.class,
                 CachingConnectionFactory.class));
-
+        withFields.addAll(List.of(CachingConnectionFactory.class.getDeclaredClasses()));
         // These moved in Spring AMQP 4.1.
         for (String parent : List.of("rabbit.listener", "listener")) {
             for (String type : List.of("HandlerAdapter", "DelegatingInvocableHandler")) {

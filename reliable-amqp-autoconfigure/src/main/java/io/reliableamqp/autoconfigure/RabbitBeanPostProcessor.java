@@ -6,7 +6,9 @@ import io.reliableamqp.convert.JsonFallbackArguments;
 import io.reliableamqp.convert.JsonFallbackConverter;
 import io.reliableamqp.send.HeldSends;
 import io.reliableamqp.send.PlainListenerAdvice;
+import io.reliableamqp.send.ProtectedChannel;
 import io.reliableamqp.send.ProtectedTemplate;
+import io.reliableamqp.send.RawPublishes;
 import io.reliableamqp.support.Mocks;
 import java.lang.reflect.InvocationHandler;
 import java.lang.reflect.Proxy;
@@ -21,6 +23,7 @@ import org.springframework.amqp.rabbit.AsyncRabbitTemplate;
 import org.springframework.amqp.rabbit.config.AbstractRabbitListenerContainerFactory;
 import org.springframework.amqp.rabbit.config.ContainerCustomizer;
 import org.springframework.amqp.rabbit.connection.AbstractConnectionFactory;
+import org.springframework.amqp.rabbit.connection.AbstractRoutingConnectionFactory;
 import org.springframework.amqp.rabbit.connection.ConnectionFactory;
 import org.springframework.amqp.rabbit.core.BatchingRabbitTemplate;
 import org.springframework.amqp.rabbit.core.RabbitTemplate;
@@ -29,6 +32,8 @@ import org.springframework.amqp.rabbit.transaction.RabbitTransactionManager;
 import org.springframework.amqp.support.converter.MessageConverter;
 import org.springframework.amqp.support.converter.SimpleMessageConverter;
 import org.springframework.aop.framework.AopProxyUtils;
+import org.springframework.aop.scope.ScopedProxyUtils;
+import org.springframework.aop.support.AopUtils;
 import org.springframework.beans.DirectFieldAccessor;
 import org.springframework.beans.factory.config.BeanPostProcessor;
 import org.springframework.beans.factory.config.ConfigurableListableBeanFactory;
@@ -76,6 +81,9 @@ final class RabbitBeanPostProcessor implements BeanPostProcessor {
         }
         // A transaction's hooks are told of the manager itself, and not of its proxy.
         Object target = Objects.requireNonNullElse(AopProxyUtils.getSingletonTarget(bean), bean);
+        if (target instanceof ConnectionFactory factory) {
+            protectChannels(factory, name);
+        }
         if (target instanceof RabbitTransactionManager manager) {
             resources.get().sendPath().commitReturns().attachTo(manager);
         } else if (target instanceof ConfigurableTransactionManager manager
@@ -90,6 +98,30 @@ final class RabbitBeanPostProcessor implements BeanPostProcessor {
             DeliveryThrottle.install(factory.getRabbitConnectionFactory());
         }
         return bean;
+    }
+
+    /** @param name empty if it is not known to be a bean */
+    private void protectChannels(@Nullable Object factory, String name) {
+        if (factory == null || AopUtils.isAopProxy(factory) || Mocks.isMock(factory)) {
+            return;
+        }
+        if (factory instanceof AbstractRoutingConnectionFactory) {
+            DirectFieldAccessor fields = new DirectFieldAccessor(factory);
+            protectChannels(fields.getPropertyValue("defaultTargetConnectionFactory"), "");
+            if (fields.getPropertyValue("targetConnectionFactories") instanceof Map<?, ?> targets) {
+                targets.values().forEach(target -> protectChannels(target, ""));
+            }
+        } else if (factory instanceof AbstractConnectionFactory spring) {
+            // The client is that of the bean as the application sees it, which may be a proxy.
+            String seen = ScopedProxyUtils.isScopedTarget(name) ? ScopedProxyUtils.getOriginalBeanName(name) : name;
+            RawPublishes.install(
+                    spring,
+                    () -> resources.get().sendPath(),
+                    () -> resources
+                            .get()
+                            .brokers()
+                            .of(beans.containsSingleton(seen) ? beans.getBean(seen, ConnectionFactory.class) : spring));
+        }
     }
 
     @SuppressWarnings("unchecked")
@@ -121,6 +153,7 @@ final class RabbitBeanPostProcessor implements BeanPostProcessor {
     }
 
     private void advise(AbstractMessageListenerContainer container) {
+        protectChannels(new DirectFieldAccessor(container).getPropertyValue("connectionFactory"), "");
         SharedResources shared = resources.get();
         PlainListenerAdvice.install(
                 container,
@@ -134,8 +167,12 @@ final class RabbitBeanPostProcessor implements BeanPostProcessor {
         String leftAlone = whyLeftAlone(template, name);
         templates.put(name, leftAlone == null ? "protected" : "left alone (" + leftAlone + ")");
         if (leftAlone != null) {
+            if (!Mocks.isMock(template)) {
+                ProtectedChannel.leaveAlone(template);
+            }
             return template;
         }
+        protectChannels(template.getConnectionFactory(), "");
         if (template.getMessageConverter().getClass() == SimpleMessageConverter.class && hasNoConverterBean()) {
             template.setMessageConverter(withJson((SimpleMessageConverter) template.getMessageConverter()));
         }

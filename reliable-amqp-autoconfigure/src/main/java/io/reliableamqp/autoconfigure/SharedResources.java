@@ -232,6 +232,11 @@ public final class SharedResources
     public void onApplicationEvent(ContextClosedEvent event) {
         if (event.getApplicationContext().getAutowireCapableBeanFactory().equals(beans)) {
             brokers.all().forEach(BrokerClient::cutSpringsBlockedConnections);
+            // Whoever has a factory may publish on its channels until it is destroyed itself.
+            Arrays.stream(beans.getBeanNamesForType(ConnectionFactory.class, false, false))
+                    .flatMap(factory -> Arrays.stream(beans.getDependentBeans(factory)))
+                    .filter(user -> !user.equals(BEAN_NAME) && !(beans.getSingleton(user) instanceof ConnectionFactory))
+                    .forEach(user -> beans.registerDependentBean(BEAN_NAME, user));
         }
     }
 

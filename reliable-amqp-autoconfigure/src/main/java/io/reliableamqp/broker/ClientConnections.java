@@ -103,9 +103,15 @@ public final class ClientConnections {
 
     /** The broker would not read the request to close these, nor any other, until its alarm ends. */
     public void cutBlocked(Predicate<Connection> chosen) {
-        connections().stream()
-                .filter(each -> each.getValue() && chosen.test(each.getKey()))
-                .forEach(each -> cut(each.getKey(), "the application stops during an alarm"));
+        blocked(chosen).forEach(each -> cut(each, "the application stops during an alarm"));
+    }
+
+    public List<Connection> blocked(Predicate<Connection> chosen) {
+        return connections().stream()
+                .filter(Map.Entry::getValue)
+                .map(Map.Entry::getKey)
+                .filter(chosen.and(Connection::isOpen))
+                .toList();
     }
 
     /** Blocks only behind a write on a socket that is out of reach, as Netty's are. */

@@ -82,8 +82,9 @@ public final class FactoryAccess {
     /** The locks that it and its publishing factory hold while they tell their listeners of a new connection. */
     public static List<ReentrantLock> connectionLocksOf(ConnectionFactory factory) {
         return Stream.of(factory, factory.getPublisherConnectionFactory())
-                .filter(CachingConnectionFactory.class::isInstance)
-                .map(each -> new DirectFieldAccessor(each).getPropertyValue("connectionLock"))
+                .filter(AbstractConnectionFactory.class::isInstance)
+                .map(each -> new DirectFieldAccessor(each)
+                        .getPropertyValue(each instanceof CachingConnectionFactory ? "connectionLock" : "lock"))
                 .filter(ReentrantLock.class::isInstance)
                 .map(ReentrantLock.class::cast)
                 .toList();

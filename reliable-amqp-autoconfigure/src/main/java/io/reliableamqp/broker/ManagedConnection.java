@@ -7,6 +7,7 @@ import static java.util.concurrent.TimeUnit.NANOSECONDS;
 import com.rabbitmq.client.Channel;
 import com.rabbitmq.client.Connection;
 import com.rabbitmq.client.ShutdownListener;
+import com.rabbitmq.client.impl.AMQConnection;
 import io.reliableamqp.support.Backoff;
 import io.reliableamqp.support.DaemonThread;
 import io.reliableamqp.support.Text;
@@ -31,6 +32,7 @@ import org.springframework.amqp.rabbit.connection.ConnectionFactory;
 import org.springframework.amqp.rabbit.connection.ConnectionListener;
 import org.springframework.amqp.rabbit.connection.RabbitUtils;
 import org.springframework.aop.support.AopUtils;
+import org.springframework.beans.DirectFieldAccessor;
 import org.springframework.core.NestedExceptionUtils;
 
 /**
@@ -251,6 +253,13 @@ public final class ManagedConnection {
     /** Null if it is out of reach, as Netty's is. */
     public @Nullable Socket socketOf(Connection opened) {
         return known.socketsOf(opened).findFirst().orElse(null);
+    }
+
+    /** Whether it is open, and the broker's answers need nothing of this thread. */
+    public boolean isReadByAnotherThread() {
+        return connection instanceof AMQConnection open
+                && open.isOpen()
+                && !Thread.currentThread().equals(new DirectFieldAccessor(open).getPropertyValue("mainLoopThread"));
     }
 
     public boolean uses(Connection other) {

@@ -1,7 +1,5 @@
 package io.reliableamqp.handler;
 
-import static java.util.Objects.requireNonNull;
-
 import io.reliableamqp.deadletter.Failure;
 import io.reliableamqp.deadletter.Reason;
 import io.reliableamqp.handler.MessageHandler.Call;
@@ -107,11 +105,12 @@ final class Execution {
 
     private CompletableFuture<?> oncePerKey(Inbox inbox) throws Exception {
         call.explainTimeoutBy(this::explained);
-        List<Inbox.Key> keys =
-                batch.stream().map(item -> requireNonNull(item.idempotencyKey)).toList();
+        Resends resends = new Resends(settings.inboxName());
+        List<Inbox.Key> keys = batch.stream().map(resends::keyOf).toList();
         duplicate = !inbox.runOnce(settings.inboxName(), keys, fresh -> {
             batch = fresh.stream().mapToObj(batch::get).toList();
             batch.forEach(item -> item.fresh = true);
+            sends.markWith((properties, body) -> resends.mark(batch, properties, body));
             watchCommit();
             Publisher.await(committingSends());
             // Once the inbox has its record, a retry for a failed send would be taken for a duplicate.

@@ -70,10 +70,19 @@ public final class BrokerClient implements AutoCloseable {
         return health;
     }
 
-    /** False in a connection's callbacks: they hold up its reader, or the making of a connection, and so any confirm. */
-    public boolean mayWaitForConfirm() {
-        return !Thread.currentThread().getName().startsWith("AMQP Connection")
-                && connectionLocks.stream().noneMatch(ReentrantLock::isHeldByCurrentThread);
+    /** A connection's callbacks hold up its reader, or the making of a connection, and so may hold up a confirm. */
+    public boolean isInConnectionCallback() {
+        for (ReentrantLock lock : connectionLocks) {
+            if (lock.isHeldByCurrentThread()) {
+                return true;
+            }
+        }
+        return Thread.currentThread().getName().startsWith("AMQP Connection");
+    }
+
+    /** Whether the application has published on Spring's own connection during an alarm. */
+    public boolean isSpringsConnectionBlocked() {
+        return !connections.blocked(connection -> !publishing.uses(connection)).isEmpty();
     }
 
     /** The room for one message's properties and headers in the frames that were negotiated. Never blocks. */

@@ -1,5 +1,6 @@
 package io.reliableamqp.send;
 
+import com.rabbitmq.client.AMQP.BasicProperties;
 import io.reliableamqp.UnconfirmedException;
 import java.time.Duration;
 import java.util.ArrayList;
@@ -7,7 +8,10 @@ import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
 import java.util.concurrent.TimeUnit;
+import java.util.function.BiFunction;
 import org.jspecify.annotations.Nullable;
+import org.springframework.amqp.core.Address;
+import org.springframework.amqp.core.Message;
 
 /**
  * The sends that one run of a handler began without waiting, on its own thread or in the callbacks of those sends, wherever they run. Its
@@ -31,6 +35,10 @@ public final class HandlerSends implements AutoCloseable {
     private @Nullable CompletableFuture<Void> waiter;
 
     private volatile @Nullable Throwable lastFailure;
+
+    // Set on the handler's thread, before it sends.
+    private @Nullable BiFunction<BasicProperties, byte[], BasicProperties> marker;
+    private List<Message> requests = List.of();
 
     private HandlerSends() {}
 
@@ -79,6 +87,30 @@ public final class HandlerSends implements AutoCloseable {
                                 null);
                     }
                 });
+    }
+
+    /** The marker is given each further send's properties and body, and returns the properties to send. */
+    public void markWith(BiFunction<BasicProperties, byte[], BasicProperties> marker) {
+        this.marker = marker;
+    }
+
+    static SendRequest marked(SendRequest request) {
+        HandlerSends sends = CURRENT.get();
+        var marker = sends == null ? null : sends.marker;
+        return marker == null ? request : request.with(marker.apply(request.properties(), request.body()));
+    }
+
+    void handles(List<Message> requests) {
+        this.requests = requests;
+    }
+
+    /** Whether a message that this thread's plain listener handles asks for its reply there. */
+    static boolean isReplyAddress(String exchange, String routingKey) {
+        HandlerSends sends = CURRENT.get();
+        return sends != null
+                && sends.requests.stream()
+                        .map(request -> request.getMessageProperties().getReplyToAddress())
+                        .anyMatch(new Address(exchange, routingKey)::equals);
     }
 
     /** Counts a send of this thread. Null if no handler is running on it. */

@@ -6,10 +6,7 @@ import com.rabbitmq.client.AMQP.BasicProperties;
 import com.rabbitmq.client.Channel;
 import io.reliableamqp.PublishException;
 import io.reliableamqp.publish.Publisher;
-import java.lang.reflect.InvocationHandler;
-import java.lang.reflect.InvocationTargetException;
 import java.lang.reflect.Method;
-import java.lang.reflect.Proxy;
 import java.time.Duration;
 import java.util.List;
 import java.util.NavigableMap;
@@ -26,7 +23,7 @@ import org.springframework.util.ReflectionUtils;
  * Stands in for the channel of one delivery to a plain listener that replies or settles by itself. Spring would send the
  * reply on that channel unconfirmed, and the message would be settled whatever became of the listener's sends.
  */
-final class PlainDelivery implements InvocationHandler {
+final class PlainDelivery implements Forwarding {
     private static final CompletableFuture<Void> DONE = CompletableFuture.completedFuture(null);
 
     /** Who acknowledges the message. */
@@ -74,16 +71,17 @@ final class PlainDelivery implements InvocationHandler {
     }
 
     Channel asChannel() {
-        Class<?> type = channel instanceof ChannelProxy ? ChannelProxy.class : Channel.class;
-        return (Channel) Proxy.newProxyInstance(type.getClassLoader(), new Class<?>[] {type}, this);
+        Class<? extends Channel> type = channel instanceof ChannelProxy ? ChannelProxy.class : Channel.class;
+        return Forwarding.proxy(type, this);
+    }
+
+    @Override
+    public Object identity() {
+        return channel;
     }
 
     static @Nullable PlainDelivery of(@Nullable Object channel) {
-        return channel != null
-                        && Proxy.isProxyClass(channel.getClass())
-                        && Proxy.getInvocationHandler(channel) instanceof PlainDelivery delivery
-                ? delivery
-                : null;
+        return Forwarding.behind(channel) instanceof PlainDelivery delivery ? delivery : null;
     }
 
     static Channel unwrap(Channel channel) {
@@ -112,11 +110,8 @@ final class PlainDelivery implements InvocationHandler {
     }
 
     @Override
-    public @Nullable Object invoke(Object proxy, Method method, Object[] arguments) throws Throwable {
+    public @Nullable Object handle(Method method, Object[] arguments) throws Throwable {
         switch (method.getName()) {
-            case "equals" -> {
-                return arguments[0] instanceof Channel other && channel.equals(unwrap(other));
-            }
             case "basicPublish" -> {
                 if (isReply()) {
                     reply(arguments);
@@ -150,11 +145,7 @@ final class PlainDelivery implements InvocationHandler {
             }
             default -> {}
         }
-        try {
-            return method.invoke(channel, arguments);
-        } catch (InvocationTargetException e) {
-            throw e.getTargetException();
-        }
+        return Forwarding.to(channel, method, arguments);
     }
 
     private boolean isOnListenersThread() {
@@ -204,10 +195,10 @@ final class PlainDelivery implements InvocationHandler {
                 });
     }
 
-    /** What the method itself publishes on its channel stays there. */
+    /** What the method itself publishes is left to {@link ProtectedChannel}. */
     private static boolean isReply() {
         return StackWalker.getInstance()
-                .walk(frames -> frames.limit(4)
+                .walk(frames -> frames.limit(5)
                         .anyMatch(frame ->
                                 frame.getClassName().equals(AbstractAdaptableMessageListener.class.getName())));
     }

@@ -3,8 +3,13 @@ package io.reliableamqp.send;
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static java.util.Objects.requireNonNull;
 
+import com.rabbitmq.client.AMQP;
 import com.rabbitmq.client.Channel;
+import com.rabbitmq.client.ShutdownListener;
+import com.rabbitmq.client.ShutdownSignalException;
+import com.rabbitmq.client.impl.AMQImpl;
 import io.reliableamqp.PublishException;
+import io.reliableamqp.broker.Refusal;
 import io.reliableamqp.publish.BrokerClient;
 import io.reliableamqp.publish.OutboundMessage;
 import io.reliableamqp.publish.Publisher;
@@ -22,6 +27,7 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicInteger;
+import java.util.concurrent.atomic.AtomicReference;
 import java.util.function.Function;
 import java.util.stream.Stream;
 import org.aopalliance.aop.Advice;
@@ -34,6 +40,7 @@ import org.springframework.amqp.AmqpRejectAndDontRequeueException;
 import org.springframework.amqp.core.AcknowledgeMode;
 import org.springframework.amqp.core.Message;
 import org.springframework.amqp.core.MessageProperties;
+import org.springframework.amqp.rabbit.connection.ChannelProxy;
 import org.springframework.amqp.rabbit.connection.ConnectionFactory;
 import org.springframework.amqp.rabbit.connection.RoutingConnectionFactory;
 import org.springframework.amqp.rabbit.listener.AbstractMessageListenerContainer;
@@ -59,6 +66,9 @@ public final class PlainListenerAdvice implements MethodInterceptor {
 
     private static final int REMEMBERED_COPIES = 10_000;
 
+    /** A channel that closes counts against the delivery limit of all that it has prefetched, which no copy covers. */
+    private static final int REFUSALS_WITH_PREFETCH = 3;
+
     private final AbstractMessageListenerContainer container;
     private final HeldSends held;
     private final SendPath path;
@@ -68,6 +78,9 @@ public final class PlainListenerAdvice implements MethodInterceptor {
     private final Duration patience;
     private final ConcurrentLruCache<ByteBuffer, AtomicBoolean> copied =
             new ConcurrentLruCache<>(REMEMBERED_COPIES, message -> new AtomicBoolean());
+    private final AtomicInteger refusals = new AtomicInteger();
+    private final AtomicReference<@Nullable Refusal> lastRefusal = new AtomicReference<>();
+    private final ShutdownListener notesRefusal = this::noteRefusal;
     private volatile @Nullable BrokerClient routedBroker;
 
     private PlainListenerAdvice(
@@ -129,6 +142,7 @@ public final class PlainListenerAdvice implements MethodInterceptor {
         if (container.getConnectionFactory() instanceof RoutingConnectionFactory) {
             routedBroker = brokers.apply(container.getConnectionFactory());
         }
+        boolean paused = container.isChannelTransacted() && pauseAfterRefusal(channel, messages);
         PlainDelivery delivery =
                 hasResults || settler() == PlainDelivery.Settler.METHOD ? standIn(channel, messages) : null;
         if (delivery != null) {
@@ -139,7 +153,7 @@ public final class PlainListenerAdvice implements MethodInterceptor {
             if (commitsEachDelivery()) {
                 path.commitReturns().commitSends(channel);
             }
-            int earlierFailures = failuresInARow.getAndSet(0);
+            int earlierFailures = paused ? failuresInARow.get() : failuresInARow.getAndSet(0);
             // A transaction that is still open is the container's, and commits its held sends after this returns.
             held.onFailureAtCommit(failure -> {
                 failuresInARow.set(earlierFailures);
@@ -159,9 +173,45 @@ public final class PlainListenerAdvice implements MethodInterceptor {
         }
     }
 
+    /** A full queue refuses a commit by closing the channel, often after this advice has returned. Spring begins again. */
+    private boolean pauseAfterRefusal(Channel channel, List<Message> messages) {
+        Channel physical = channel instanceof ChannelProxy cached ? cached.getTargetChannel() : channel;
+        if (physical != null && physical.isOpen()) {
+            physical.removeShutdownListener(notesRefusal);
+            physical.addShutdownListener(notesRefusal);
+        }
+        Refusal refusal = lastRefusal.getAndSet(null);
+        if (refusal != null) {
+            int seconds = nextPause();
+            log.warn(
+                    "The broker refused what the listener on {} committed, so it waits {} s. After {} refusals it prefetches"
+                            + " one message. A queue may be full; to retry and park the input, use @ReliableListener. {}",
+                    queues(),
+                    seconds,
+                    REFUSALS_WITH_PREFETCH,
+                    Text.oneLine(refusal.text()));
+            pause(seconds, messages);
+        }
+        return refusal != null;
+    }
+
+    private void noteRefusal(ShutdownSignalException cause) {
+        Refusal refusal = Refusal.in(cause);
+        boolean ofPublish = cause.getReason() instanceof AMQP.Channel.Close close
+                && close.getClassId() == AMQImpl.Basic.INDEX
+                && close.getMethodId() == AMQImpl.Basic.Publish.INDEX;
+        if (refusal != null && (ofPublish || refusal.isPartialCommit())) {
+            lastRefusal.set(refusal);
+            if (refusals.incrementAndGet() == REFUSALS_WITH_PREFETCH) {
+                container.setPrefetchCount(1);
+            }
+        }
+    }
+
     /** As for our own listeners, the message is acknowledged only once the sends of {@code ReliablePublisher} have ended. */
     private @Nullable Object awaitSends(MethodInvocation call) throws Throwable {
         try (HandlerSends sends = HandlerSends.begin()) {
+            sends.handles(messagesIn(call.getArguments()[1]));
             PlainDelivery delivery = PlainDelivery.of(call.getArguments()[0]);
             if (delivery != null) {
                 delivery.awaits(sends);
@@ -275,13 +325,21 @@ public final class PlainListenerAdvice implements MethodInterceptor {
     }
 
     private void pause(PublishException failure, List<Message> messages) {
-        int seconds = Math.min(failuresInARow.incrementAndGet(), LONGEST_PAUSE_SECONDS);
+        int seconds = nextPause();
         log.warn(
                 "A send of the listener on {} failed, so its message is requeued in {} s. If that message may be dropped,"
                         + " send it with SendOptions.allowUnroutable(); to retry and park the input, use @ReliableListener. {}",
                 queues(),
                 seconds,
                 Text.oneLine(failure.getMessage()));
+        pause(seconds, messages);
+    }
+
+    private int nextPause() {
+        return Math.min(failuresInARow.incrementAndGet(), LONGEST_PAUSE_SECONDS);
+    }
+
+    private void pause(int seconds, List<Message> messages) {
         messages.forEach(this::keepIfCounted);
         Wait.until(() -> !container.isActive(), Duration.ofSeconds(seconds));
     }

@@ -11,7 +11,6 @@ import java.io.IOException;
 import java.io.InputStream;
 import java.io.UncheckedIOException;
 import java.lang.reflect.Modifier;
-import java.lang.reflect.Proxy;
 import java.util.Arrays;
 import java.util.Set;
 import java.util.concurrent.atomic.AtomicInteger;
@@ -351,18 +350,16 @@ public final class ProtectedTemplate implements MethodInterceptor {
     }
 
     static Channel publishingTo(SendRequest.Kind kind, Consumer<SendRequest> publisher) {
-        return (Channel) Proxy.newProxyInstance(
-                Channel.class.getClassLoader(), new Class<?>[] {Channel.class}, (channel, method, arguments) -> {
-                    if (method.getName().equals("basicPublish")) {
-                        publisher.accept(new SendRequest(
-                                (String) arguments[0],
-                                (String) arguments[1],
-                                (BasicProperties) arguments[3],
-                                (byte[]) arguments[4],
-                                kind));
-                    }
-                    // A transacted template also looks for this channel among the bound ones, and then commits it.
-                    return method.getName().equals("equals") ? false : null;
-                });
+        return Forwarding.proxy(Channel.class, (method, arguments) -> {
+            if (method.getName().equals("basicPublish")) {
+                publisher.accept(new SendRequest(
+                        (String) arguments[0],
+                        (String) arguments[1],
+                        (BasicProperties) arguments[3],
+                        (byte[]) arguments[4],
+                        kind));
+            }
+            return null;
+        });
     }
 }

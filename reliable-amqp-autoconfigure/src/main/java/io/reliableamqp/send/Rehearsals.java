@@ -1,6 +1,7 @@
 package io.reliableamqp.send;
 
 import io.reliableamqp.PublishException;
+import io.reliableamqp.broker.Outage;
 import io.reliableamqp.publish.BrokerClient;
 import io.reliableamqp.publish.OutboundMessage;
 import io.reliableamqp.publish.Publisher;
@@ -27,7 +28,11 @@ final class Rehearsals {
 
     void rehearseIfSuspect(BrokerClient broker, OutboundMessage message) {
         lastRefused.values().removeIf(time -> System.nanoTime() - time > SUSPICION.toNanos());
-        if (lastRefused.containsKey(new Exchange(broker, message.exchange()))) {
+        Outage outage = broker.publishing().outage();
+        if (outage != null && outage.isAlarm()) {
+            // This waits for its end. A publish on Spring's connection would hold up every plain listener until then.
+            Publisher.await(broker.publisher().rehearse(message));
+        } else if (lastRefused.containsKey(new Exchange(broker, message.exchange()))) {
             try {
                 Publisher.await(broker.publisher().rehearse(message));
             } catch (PublishException e) {

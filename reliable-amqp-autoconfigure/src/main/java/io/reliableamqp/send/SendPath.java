@@ -1,7 +1,5 @@
 package io.reliableamqp.send;
 
-import static java.util.Objects.requireNonNullElse;
-
 import com.rabbitmq.client.Channel;
 import io.reliableamqp.PublishException;
 import io.reliableamqp.RefusedException;
@@ -11,7 +9,9 @@ import io.reliableamqp.publish.OutboundMessage;
 import io.reliableamqp.publish.OutboundMessage.Routing;
 import io.reliableamqp.publish.Publisher;
 import io.reliableamqp.support.Tracing;
+import io.reliableamqp.support.Wait;
 import java.io.IOException;
+import java.time.Duration;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
@@ -65,7 +65,7 @@ public final class SendPath {
     }
 
     private TracedSend traced(SendRequest request) {
-        return TracedSend.begin(tracing.get(), request, held);
+        return TracedSend.begin(tracing.get(), HandlerSends.marked(request), held);
     }
 
     private void holdOrAwait(
@@ -84,15 +84,36 @@ public final class SendPath {
         if (request.isHoldable() && held.hold(send)) {
             return;
         }
-        if (!broker.mayWaitForConfirm()) {
-
-            var unused = CompletableFuture.runAsync(() -> PreparedSend.sendAll(List.of(send)), callbacks)
-                    .exceptionally(failure -> {
-                        unobserved.watch(new SendFuture<>(), requireNonNullElse(failure.getCause(), failure));
-                        return null;
-                    });
+        if (broker.isInConnectionCallback()) {
+            sendFromCallback(send);
         } else {
             PreparedSend.sendAll(List.of(send));
+        }
+    }
+
+    /** For a publish on a channel. A nack ends it, since its other queues would take a repeat with no id for a new one. */
+    void sendAsItIs(BrokerClient broker, SendRequest request) {
+        try {
+            OutboundMessage message = rules.asItIs(broker, HandlerSends.marked(request));
+            if (broker.isInConnectionCallback()) {
+                sendFromCallback(new PreparedSend(broker, message, false, null));
+            } else {
+                Publisher.await(broker.publisher().offer(message));
+            }
+        } catch (PublishException e) {
+            HandlerSends.noteThrown(e);
+            throw e;
+        }
+    }
+
+    /**
+     * An exception would close the connection, or skip its other listeners. The wait is short, because this thread holds up
+     * deliveries, and a route that must be declared first may need it after all.
+     */
+    private void sendFromCallback(PreparedSend send) {
+        CompletableFuture<?> stored = commitReturns.sendOrKeep(send);
+        if (send.broker().publishing().isReadByAnotherThread()) {
+            var unused = Wait.finished(stored, Duration.ofSeconds(1));
         }
     }
 
@@ -202,7 +223,6 @@ public final class SendPath {
 
     /** Logs the failures that are still waiting to be looked at, and the returned messages that were not kept. */
     public void close() {
-
         unobserved.close();
         commitReturns.close();
     }

@@ -105,6 +105,18 @@ public final class SendRules {
                 routing(request, forPlugin));
     }
 
+    /** For a publish on a channel, whose properties are its caller's business. */
+    OutboundMessage asItIs(BrokerClient broker, SendRequest request) {
+        long delay = millisIn(Headers.of(request.properties()).get(MessageProperties.X_DELAY));
+        boolean forPlugin = delay > 0 && delay <= LONGEST_DELAY && isDelayedExchange.test(broker, request.exchange());
+        return new OutboundMessage(
+                request.exchange(),
+                request.routingKey(),
+                request.properties(),
+                request.body().clone(),
+                routing(request, forPlugin));
+    }
+
     /** For a message that Spring will send itself. */
     static void identify(MessageProperties properties) {
         if (SendOptionHeaders.hasTime(properties.getHeaders())) {

@@ -171,10 +171,12 @@ class PlainListenersTest extends Fixture {
 
         @RabbitListener(queues = "${q}")
         @SuppressWarnings("FutureReturnValueIgnored")
-        void on(String by) {
+        void on(String by, Channel channel) throws IOException {
             runs.add(System.nanoTime());
             if (by.equals("template")) {
                 template.convertAndSend(exchange, "key", by);
+            } else if (by.equals("channel")) {
+                channel.basicPublish(exchange, "key", null, by.getBytes(UTF_8));
             } else {
                 publisher.publish(exchange, "key", by);
             }
@@ -182,7 +184,7 @@ class PlainListenersTest extends Fixture {
     }
 
     @ParameterizedTest
-    @CsvSource({"simple, template", "direct, publisher"})
+    @CsvSource({"simple, template", "direct, publisher", "simple, channel"})
     void aListenerWhoseSendFailsKeepsItsMessageAndDoesNotSpin(String container, String by) {
         wire.sendAll(classic(queue, Map.of()), List.of(by));
         Forwarder listener = new Forwarder();

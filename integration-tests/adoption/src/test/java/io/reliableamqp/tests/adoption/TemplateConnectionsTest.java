@@ -6,10 +6,12 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import com.rabbitmq.client.AMQP.BasicProperties;
+import io.reliableamqp.UnconfirmedException;
 import io.reliableamqp.UnroutableException;
 import io.reliableamqp.test.Fault;
 import io.reliableamqp.test.RabbitNode;
 import io.reliableamqp.tests.support.App;
+import io.reliableamqp.tests.support.Boot;
 import io.reliableamqp.tests.support.Conditions;
 import io.reliableamqp.tests.support.Wire;
 import java.nio.charset.StandardCharsets;
@@ -31,15 +33,18 @@ import org.springframework.amqp.rabbit.core.RabbitAdmin;
 import org.springframework.amqp.rabbit.core.RabbitTemplate;
 import org.springframework.amqp.rabbit.listener.AbstractMessageListenerContainer;
 import org.springframework.amqp.rabbit.listener.RabbitListenerEndpointRegistry;
+import org.springframework.amqp.rabbit.transaction.RabbitTransactionManager;
 import org.springframework.context.Lifecycle;
 import org.springframework.context.annotation.Bean;
 import org.springframework.context.annotation.Configuration;
+import org.springframework.context.annotation.Primary;
+import org.springframework.transaction.support.TransactionTemplate;
 
 /** Which of a template's calls share the connection that listeners use. */
 class TemplateConnectionsTest extends Fixture {
     @Test
     @Tag("slow")
-    void aRequestOrAnInvokeDuringAnAlarmStopsNoListener() throws Exception {
+    void aRequestAnInvokeOrARawPublishDuringAnAlarmStopsNoListener() throws Exception {
         RabbitNode node = closing(RabbitNode.start());
         Wire own = closing(new Wire(node));
         String requests = own.queue(queue + ".requests");
@@ -50,8 +55,9 @@ class TemplateConnectionsTest extends Fixture {
                         "q=" + queue,
                         "spring.rabbitmq.listener.simple.auto-startup=false",
                         "spring.rabbitmq.listener.simple.prefetch=1",
-                        "spring.rabbitmq.template.reply-timeout=100ms")
-                .start(listener)));
+                        "reliable-amqp.publisher.timeout=1s")
+                .start(listener, WithTransactions.class)));
+        RabbitTemplate transacted = app.context().getBean("transacted", RabbitTemplate.class);
 
         Executor threads = task -> new Thread(task).start();
         try (Fault alarm = node.memoryAlarm()) {
@@ -61,12 +67,28 @@ class TemplateConnectionsTest extends Fixture {
                         channel.basicPublish("", requests, null, new byte[0]);
                         return true;
                     })));
+            assertThatThrownBy(
+                            () -> new RabbitTemplate(app.bean(ConnectionFactory.class)).convertAndSend(requests, "raw"))
+                    .isInstanceOf(UnconfirmedException.class);
             eventually(() -> assertThat(node.ctl("list_connections", "state")).contains("blocked"));
+            assertThatThrownBy(() -> new TransactionTemplate(app.bean(RabbitTransactionManager.class))
+                            .executeWithoutResult(status -> transacted.convertAndSend(requests, "transacted")))
+                    .isInstanceOf(UnconfirmedException.class);
             app.bean(RabbitListenerEndpointRegistry.class)
                     .getListenerContainers()
                     .forEach(container -> threads.execute(container::start));
 
             eventually(() -> assertThat(listener.runs).containsExactlyElementsOf(Wire.ids(20)));
+        }
+    }
+
+    static class WithTransactions extends TransactionalChannelTest.RabbitTransactions {
+        @Bean
+        @Primary
+        RabbitTemplate usual(ConnectionFactory factory) {
+            RabbitTemplate template = new RabbitTemplate(factory);
+            template.setReplyTimeout(100);
+            return template;
         }
     }
 
@@ -92,9 +114,14 @@ class TemplateConnectionsTest extends Fixture {
 
         try (Fault alarm = node.memoryAlarm()) {
             app.template().execute(channel -> {
+                channel.confirmSelect();
                 channel.basicPublish("", queue + ".nowhere", null, new byte[1]);
                 return true;
             });
+            eventually(() -> assertThat(Boot.health(app).getDetails().get("problems"))
+                    .asString()
+                    .contains("plain listeners"));
+            assertThat(Boot.health(app).getStatus().getCode()).isEqualTo("DOWN");
             eventually(() -> assertThat(node.ctl("list_connections", "state")).contains("blocked"));
             new Thread(app.bean(RabbitListenerEndpointRegistry.class).getListenerContainer(queue)::start).start();
             eventually(() -> assertThat(listener.runs).containsExactlyElementsOf(Wire.ids(20)));

@@ -1,11 +1,15 @@
 package io.reliableamqp.tests.adoption;
 
 import static io.reliableamqp.tests.support.Conditions.eventually;
+import static io.reliableamqp.tests.support.Conditions.steadily;
 import static io.reliableamqp.tests.support.Wire.unique;
+import static java.nio.charset.StandardCharsets.UTF_8;
+import static java.util.Collections.nCopies;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.assertj.core.api.Assertions.catchThrowable;
 
+import com.rabbitmq.client.Channel;
 import com.rabbitmq.client.Delivery;
 import io.reliableamqp.Acknowledgment;
 import io.reliableamqp.PublishException;
@@ -15,9 +19,12 @@ import io.reliableamqp.ReliablePublisher;
 import io.reliableamqp.SendOptions;
 import io.reliableamqp.UnroutableException;
 import io.reliableamqp.tests.support.App;
+import io.reliableamqp.tests.support.Conditions;
 import io.reliableamqp.tests.support.Wire;
+import java.time.Duration;
 import java.util.List;
 import java.util.Map;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Consumer;
 import java.util.stream.IntStream;
@@ -31,6 +38,7 @@ import org.springframework.amqp.core.ReceiveAndReplyCallback;
 import org.springframework.amqp.rabbit.annotation.RabbitListener;
 import org.springframework.amqp.rabbit.config.ContainerCustomizer;
 import org.springframework.amqp.rabbit.connection.ConnectionFactory;
+import org.springframework.amqp.rabbit.connection.CorrelationData;
 import org.springframework.amqp.rabbit.core.RabbitTemplate;
 import org.springframework.amqp.rabbit.listener.AbstractMessageListenerContainer;
 import org.springframework.amqp.rabbit.listener.RabbitListenerEndpointRegistry;
@@ -414,5 +422,59 @@ class TransactionalChannelTest extends Fixture {
                         status -> app.template().convertAndSend("k".repeat(256), "text")))
                 .isInstanceOf(RefusedException.class)
                 .hasMessageContaining("at most 255 bytes");
+    }
+
+    @ParameterizedTest
+    @ValueSource(booleans = {false, true})
+    @Tag("slow")
+    void aTransactedListenerWhoseCommitAFullQueueRefusesPausesAndStopsPrefetching(boolean withManager) {
+        wire.bind(full(unique("full")), exchange, "key");
+        wire.sendAll(classic(queue, Map.of()), nCopies(3, "template"));
+        PlainListenersTest.Forwarder listener = new PlainListenersTest.Forwarder();
+        App app = closing(app("spring.rabbitmq.listener.simple.auto-startup=false")
+                .start(listener, withManager ? RabbitTransactions.class : Transacted.class));
+        startTransacted(app, withManager ? app.bean(RabbitTransactionManager.class) : null);
+
+        eventually(() -> assertThat(listener.runs).hasSizeGreaterThan(1));
+        assertThat(Duration.ofNanos(listener.runs.get(1) - listener.runs.get(0)))
+                .isGreaterThan(Duration.ofMillis(900));
+        assertThat(log.with("WARN", queue, FAILED_COMMIT, "waits")).isNotEmpty();
+        if (withManager) {
+            steadily(Duration.ofMillis(200), () -> assertThat(wire.depth(queue)).isEqualTo(2));
+        }
+    }
+
+    @Test
+    void aSendFromAConnectionsCallbackIsWaitedForWherePossibleAndKeptIfItFails() throws Exception {
+        App app = start();
+        ConnectionFactory factory = app.bean(ConnectionFactory.class);
+        app.template().convertAndSend(classic(queue, Map.of()), "connects");
+        CompletableFuture<Boolean> stored = new CompletableFuture<>();
+
+        // Return listeners run where blocked listeners do, on the thread that reads the connection.
+        try (Channel springs = factory.createConnection().createChannel(false);
+                Channel raw = factory.createConnection().createChannel(false);
+                Channel publishing = factory.getPublisherConnectionFactory()
+                        .createConnection()
+                        .createChannel(false)) {
+            springs.addReturnListener(returned -> {
+                CorrelationData outcome = new CorrelationData();
+                long began = System.nanoTime();
+                app.template().convertAndSend("", queue, "waited for", outcome);
+                stored.complete(outcome.getFuture().isDone() || System.nanoTime() - began > 900_000_000);
+            });
+            springs.basicPublish("", dlq, true, null, new byte[0]);
+            assertThat(stored).succeedsWithin(Conditions.PATIENCE).isEqualTo(true);
+
+            publishing.addReturnListener((code, text, to, key, properties, body) -> {
+                app.template().convertAndSend(dlq, "by template");
+                raw.basicPublish("", dlq, null, "raw".getBytes(UTF_8));
+            });
+            publishing.basicPublish("", dlq, true, null, new byte[0]);
+            eventually(() -> assertThat(log.with("ERROR", dlq, KEPT)).hasSize(2));
+        }
+
+        app.close();
+        assertThat(bodies(KEPT)).containsExactlyInAnyOrder("by template", "raw");
     }
 }

@@ -9,9 +9,11 @@ import com.rabbitmq.client.Delivery;
 import com.rabbitmq.client.impl.LongStringHelper;
 import io.reliableamqp.ReliableListener;
 import io.reliableamqp.ReliablePublisher;
+import io.reliableamqp.SendOptions;
 import io.reliableamqp.tests.support.Conditions;
 import io.reliableamqp.tests.support.Wire;
 import java.security.MessageDigest;
+import java.time.Duration;
 import java.util.List;
 import java.util.Map;
 import java.util.stream.IntStream;
@@ -20,6 +22,8 @@ import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
+import org.springframework.amqp.core.Message;
+import org.springframework.amqp.core.MessageProperties;
 import org.springframework.transaction.support.TransactionSynchronization;
 import org.springframework.transaction.support.TransactionSynchronizationManager;
 
@@ -77,6 +81,23 @@ class IdempotentMethodTest {
             shop.save(text);
         }
 
+        /** Sends the first one to itself twice, and each of those once more. */
+        @ReliableListener(queue = "${q}.again", idempotent = true)
+        @ReliableListener(queue = "${q}.again-by", idempotentBy = "headers['key']")
+        void again(Message message) {
+            MessageProperties properties = message.getMessageProperties();
+            String queue = properties.getConsumerQueue();
+            int round = (Integer) properties.getHeaders().merge("round", 1, (before, one) -> (Integer) before + 1);
+            shop.save(queue + " " + round);
+            if (round == 1) {
+                shop.rabbit.send(queue, message);
+            }
+            if (round < 3) {
+                shop.rabbit.convertAndSend(
+                        "", queue, message, SendOptions.after(Duration.ofMillis(round == 1 ? 500 : 0)));
+            }
+        }
+
         @ReliableListener(queue = "${q}.once", idempotentBy = "payload.reference")
         @ReliableListener(queue = "${q}.ordered", orderBy = "payload.reference")
         void byObject(Charge charge) {
@@ -91,6 +112,8 @@ class IdempotentMethodTest {
         site = new Site(Stack.H2_JDBC);
         site.start(
                 List.of(Handlers.class),
+                "reliable-amqp.scheduling.enabled=true",
+                "reliable-amqp.scheduling.queue=" + site.queue + ".scheduled",
                 "reliable-amqp.listeners.hanging.ack-timeout=2s",
                 "reliable-amqp.listeners.hanging.retry-delays=100ms");
     }
@@ -188,5 +211,19 @@ class IdempotentMethodTest {
         assertThat(Wire.header(site.wire.take(site.queue + listener + ".dlq"), "reliable-error"))
                 .contains("has no toString");
         assertThat(site.entries("r1")).isZero();
+    }
+
+    @Test
+    void aMessageThatItsListenerSendsToItselfIsHandledAgainAndItsDuplicateIsNot() {
+        for (int copy = 0; copy < 2; copy++) {
+            site.wire.send("", site.queue + ".again", Wire.withId("m"), "");
+            site.wire.send("", site.queue + ".again-by", Wire.withId(null).headers(Map.of("key", "k")), "");
+        }
+
+        for (String queue : List.of(site.queue + ".again", site.queue + ".again-by")) {
+            eventually(() -> assertThat(site.entries(queue + " 3")).isEqualTo(2));
+            assertThat(site.entries(queue + " 2")).isEqualTo(2);
+            assertThat(site.entries(queue + " 1")).isOne();
+        }
     }
 }

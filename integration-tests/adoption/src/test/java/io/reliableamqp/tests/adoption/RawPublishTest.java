@@ -1,0 +1,206 @@
+package io.reliableamqp.tests.adoption;
+
+import static io.reliableamqp.tests.support.Conditions.PATIENCE;
+import static io.reliableamqp.tests.support.Wire.unique;
+import static java.nio.charset.StandardCharsets.UTF_8;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+
+import com.rabbitmq.client.AMQP.BasicProperties;
+import com.rabbitmq.client.Channel;
+import io.reliableamqp.RefusedException;
+import io.reliableamqp.UnroutableException;
+import io.reliableamqp.tests.support.App;
+import io.reliableamqp.tests.support.Wire;
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.util.Map;
+import java.util.concurrent.CompletableFuture;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
+import org.springframework.amqp.core.Address;
+import org.springframework.amqp.core.Message;
+import org.springframework.amqp.rabbit.AsyncRabbitTemplate;
+import org.springframework.amqp.rabbit.annotation.RabbitListener;
+import org.springframework.amqp.rabbit.connection.ConnectionFactory;
+import org.springframework.amqp.rabbit.connection.CorrelationData;
+import org.springframework.amqp.rabbit.connection.ThreadChannelConnectionFactory;
+import org.springframework.amqp.rabbit.core.RabbitTemplate;
+import org.springframework.beans.factory.DisposableBean;
+import org.springframework.context.annotation.Bean;
+import org.springframework.core.env.Environment;
+
+/** {@code basicPublish} on a channel of the application's factory, which is also how a template that is no bean sends. */
+class RawPublishTest extends Fixture {
+    private static final byte[] BODY = "raw".getBytes(UTF_8);
+
+    private interface Way {
+        void send(String exchange, String key, String text);
+    }
+
+    private static Way on(Channel channel) {
+        return (exchange, key, text) -> {
+            try {
+                channel.basicPublish(exchange, key, null, text.getBytes(UTF_8));
+            } catch (IOException e) {
+                throw new UncheckedIOException(e);
+            }
+        };
+    }
+
+    static class ChannelPerThread {
+        @Bean
+        ThreadChannelConnectionFactory factory() {
+            return new ThreadChannelConnectionFactory(NODE.connectionFactory());
+        }
+    }
+
+    /** With one channel, so that each user gets that of the one before, and none may go missing. */
+    private App withFactory(String kind) {
+        App.Builder app = app(
+                "reliable-amqp.publisher.allow-unroutable=optional.*",
+                "spring.rabbitmq.cache.channel.size=1",
+                "spring.rabbitmq.cache.channel.checkout-timeout=90s");
+        return closing(
+                switch (kind) {
+                    case "thread" -> app.start(ChannelPerThread.class);
+                    case "routing" -> app.start(MovingFactoriesTest.Routing.class);
+                    default ->
+                        app.with(
+                                        "spring.rabbitmq.publisher-confirm-type=" + kind,
+                                        "spring.rabbitmq.publisher-returns=" + kind.equals("correlated"))
+                                .start();
+                });
+    }
+
+    private String full() {
+        return classic(unique("full"), Map.of("x-max-length", 0, "x-overflow", "reject-publish"));
+    }
+
+    @ParameterizedTest
+    @ValueSource(strings = {"none", "simple", "correlated", "thread", "routing"})
+    void aPublishThatNobodyConfirmsIsStoredOrThrowsAndIsNotRepeated(String kind) throws Exception {
+        App app = withFactory(kind);
+        ConnectionFactory factory = app.bean(ConnectionFactory.class);
+        String full = full();
+        wire.bind(classic(queue, Map.of()), exchange, "both");
+        wire.bind(full, exchange, "both");
+
+        // Whoever had the channel before confirmed for itself, and so is told nothing else.
+        assertThat(app.template().<Boolean>execute(channel -> {
+                    channel.confirmSelect();
+                    on(channel).send("", unique("nowhere"), "dropped");
+                    on(channel).send("", full, "nacked");
+                    return channel.waitForConfirms(PATIENCE.toMillis());
+                }))
+                .isFalse();
+
+        assertProtected(new RabbitTemplate(factory)::convertAndSend);
+        assertProtected((to, key, text) -> app.template().execute(channel -> {
+            on(channel).send(to, key, text);
+            return true;
+        }));
+        try (Channel channel = factory.createConnection().createChannel(false)) {
+            assertProtected(on(channel));
+            Wire.ids(20).parallelStream().forEach(id -> on(channel).send("", queue, id));
+        }
+        assertThat(bodies(queue)).containsExactlyInAnyOrderElementsOf(Wire.ids(20));
+    }
+
+    private void assertProtected(Way way) {
+        assertThatThrownBy(() -> way.send(exchange, "nobody", "x"))
+                .isInstanceOf(UnroutableException.class)
+                .hasMessageContaining("allow-unroutable");
+        assertThatThrownBy(() -> way.send(unique("missing"), "", "x")).isInstanceOf(RefusedException.class);
+        assertThatThrownBy(() -> way.send(exchange, "both", "nacked")).isInstanceOf(RefusedException.class);
+        way.send("optional.gone", "", "x");
+        way.send("", "amq.gen-gone", "a reply");
+        way.send("", queue, "stored");
+        assertThat(bodies(queue)).containsExactly("nacked", "stored");
+    }
+
+    @Test
+    void codeThatListensForTheOutcomeGetsItFromTheBroker() throws Exception {
+        ConnectionFactory factory = withFactory("correlated").bean(ConnectionFactory.class);
+        RabbitTemplate template = new RabbitTemplate(factory);
+        String full = full();
+
+        CorrelationData correlation = new CorrelationData();
+        template.convertAndSend("", full, "x", correlation);
+        assertThat(correlation.getFuture()).succeedsWithin(PATIENCE).asString().contains("ack=false");
+
+        CompletableFuture<Boolean> called = new CompletableFuture<>();
+        RabbitTemplate calling = new RabbitTemplate(factory);
+        calling.setConfirmCallback((data, ack, cause) -> called.complete(ack));
+        calling.convertAndSend(full, "x");
+        assertThat(called).succeedsWithin(PATIENCE).isEqualTo(false);
+
+        CompletableFuture<Long> nacked = new CompletableFuture<>();
+        template.execute(channel -> channel.addConfirmListener((tag, many) -> {}, (tag, many) -> nacked.complete(tag)));
+        long tag = template.execute(channel -> {
+            long next = channel.getNextPublishSeqNo();
+            channel.basicPublish("", full, null, BODY);
+            return next;
+        });
+        assertThat(nacked).succeedsWithin(PATIENCE).isEqualTo(tag);
+
+        // Spring's own return listener is on this channel, and would tell nobody.
+        assertThatThrownBy(() -> template.execute(channel -> {
+                    channel.basicPublish("", queue, true, null, BODY);
+                    return true;
+                }))
+                .isInstanceOf(UnroutableException.class);
+    }
+
+    @Test
+    void aReturnListenerDirectReplyToAndAsynchronousRequestsWorkAsBefore() throws Exception {
+        App app = start(Answering.class, new org.springframework.amqp.core.Queue(queue));
+        ConnectionFactory factory = app.bean(ConnectionFactory.class);
+        try (Channel channel = factory.createConnection().createChannel(false)) {
+            CompletableFuture<String> returned = new CompletableFuture<>();
+            channel.addReturnListener(message -> returned.complete(message.getRoutingKey()));
+            channel.basicPublish("", dlq, true, null, BODY);
+            assertThat(returned).succeedsWithin(PATIENCE).isEqualTo(dlq);
+
+            // The listener's reply to a requester that has gone does not fail it.
+            wire.send("", queue, Wire.withId("first").replyTo(unique("gone")), "unanswered");
+            CompletableFuture<String> reply = new CompletableFuture<>();
+            String direct = Address.AMQ_RABBITMQ_REPLY_TO;
+            channel.basicConsume(direct, true, (tag, answer) -> reply.complete(Wire.text(answer)), tag -> {});
+            channel.basicPublish(
+                    "", queue, new BasicProperties.Builder().replyTo(direct).build(), BODY);
+            assertThat(reply).succeedsWithin(PATIENCE).isEqualTo("raw");
+        }
+        assertThat(log.with(queue, "is requeued in")).isEmpty();
+
+        AsyncRabbitTemplate async = new AsyncRabbitTemplate(factory, "", exchange, classic(dlq, Map.of()));
+        async.setReceiveTimeout(50);
+        async.start();
+        closing(async::stop);
+        assertThat(async.convertSendAndReceive("unroutable")).failsWithin(PATIENCE);
+    }
+
+    static class Answering {
+        @RabbitListener(queues = "${q}")
+        void on(Message request, Channel channel) throws IOException {
+            channel.basicPublish("", request.getMessageProperties().getReplyTo(), null, request.getBody());
+        }
+    }
+
+    record Leaving(ConnectionFactory factory, Environment settings) implements DisposableBean {
+        @Override
+        public void destroy() {
+            new RabbitTemplate(factory).convertAndSend(settings.getProperty("q"), "last");
+        }
+    }
+
+    @Test
+    void aBeanThatHasOnlyTheFactoryCanSendWhileItIsDestroyed() {
+        classic(queue, Map.of());
+
+        start(Leaving.class).close();
+
+        assertThat(Wire.text(wire.take(queue))).isEqualTo("last");
+    }
+}
