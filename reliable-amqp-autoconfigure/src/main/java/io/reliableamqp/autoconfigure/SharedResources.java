@@ -246,7 +246,7 @@ public final class SharedResources
             parkedEvents.awaitPublished();
         }
         running = false;
-        sendPath.commitReturns().awaitKept(stopTimeout());
+        sendPath.awaitKept(stopTimeout());
         brokers.all().forEach(broker -> broker.quiesce(stopTimeout()));
     }
 

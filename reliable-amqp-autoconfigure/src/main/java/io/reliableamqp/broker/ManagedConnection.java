@@ -59,6 +59,10 @@ public final class ManagedConnection {
     };
     private volatile String placeOfUnshared = "";
     private volatile @Nullable Outage outage;
+
+    /** The thread that reads the connection, on any transport. */
+    private volatile @Nullable Object reader;
+
     private volatile @Nullable Connection connection;
     private volatile @Nullable Connection unshared;
     private volatile com.rabbitmq.client.@Nullable ConnectionFactory clientOfConnection;
@@ -257,9 +261,12 @@ public final class ManagedConnection {
 
     /** Whether it is open, and the broker's answers need nothing of this thread. */
     public boolean isReadByAnotherThread() {
-        return connection instanceof AMQConnection open
-                && open.isOpen()
-                && !Thread.currentThread().equals(new DirectFieldAccessor(open).getPropertyValue("mainLoopThread"));
+        Connection last = connection;
+        return last != null && last.isOpen() && !isReadByThisThread();
+    }
+
+    public boolean isReadByThisThread() {
+        return Thread.currentThread().equals(reader);
     }
 
     public boolean uses(Connection other) {
@@ -333,6 +340,9 @@ public final class ManagedConnection {
     }
 
     private synchronized void adopt(Connection opened) {
+        reader = opened instanceof AMQConnection
+                ? new DirectFieldAccessor(opened).getPropertyValue("ioLoopThread")
+                : null;
         connection = opened;
         endOutage(opened);
     }

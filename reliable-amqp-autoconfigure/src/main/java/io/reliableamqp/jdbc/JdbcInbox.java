@@ -7,6 +7,7 @@ import io.reliableamqp.support.Scheduler;
 import io.reliableamqp.support.SetupException;
 import io.reliableamqp.support.Text;
 import java.time.Duration;
+import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.BitSet;
 import java.util.List;
@@ -16,6 +17,7 @@ import java.util.TreeMap;
 import java.util.TreeSet;
 import java.util.concurrent.CopyOnWriteArraySet;
 import java.util.concurrent.ThreadLocalRandom;
+import java.util.concurrent.atomic.AtomicLong;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import org.slf4j.Logger;
@@ -37,6 +39,7 @@ public final class JdbcInbox implements AutoCloseable {
     private static final Logger log = LoggerFactory.getLogger(JdbcInbox.class);
     private static final String COLUMNS = "record_hash, listener_id, recorded_at";
     private static final int MAX_TRIES = 10;
+    private static final long LONGEST_TRANSACTION = Duration.ofMinutes(30).toMillis();
     private static final int PURGE_BATCH = 500;
     private static final Duration PURGE_INTERVAL = Duration.ofMinutes(1);
     private static final Pattern WITH_ORIGIN = Pattern.compile("(?s).*@([0-9a-v]{" + Origin.TAG_LENGTH + "})");
@@ -67,6 +70,9 @@ public final class JdbcInbox implements AutoCloseable {
     private final long retention;
     private final boolean purges;
     private final Set<String> ownRecords = new CopyOnWriteArraySet<>();
+    /** So that a purge of our records does not read a neighbour's again. What it misses goes with theirs. */
+    private final AtomicLong purgedUpTo = new AtomicLong();
+
     private final String insert;
     private final String insertMany;
     private final Scheduler purger = Scheduler.daemon("inbox");
@@ -88,8 +94,11 @@ public final class JdbcInbox implements AutoCloseable {
 
     /** The inbox of a listener. Purging begins with the first, since it must know which records are ours. */
     public synchronized Inbox of(Origin origin) {
-        if (ownRecords.add(origin.ownRecords()) && ownRecords.size() == 1 && purges) {
-            purger.execute(this::purge);
+        if (ownRecords.add(origin.ownRecords())) {
+            purgedUpTo.set(0);
+            if (ownRecords.size() == 1 && purges) {
+                purger.execute(this::purge);
+            }
         }
         return (name, keys, work) -> runOnce(name, origin, keys, work);
     }
@@ -288,7 +297,7 @@ public final class JdbcInbox implements AutoCloseable {
     private void purge() {
         boolean more = false;
         try {
-            more = database.inOwnTransaction(this::purgeBatch) == PURGE_BATCH;
+            more = database.inOwnTransaction(sql -> purgeBatch(sql, purgedUpTo)) == PURGE_BATCH;
         } catch (DataAccessException e) {
             log.warn("Could not purge {}: {}", table.name(), Text.oneLine(e.getMostSpecificCause()));
         } finally {
@@ -298,7 +307,7 @@ public final class JdbcInbox implements AutoCloseable {
 
     private void purgeTenant() {
         try {
-            database.inTenantsTransaction(this::purgeBatch);
+            database.inTenantsTransaction(sql -> purgeBatch(sql, new AtomicLong()));
         } catch (BadSqlGrammarException noTableYet) {
             // Recording the key creates it, or says what is missing.
         } catch (DataAccessException | TransactionException e) {
@@ -306,18 +315,36 @@ public final class JdbcInbox implements AutoCloseable {
         }
     }
 
-    private int purgeBatch(JdbcTemplate sql) {
+    private int purgeBatch(JdbcTemplate sql, AtomicLong ownFrom) {
         long now = System.currentTimeMillis();
         // A record that is not ours may be of format 1, which is not dated ahead.
-        List<Object[]> expired = sql.query(
-                "select record_hash from " + table.name() + table.indexHint("age")
-                        + " where recorded_at < ? and (recorded_at < ? or " + String.join(" or ", ownRecords) + ")"
-                        + " order by recorded_at limit " + PURGE_BATCH
-                        + " for update skip locked",
-                (row, number) -> new Object[] {row.getBytes(1)},
-                now - Math.min(retention, COMMON_RETENTION),
-                now - Math.max(retention, COMMON_RETENTION));
-        return sql.batchUpdate("delete from " + table.name() + " where record_hash = ?", expired).length;
+        int purged = delete(sql, "recorded_at < ?", now - Math.max(retention, COMMON_RETENTION))
+                .size();
+        if (retention == COMMON_RETENTION || purged == PURGE_BATCH) {
+            return purged;
+        }
+        long until = now - Math.min(retention, COMMON_RETENTION);
+        long from = ownFrom.get();
+        List<Long> dates = delete(
+                sql, "recorded_at >= ? and recorded_at < ? and (" + String.join(" or ", ownRecords) + ")", from, until);
+        ownFrom.compareAndSet(
+                from, dates.size() == PURGE_BATCH ? dates.get(PURGE_BATCH - 1) : until - LONGEST_TRANSACTION);
+        return dates.size();
+    }
+
+    /** Returns the dates of the batch that it has deleted, in order. */
+    private List<Long> delete(JdbcTemplate sql, String condition, Object... bounds) {
+        List<Object[]> hashes = new ArrayList<>();
+        List<Long> dates = sql.query(
+                "select record_hash, recorded_at from " + table.name() + table.indexHint("age") + " where " + condition
+                        + " order by recorded_at limit " + PURGE_BATCH + " for update skip locked",
+                (row, number) -> {
+                    hashes.add(new Object[] {row.getBytes(1)});
+                    return row.getLong(2);
+                },
+                bounds);
+        sql.batchUpdate("delete from " + table.name() + " where record_hash = ?", hashes);
+        return dates;
     }
 
     @Override

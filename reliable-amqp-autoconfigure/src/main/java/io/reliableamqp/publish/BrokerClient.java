@@ -77,7 +77,9 @@ public final class BrokerClient implements AutoCloseable {
                 return true;
             }
         }
-        return Thread.currentThread().getName().startsWith("AMQP Connection");
+        return publishing.isReadByThisThread()
+                || consuming.isReadByThisThread()
+                || Thread.currentThread().getName().startsWith("AMQP Connection");
     }
 
     /** Whether the application has published on Spring's own connection during an alarm. */

@@ -16,7 +16,6 @@ import io.reliableamqp.publish.BrokerClient;
 import io.reliableamqp.publish.OutboundMessage;
 import io.reliableamqp.publish.OutboundMessage.Routing;
 import io.reliableamqp.support.Headers;
-import io.reliableamqp.support.SerialExecutor;
 import io.reliableamqp.support.Text;
 import io.reliableamqp.support.Wait;
 import java.time.Duration;
@@ -60,13 +59,10 @@ public final class CommitReturns {
     private static final Logger log = LoggerFactory.getLogger(CommitReturns.class);
     private static final Duration KEEP_LIMIT = Duration.ofMinutes(1);
 
-    /** A listener that sends at each failure to connect would otherwise fill the heap in a long outage. */
-    private static final int MOST_UNKEPT = 1000;
-
     private final Declaration queue;
     private final SendRules rules;
     private final Executor threads;
-    private final Executor inOrder;
+
     private final Map<Channel, Returns> byChannel = Collections.synchronizedMap(new WeakHashMap<>());
     private final Rehearsals rehearsals = new Rehearsals();
     private final AtomicInteger unkept = new AtomicInteger();
@@ -79,7 +75,6 @@ public final class CommitReturns {
         this.queue = queue;
         this.rules = rules;
         this.threads = threads;
-        this.inOrder = new SerialExecutor(threads);
     }
 
     Rehearsals rehearsals() {
@@ -214,34 +209,6 @@ public final class CommitReturns {
         threads.execute(() -> store(broker, copyOf(exchange, routingKey, properties, body), kept));
     }
 
-    /** For a caller that cannot take the outcome. Never blocks, and completes once it is confirmed or kept. */
-    CompletableFuture<?> sendOrKeep(PreparedSend send) {
-        OutboundMessage message = send.message();
-        if (unkept.get() >= MOST_UNKEPT) {
-            throw message.refused(
-                    "too many sends from a connection's callbacks are unconfirmed. Send from another thread.", null);
-        }
-        unkept.incrementAndGet();
-        CompletableFuture<Boolean> stored = new CompletableFuture<>();
-        inOrder.execute(() -> {
-            try {
-                PreparedSend.sendAll(List.of(send));
-                unkept.decrementAndGet();
-                stored.complete(true);
-            } catch (RuntimeException e) {
-                log.error(
-                        "A send from a connection's callback failed, and goes to the queue '{}'. {}",
-                        QUEUE,
-                        Text.oneLine(e.getMessage()));
-                store(
-                        send.broker(),
-                        copyOf(message.exchange(), message.routingKey(), message.properties(), message.body()),
-                        () -> stored.complete(true));
-            }
-        });
-        return stored;
-    }
-
     CompletableFuture<?> storeOnce(BrokerClient broker, OutboundMessage copy) {
         broker.reconciler().want(List.of(queue));
         return broker.reconciler()
@@ -263,7 +230,7 @@ public final class CommitReturns {
     }
 
     /** Returns once all that came back is kept, or cannot be. */
-    public void awaitKept(Duration limit) {
+    void awaitKept(Duration limit) {
         Wait.until(() -> unkept.get() == 0 || obstacle != null, limit);
     }
 
@@ -271,8 +238,8 @@ public final class CommitReturns {
         closed = true;
         if (unkept.get() > 0) {
             log.error(
-                    "{} message(s) that no queue took could not be kept in the queue '{}'. Unless a connection's"
-                            + " callback sent them, their inputs are requeued, or their commits have thrown",
+                    "{} message(s) that no queue took could not be kept in the queue '{}'. Their inputs are"
+                            + " requeued, or their commits have thrown",
                     unkept,
                     QUEUE);
         }

@@ -100,6 +100,10 @@ public final class HandlerSends implements AutoCloseable {
         return marker == null ? request : request.with(marker.apply(request.properties(), request.body()));
     }
 
+    static boolean isInHandler() {
+        return CURRENT.get() != null;
+    }
+
     void handles(List<Message> requests) {
         this.requests = requests;
     }

@@ -6,6 +6,7 @@ import static java.util.Objects.requireNonNullElseGet;
 import static org.springframework.amqp.rabbit.connection.PublisherCallbackChannel.RETURN_LISTENER_CORRELATION_KEY;
 
 import com.rabbitmq.client.AMQP.BasicProperties;
+import com.rabbitmq.client.Channel;
 import com.rabbitmq.client.impl.ChannelN;
 import io.reliableamqp.publish.BrokerClient;
 import io.reliableamqp.support.Headers;
@@ -21,6 +22,7 @@ import org.springframework.amqp.rabbit.connection.PendingConfirm;
 import org.springframework.amqp.rabbit.connection.PublisherCallbackChannel;
 import org.springframework.amqp.rabbit.connection.PublisherCallbackChannelImpl;
 import org.springframework.amqp.rabbit.core.RabbitTemplate;
+import org.springframework.amqp.rabbit.listener.AbstractMessageListenerContainer;
 import org.springframework.amqp.rabbit.support.MessagePropertiesConverter;
 import org.springframework.aop.ProxyMethodInvocation;
 import org.springframework.beans.DirectFieldAccessor;
@@ -32,6 +34,8 @@ import org.springframework.beans.DirectFieldAccessor;
  */
 public final class ProtectedChannel implements MethodInterceptor {
     private static final TemplateField PROPERTIES_CONVERTER = TemplateField.named("messagePropertiesConverter");
+
+    private static final String NO_WAIT = "NoWait";
 
     /** The properties of what a template that is left alone is about to publish on this thread. */
     private static final ThreadLocal<@Nullable Object> LEFT_ALONE = new ThreadLocal<>();
@@ -113,7 +117,18 @@ public final class ProtectedChannel implements MethodInterceptor {
                     userConfirms = false;
                 }
             }
-            default -> {}
+            default -> {
+                if (call.getMethod().getName().endsWith(NO_WAIT)
+                        && !broker.get().isInConnectionCallback()) {
+                    // A publish on another connection would overtake it.
+                    String waiting = call.getMethod().getName().replace(NO_WAIT, "");
+                    Forwarding.to(
+                            channel,
+                            Channel.class.getMethod(waiting, call.getMethod().getParameterTypes()),
+                            arguments);
+                    return null;
+                }
+            }
         }
         return call.proceed();
     }
@@ -131,8 +146,12 @@ public final class ProtectedChannel implements MethodInterceptor {
                 requireNonNullElseGet((BasicProperties) arguments[arguments.length - 2], BasicProperties::new);
         if (properties == LEFT_ALONE.get()
                 || Address.AMQ_RABBITMQ_REPLY_TO.equals(properties.getReplyTo())
-                || (Boolean.TRUE.equals(arguments[2]) && hasReturnListenerFor(properties))
                 || templateAwaitsConfirm()) {
+            return false;
+        }
+        if (Boolean.TRUE.equals(arguments[2]) && hasReturnListenerFor(properties)) {
+            // Its later publishes stay too, or they would overtake this one.
+            userConfirms = true;
             return false;
         }
         Caller caller = caller();
@@ -144,13 +163,17 @@ public final class ProtectedChannel implements MethodInterceptor {
             userConfirms = true;
             return false;
         }
-        // A queue that the broker has named is one client's, and goes with it.
+        // A queue that the broker or Spring has named is one client's, and goes with it.
         boolean reply = caller == Caller.REPLY
-                || (exchange.isEmpty() && routingKey.startsWith("amq.gen-"))
+                || (exchange.isEmpty() && (routingKey.startsWith("amq.gen-") || routingKey.startsWith("spring.gen-")))
                 || HandlerSends.isReplyAddress(exchange, routingKey);
         byte[] body = requireNonNullElse((byte[]) arguments[arguments.length - 1], new byte[0]);
         SendRequest.Kind kind = reply ? SendRequest.Kind.IMMEDIATE_REPLY : SendRequest.Kind.IMMEDIATE;
-        path.get().sendAsItIs(broker.get(), new SendRequest(exchange, routingKey, properties, body, kind));
+        path.get()
+                .sendAsItIs(
+                        broker.get(),
+                        new SendRequest(exchange, routingKey, properties, body, kind),
+                        !HandlerSends.isInHandler() && isInConsumer());
         return true;
     }
 
@@ -209,6 +232,13 @@ public final class ProtectedChannel implements MethodInterceptor {
                         .filter(each -> each != Caller.OTHER)
                         .findFirst())
                 .orElse(Caller.OTHER);
+    }
+
+    private static boolean isInConsumer() {
+        return StackWalker.getInstance()
+                .walk(frames -> frames.map(StackWalker.StackFrame::getClassName)
+                        .anyMatch(name -> name.startsWith("com.rabbitmq.client.impl.ConsumerDispatcher")
+                                || name.equals(AbstractMessageListenerContainer.class.getName())));
     }
 
     /** Past the proxies that Spring and we put around a channel. */

@@ -9,7 +9,6 @@ import io.reliableamqp.publish.OutboundMessage;
 import io.reliableamqp.publish.OutboundMessage.Routing;
 import io.reliableamqp.publish.Publisher;
 import io.reliableamqp.support.Tracing;
-import io.reliableamqp.support.Wait;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.List;
@@ -33,6 +32,7 @@ public final class SendPath {
     private final Executor callbacks;
     private final UnobservedFailures unobserved;
     private final CommitReturns commitReturns;
+    private final UnattendedSends unattended;
 
     /**
      * @param callbacks completes the futures that the application holds
@@ -51,6 +51,7 @@ public final class SendPath {
         this.held = held;
         this.callbacks = callbacks;
         this.commitReturns = new CommitReturns(unroutableQueue, rules, callbacks);
+        this.unattended = new UnattendedSends(commitReturns, callbacks);
         this.unobserved = new UnobservedFailures(callbacks);
     }
 
@@ -85,35 +86,27 @@ public final class SendPath {
             return;
         }
         if (broker.isInConnectionCallback()) {
-            sendFromCallback(send);
+            unattended.fromConnectionCallback(broker, send.message(), () -> PreparedSend.sendAll(List.of(send)));
         } else {
             PreparedSend.sendAll(List.of(send));
         }
     }
 
     /** For a publish on a channel. A nack ends it, since its other queues would take a repeat with no id for a new one. */
-    void sendAsItIs(BrokerClient broker, SendRequest request) {
+    void sendAsItIs(BrokerClient broker, SendRequest request, boolean fromForeignConsumer) {
         try {
             OutboundMessage message = rules.asItIs(broker, HandlerSends.marked(request));
+            Runnable offer = () -> Publisher.await(broker.publisher().offer(message));
             if (broker.isInConnectionCallback()) {
-                sendFromCallback(new PreparedSend(broker, message, false, null));
+                unattended.fromConnectionCallback(broker, message, offer);
+            } else if (fromForeignConsumer) {
+                unattended.fromForeignConsumer(broker, message, offer);
             } else {
-                Publisher.await(broker.publisher().offer(message));
+                offer.run();
             }
         } catch (PublishException e) {
             HandlerSends.noteThrown(e);
             throw e;
-        }
-    }
-
-    /**
-     * An exception would close the connection, or skip its other listeners. The wait is short, because this thread holds up
-     * deliveries, and a route that must be declared first may need it after all.
-     */
-    private void sendFromCallback(PreparedSend send) {
-        CompletableFuture<?> stored = commitReturns.sendOrKeep(send);
-        if (send.broker().publishing().isReadByAnotherThread()) {
-            var unused = Wait.finished(stored, Duration.ofSeconds(1));
         }
     }
 
@@ -221,8 +214,15 @@ public final class SendPath {
         return commitReturns;
     }
 
+    /** Returns once all that came back or failed unseen is kept, or cannot be. */
+    public void awaitKept(Duration limit) {
+        unattended.await(limit);
+        commitReturns.awaitKept(limit);
+    }
+
     /** Logs the failures that are still waiting to be looked at, and the returned messages that were not kept. */
     public void close() {
+        unattended.close();
         unobserved.close();
         commitReturns.close();
     }

@@ -105,14 +105,19 @@ public final class SendRules {
                 routing(request, forPlugin));
     }
 
-    /** For a publish on a channel, whose properties are its caller's business. */
+    /** For a publish on a channel. Its properties are its caller's business, but for a delivery mode that it left open. */
     OutboundMessage asItIs(BrokerClient broker, SendRequest request) {
+        BasicProperties given = request.properties();
         long delay = millisIn(Headers.of(request.properties()).get(MessageProperties.X_DELAY));
         boolean forPlugin = delay > 0 && delay <= LONGEST_DELAY && isDelayedExchange.test(broker, request.exchange());
         return new OutboundMessage(
                 request.exchange(),
                 request.routingKey(),
-                request.properties(),
+                given.getDeliveryMode() != null
+                        ? given
+                        : given.builder()
+                                .deliveryMode(OutboundMessage.PERSISTENT)
+                                .build(),
                 request.body().clone(),
                 routing(request, forPlugin));
     }

@@ -1,6 +1,7 @@
 package io.reliableamqp.tests.adoption;
 
 import static io.reliableamqp.tests.support.Conditions.PATIENCE;
+import static io.reliableamqp.tests.support.Conditions.eventually;
 import static io.reliableamqp.tests.support.Wire.unique;
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
@@ -14,8 +15,11 @@ import io.reliableamqp.tests.support.App;
 import io.reliableamqp.tests.support.Wire;
 import java.io.IOException;
 import java.io.UncheckedIOException;
+import java.util.ArrayList;
+import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
+import java.util.function.Consumer;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
@@ -27,6 +31,7 @@ import org.springframework.amqp.rabbit.connection.ConnectionFactory;
 import org.springframework.amqp.rabbit.connection.CorrelationData;
 import org.springframework.amqp.rabbit.connection.ThreadChannelConnectionFactory;
 import org.springframework.amqp.rabbit.core.RabbitTemplate;
+import org.springframework.amqp.rabbit.listener.SimpleMessageListenerContainer;
 import org.springframework.beans.factory.DisposableBean;
 import org.springframework.context.annotation.Bean;
 import org.springframework.core.env.Environment;
@@ -186,6 +191,56 @@ class RawPublishTest extends Fixture {
         void on(Message request, Channel channel) throws IOException {
             channel.basicPublish("", request.getMessageProperties().getReplyTo(), null, request.getBody());
         }
+    }
+
+    @ParameterizedTest
+    @ValueSource(strings = {"consumer", "container", "callback"})
+    void whereAnExceptionWouldDoHarmWhatFailsIsKeptAndNotRepeated(String caller) throws Exception {
+        ConnectionFactory factory = start().bean(ConnectionFactory.class);
+        String input = classic(unique("input"), Map.of());
+        wire.bind(classic(queue, Map.of()), exchange, "both");
+        wire.bind(full(), exchange, "both");
+        Channel channel = closing(factory.createConnection().createChannel(false));
+        Consumer<String> forward = key -> on(channel).send(exchange, key, exchange + key);
+        if (caller.equals("container")) {
+            SimpleMessageListenerContainer container = new SimpleMessageListenerContainer(factory);
+            container.setQueueNames(input);
+            container.setDefaultRequeueRejected(false);
+            container.setMessageListener(message -> forward.accept(new String(message.getBody(), UTF_8)));
+            container.start();
+            closing(container::stop);
+        } else if (caller.equals("consumer")) {
+            channel.basicConsume(input, true, (tag, message) -> forward.accept(Wire.text(message)), tag -> {});
+        }
+
+        List<String> keys = List.of("nobody", "both");
+        if (caller.equals("callback")) {
+            Channel other = closing(factory.createConnection().createChannel(false));
+            other.addReturnListener(returned -> keys.forEach(forward));
+            other.basicPublish("", unique("nowhere"), true, null, BODY);
+        } else {
+            wire.sendAll(input, keys);
+        }
+
+        List<String> kept = new ArrayList<>();
+        eventually(() -> {
+            assertThat(exists("reliable-amqp.unroutable")).isTrue();
+            kept.addAll(bodies("reliable-amqp.unroutable"));
+            assertThat(kept).containsSubsequence(exchange + "nobody", exchange + "both");
+        });
+        assertThat(bodies(queue)).containsExactly(exchange + "both");
+    }
+
+    @Test
+    void aPublishIsPersistentAndOvertakesNoDeclaration() {
+        start().template().execute(channel -> {
+            channel.queueDeclareNoWait(queue, true, false, false, Map.of("x-queue-type", "quorum"));
+            channel.queueBindNoWait(queue, "amq.direct", queue, null);
+            on(channel).send("amq.direct", queue, "first");
+            return true;
+        });
+
+        assertThat(wire.take(queue).getProperties().getDeliveryMode()).isEqualTo(2);
     }
 
     record Leaving(ConnectionFactory factory, Environment settings) implements DisposableBean {
