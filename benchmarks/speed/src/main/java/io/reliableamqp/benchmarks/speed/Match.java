@@ -6,9 +6,11 @@ import static java.util.stream.Collectors.joining;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Collections;
+import java.util.HashSet;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 import java.util.TreeMap;
 
 /** Plays a row: a warm-up, and then rounds in which the contenders take turns in a rotating order. */
@@ -32,8 +34,12 @@ final class Match {
         Map<String, List<Map<Metric, Double>>> rounds = new LinkedHashMap<>();
         order.forEach(contender -> rounds.put(contender.name(), new ArrayList<>()));
         if (!row.isCold() && lab.options.scale() >= 1) {
+            // Contenders that differ only in their load run the same code.
+            Set<Contender.Play> warm = new HashSet<>();
             for (Contender contender : row.isOnce() ? order.subList(0, 1) : order) {
-                warmUp(contender);
+                if (warm.add(contender.play())) {
+                    warmUp(contender);
+                }
             }
         }
         for (int number = 1; number <= (row.isOnce() ? 1 : lab.options.rounds()); number++) {

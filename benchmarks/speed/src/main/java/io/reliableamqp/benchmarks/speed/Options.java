@@ -14,6 +14,7 @@ record Options(
         List<String> patterns,
         boolean list,
         int rounds,
+        int mostWarmUps,
         double scale,
         List<String> only,
         boolean cluster,
@@ -29,6 +30,7 @@ record Options(
               ROW            a row's name, or a pattern such as 'send*'
               --list         name the rows and measure nothing
               --rounds N     timed rounds for each contender (3)
+              --warm-ups N   the most warm-up rounds for each contender (10, and 4 in the quick mode)
               --scale X      make each round X times as long (1); below 1 there is no warm-up
               --only NAMES   only the contenders whose names contain one of these, such as reliable,bare
               --cluster      on three nodes, with a 2 ms round trip between every client and its node
@@ -45,6 +47,7 @@ record Options(
         boolean cluster = false;
         boolean virtualThreads = false;
         int rounds = 3;
+        int warmUps = 0;
         double scale = 1;
         List<String> only = List.of("");
         Path out = Path.of("benchmarks", "speed", "target", "results");
@@ -54,6 +57,7 @@ record Options(
             switch (argument) {
                 case "--list", "--help" -> list = true;
                 case "--rounds" -> rounds = (int) Math.ceil(positive(argument, rest));
+                case "--warm-ups" -> warmUps = (int) Math.ceil(positive(argument, rest));
                 case "--scale" -> scale = positive(argument, rest);
                 case "--only" -> only = List.of(value(argument, rest).split(",", -1));
                 case "--cluster" -> cluster = true;
@@ -65,10 +69,16 @@ record Options(
         Assert.isTrue(
                 !virtualThreads || Runtime.version().feature() >= 21,
                 "--virtual needs Java 21 or later: set JAVA_HOME.");
+        if (patterns.isEmpty()) {
+            patterns.add(list ? "full" : "quick");
+        }
+        // A database row needs up to ten before the compiler is quiet, and the quick mode has no time for that.
+        int usualWarmUps = patterns.equals(List.of("quick")) ? 4 : 10;
         return new Options(
-                patterns.isEmpty() ? List.of(list ? "full" : "quick") : patterns,
+                patterns,
                 list,
                 rounds,
+                warmUps > 0 ? warmUps : usualWarmUps,
                 scale,
                 only,
                 cluster,
@@ -120,11 +130,6 @@ record Options(
                 .toList();
     }
 
-    /** A database row needs about ten before the compiler is quiet, and the quick mode has no time for that. */
-    int mostWarmUps() {
-        return patterns.equals(List.of("quick")) ? 4 : 10;
-    }
-
     /** Keeps the results of these conditions apart from the others. */
     String suffix() {
         return (cluster ? "-cluster" : "")
@@ -139,6 +144,8 @@ record Options(
                 row.name(),
                 "--rounds",
                 "" + rounds,
+                "--warm-ups",
+                "" + mostWarmUps,
                 "--scale",
                 scaled,
                 "--only",
