@@ -86,6 +86,7 @@ public final class ProtectedTemplate implements MethodInterceptor {
         return proxyOf(template, new ProtectedTemplate(template, brokers, path, moved));
     }
 
+    @SuppressWarnings("UnnecessaryMethodReference")
     private static Object proxyOf(RabbitTemplate template, MethodInterceptor advice) {
         ProxyFactory proxy = new ProxyFactory(template);
         proxy.setProxyTargetClass(true);
