@@ -218,7 +218,7 @@ class WaitingModelTest {
 
     private static void runLongOutage(long seed) {
         Random random = new Random(new SplittableRandom(seed).nextLong());
-        QueueKind queue = QueueKind.values()[random.nextInt(3)];
+        QueueKind queue = List.of(QueueKind.values()).get(random.nextInt(3));
         ModelRun run = new ModelRun(seed, settings(4, 0, 0, true), queue, true, true);
         boolean spreads = queue != QueueKind.CLASSIC && random.nextBoolean();
         run.priorities = () -> spreads ? -1 - random.nextInt(1000) : 0;
