@@ -12,14 +12,17 @@ import java.net.Socket;
 import java.util.Collections;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
 import java.util.Set;
 import java.util.WeakHashMap;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Predicate;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 import org.springframework.amqp.rabbit.connection.ConnectionFactory;
+import org.springframework.beans.DirectFieldAccessor;
 import org.springframework.util.ReflectionUtils;
 
 /**
@@ -35,6 +38,8 @@ public final class ClientConnections {
 
     /** Whether an alarm blocks each. */
     private final Map<Connection, Boolean> connections = new WeakHashMap<>();
+
+    private final Set<Thread> readers = ConcurrentHashMap.newKeySet();
 
     /** Notes what this factory makes from now on. */
     void watch(ConnectionFactory factory, com.rabbitmq.client.ConnectionFactory client) {
@@ -69,7 +74,25 @@ public final class ClientConnections {
     synchronized void add(@Nullable Connection connection) {
         if (connection != null && connections.putIfAbsent(connection, false) == null) {
             connection.addBlockedListener(reason -> setBlocked(connection, true), () -> setBlocked(connection, false));
+            readers.removeIf(ended -> !ended.isAlive());
+            Optional.ofNullable(readerOf(connection)).ifPresent(readers::add);
         }
+    }
+
+    /** On any transport. */
+    static @Nullable Thread readerOf(Connection connection) {
+        return connection instanceof AMQConnection
+                ? (Thread) new DirectFieldAccessor(connection).getPropertyValue("ioLoopThread")
+                : null;
+    }
+
+    /** Whether the client tells a connection's listeners on this thread: it reads one, or cuts one. */
+    public boolean callsListenersOnThisThread() {
+        Thread thread = Thread.currentThread();
+        // Another factory's reader is known by its name.
+        return readers.contains(thread)
+                || thread.getName().startsWith("AMQP Connection")
+                || thread.getName().equals("reliable-amqp-cut");
     }
 
     private synchronized void setBlocked(Connection connection, boolean blocked) {

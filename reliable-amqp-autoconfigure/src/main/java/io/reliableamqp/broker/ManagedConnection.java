@@ -7,7 +7,6 @@ import static java.util.concurrent.TimeUnit.NANOSECONDS;
 import com.rabbitmq.client.Channel;
 import com.rabbitmq.client.Connection;
 import com.rabbitmq.client.ShutdownListener;
-import com.rabbitmq.client.impl.AMQConnection;
 import io.reliableamqp.support.Backoff;
 import io.reliableamqp.support.DaemonThread;
 import io.reliableamqp.support.Text;
@@ -32,7 +31,6 @@ import org.springframework.amqp.rabbit.connection.ConnectionFactory;
 import org.springframework.amqp.rabbit.connection.ConnectionListener;
 import org.springframework.amqp.rabbit.connection.RabbitUtils;
 import org.springframework.aop.support.AopUtils;
-import org.springframework.beans.DirectFieldAccessor;
 import org.springframework.core.NestedExceptionUtils;
 
 /**
@@ -59,9 +57,6 @@ public final class ManagedConnection {
     };
     private volatile String placeOfUnshared = "";
     private volatile @Nullable Outage outage;
-
-    /** The thread that reads the connection, on any transport. */
-    private volatile @Nullable Object reader;
 
     private volatile @Nullable Connection connection;
     private volatile @Nullable Connection unshared;
@@ -262,11 +257,7 @@ public final class ManagedConnection {
     /** Whether it is open, and the broker's answers need nothing of this thread. */
     public boolean isReadByAnotherThread() {
         Connection last = connection;
-        return last != null && last.isOpen() && !isReadByThisThread();
-    }
-
-    public boolean isReadByThisThread() {
-        return Thread.currentThread().equals(reader);
+        return last != null && last.isOpen() && !Thread.currentThread().equals(ClientConnections.readerOf(last));
     }
 
     public boolean uses(Connection other) {
@@ -340,9 +331,7 @@ public final class ManagedConnection {
     }
 
     private synchronized void adopt(Connection opened) {
-        reader = opened instanceof AMQConnection
-                ? new DirectFieldAccessor(opened).getPropertyValue("ioLoopThread")
-                : null;
+
         connection = opened;
         endOutage(opened);
     }

@@ -110,7 +110,7 @@ final class Execution {
         duplicate = !inbox.runOnce(settings.inboxName(), keys, fresh -> {
             batch = fresh.stream().mapToObj(batch::get).toList();
             batch.forEach(item -> item.fresh = true);
-            sends.markWith((properties, body) -> resends.mark(batch, properties, body));
+            sends.markWith((properties, body, scheduled) -> resends.mark(batch, properties, body, scheduled));
             watchCommit();
             Publisher.await(committingSends());
             // Once the inbox has its record, a retry for a failed send would be taken for a duplicate.

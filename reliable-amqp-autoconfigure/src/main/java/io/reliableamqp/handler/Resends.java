@@ -6,6 +6,7 @@ import static java.util.Objects.requireNonNull;
 import com.rabbitmq.client.AMQP.BasicProperties;
 import io.reliableamqp.support.Headers;
 import io.reliableamqp.support.Sha256;
+import java.util.Arrays;
 import java.util.HashMap;
 import java.util.HexFormat;
 import java.util.List;
@@ -32,12 +33,13 @@ final class Resends {
         return mark == null ? key : new Inbox.Key(key.text() + "\0" + mark, null);
     }
 
-    /** A message with no id is known by its array. */
-    synchronized BasicProperties mark(List<Invocation> batch, BasicProperties sent, byte[] body) {
+    /** One with no id is known by its array. An equal body counts only if it is scheduled, since a handler may rely on the inbox to end a cycle. */
+    synchronized BasicProperties mark(List<Invocation> batch, BasicProperties sent, byte[] body, boolean scheduled) {
         String id = sent.getMessageId();
         for (Invocation item : batch) {
             if ((id != null && id.equals(item.received().properties().getMessageId()))
-                    || item.message().getBody() == body) {
+                    || item.message().getBody() == body
+                    || (scheduled && Arrays.equals(item.received().body(), body))) {
                 String send = keyOf(item).text() + "\0" + counts.merge(item, 1, Integer::sum);
                 Map<String, Object> headers = new HashMap<>(Headers.of(sent));
                 headers.put(header, HexFormat.of().formatHex(Sha256.of(send.getBytes(UTF_8)), 0, 16));

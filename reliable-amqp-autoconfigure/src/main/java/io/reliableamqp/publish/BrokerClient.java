@@ -77,9 +77,7 @@ public final class BrokerClient implements AutoCloseable {
                 return true;
             }
         }
-        return publishing.isReadByThisThread()
-                || consuming.isReadByThisThread()
-                || Thread.currentThread().getName().startsWith("AMQP Connection");
+        return connections.callsListenersOnThisThread();
     }
 
     /** Whether the application has published on Spring's own connection during an alarm. */

@@ -2,13 +2,13 @@ package io.reliableamqp.send;
 
 import com.rabbitmq.client.AMQP.BasicProperties;
 import io.reliableamqp.UnconfirmedException;
+import io.reliableamqp.support.Headers;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
 import java.util.concurrent.TimeUnit;
-import java.util.function.BiFunction;
 import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.core.Address;
 import org.springframework.amqp.core.Message;
@@ -37,7 +37,7 @@ public final class HandlerSends implements AutoCloseable {
     private volatile @Nullable Throwable lastFailure;
 
     // Set on the handler's thread, before it sends.
-    private @Nullable BiFunction<BasicProperties, byte[], BasicProperties> marker;
+    private @Nullable Marker marker;
     private List<Message> requests = List.of();
 
     private HandlerSends() {}
@@ -89,15 +89,23 @@ public final class HandlerSends implements AutoCloseable {
                 });
     }
 
-    /** The marker is given each further send's properties and body, and returns the properties to send. */
-    public void markWith(BiFunction<BasicProperties, byte[], BasicProperties> marker) {
+    /** Is given each further send, and returns the properties to send. */
+    public interface Marker {
+        BasicProperties mark(BasicProperties properties, byte[] body, boolean scheduled);
+    }
+
+    public void markWith(Marker marker) {
         this.marker = marker;
     }
 
     static SendRequest marked(SendRequest request) {
         HandlerSends sends = CURRENT.get();
-        var marker = sends == null ? null : sends.marker;
-        return marker == null ? request : request.with(marker.apply(request.properties(), request.body()));
+        Marker marker = sends == null ? null : sends.marker;
+        if (marker == null) {
+            return request;
+        }
+        boolean scheduled = SendOptionHeaders.hasTime(Headers.of(request.properties()));
+        return request.with(marker.mark(request.properties(), request.body(), scheduled));
     }
 
     static boolean isInHandler() {

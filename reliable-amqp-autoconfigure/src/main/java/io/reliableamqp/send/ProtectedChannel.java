@@ -50,6 +50,9 @@ public final class ProtectedChannel implements MethodInterceptor {
     private volatile boolean factoryConfirms;
     private volatile boolean transactional;
 
+    /** A consumer may hand its channel to other threads, which publish and then acknowledge. */
+    private volatile boolean consumes;
+
     /** Spring's wrapper, which tells templates of their confirms and returns. */
     private volatile @Nullable DirectFieldAccessor callbacks;
 
@@ -109,7 +112,9 @@ public final class ProtectedChannel implements MethodInterceptor {
                     userConfirms = true;
                 }
             }
+            case "basicConsume" -> consumes = true;
             case "txSelect" -> transactional = true;
+            case "basicCancel" -> consumes = false;
             case "close" -> userConfirms = false;
             case "isOpen" -> {
                 // The caching factory tells a channel nothing else when it takes it back.
@@ -173,7 +178,7 @@ public final class ProtectedChannel implements MethodInterceptor {
                 .sendAsItIs(
                         broker.get(),
                         new SendRequest(exchange, routingKey, properties, body, kind),
-                        !HandlerSends.isInHandler() && isInConsumer());
+                        !HandlerSends.isInHandler() && (consumes || isInConsumer()));
         return true;
     }
 

@@ -6,12 +6,14 @@ import static io.reliableamqp.tests.support.Wire.unique;
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
+import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 import com.rabbitmq.client.AMQP.BasicProperties;
 import com.rabbitmq.client.Channel;
 import io.reliableamqp.RefusedException;
 import io.reliableamqp.UnroutableException;
 import io.reliableamqp.tests.support.App;
+import io.reliableamqp.tests.support.Boot;
 import io.reliableamqp.tests.support.Wire;
 import java.io.IOException;
 import java.io.UncheckedIOException;
@@ -19,6 +21,8 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.Executors;
 import java.util.function.Consumer;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -27,6 +31,7 @@ import org.springframework.amqp.core.Address;
 import org.springframework.amqp.core.Message;
 import org.springframework.amqp.rabbit.AsyncRabbitTemplate;
 import org.springframework.amqp.rabbit.annotation.RabbitListener;
+import org.springframework.amqp.rabbit.connection.CachingConnectionFactory;
 import org.springframework.amqp.rabbit.connection.ConnectionFactory;
 import org.springframework.amqp.rabbit.connection.CorrelationData;
 import org.springframework.amqp.rabbit.connection.ThreadChannelConnectionFactory;
@@ -35,6 +40,7 @@ import org.springframework.amqp.rabbit.listener.SimpleMessageListenerContainer;
 import org.springframework.beans.factory.DisposableBean;
 import org.springframework.context.annotation.Bean;
 import org.springframework.core.env.Environment;
+import org.springframework.util.ClassUtils;
 
 /** {@code basicPublish} on a channel of the application's factory, which is also how a template that is no bean sends. */
 class RawPublishTest extends Fixture {
@@ -194,9 +200,14 @@ class RawPublishTest extends Fixture {
     }
 
     @ParameterizedTest
-    @ValueSource(strings = {"consumer", "container", "callback"})
+    @ValueSource(strings = {"consumer", "worker", "container", "callback", "netty"})
     void whereAnExceptionWouldDoHarmWhatFailsIsKeptAndNotRepeated(String caller) throws Exception {
-        ConnectionFactory factory = start().bean(ConnectionFactory.class);
+        var client = NODE.connectionFactory();
+        if (caller.equals("netty")) {
+            assumeTrue(ClassUtils.hasMethod(client.getClass(), "netty"));
+            Boot.useNetty(client, PATIENCE);
+        }
+        ConnectionFactory factory = start(new CachingConnectionFactory(client)).bean(ConnectionFactory.class);
         String input = classic(unique("input"), Map.of());
         wire.bind(classic(queue, Map.of()), exchange, "both");
         wire.bind(full(), exchange, "both");
@@ -211,11 +222,17 @@ class RawPublishTest extends Fixture {
             closing(container::stop);
         } else if (caller.equals("consumer")) {
             channel.basicConsume(input, true, (tag, message) -> forward.accept(Wire.text(message)), tag -> {});
+        } else if (caller.equals("worker")) {
+            ExecutorService worker = Executors.newSingleThreadExecutor();
+            closing(worker::shutdownNow);
+            channel.basicConsume(
+                    input, true, (tag, message) -> worker.execute(() -> forward.accept(Wire.text(message))), tag -> {});
         }
 
         List<String> keys = List.of("nobody", "both");
-        if (caller.equals("callback")) {
-            Channel other = closing(factory.createConnection().createChannel(false));
+        if (caller.equals("callback") || caller.equals("netty")) {
+            Channel other = closing(
+                    factory.getPublisherConnectionFactory().createConnection().createChannel(false));
             other.addReturnListener(returned -> keys.forEach(forward));
             other.basicPublish("", unique("nowhere"), true, null, BODY);
         } else {

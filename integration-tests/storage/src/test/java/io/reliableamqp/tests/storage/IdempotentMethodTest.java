@@ -16,6 +16,7 @@ import java.security.MessageDigest;
 import java.time.Duration;
 import java.util.List;
 import java.util.Map;
+import java.util.concurrent.atomic.AtomicInteger;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.BeforeAll;
@@ -98,6 +99,14 @@ class IdempotentMethodTest {
             }
         }
 
+        @ReliableListener(queue = "${q}.later", idempotentBy = "payload")
+        void later(String queue) {
+            shop.save(queue);
+            if (laterRounds.incrementAndGet() < 3) {
+                shop.rabbit.convertAndSend("", queue, queue, SendOptions.after(Duration.ZERO));
+            }
+        }
+
         @ReliableListener(queue = "${q}.once", idempotentBy = "payload.reference")
         @ReliableListener(queue = "${q}.ordered", orderBy = "payload.reference")
         void byObject(Charge charge) {
@@ -105,6 +114,7 @@ class IdempotentMethodTest {
         }
     }
 
+    private static final AtomicInteger laterRounds = new AtomicInteger();
     private static Site site;
 
     @BeforeAll
@@ -211,6 +221,14 @@ class IdempotentMethodTest {
         assertThat(Wire.header(site.wire.take(site.queue + listener + ".dlq"), "reliable-error"))
                 .contains("has no toString");
         assertThat(site.entries("r1")).isZero();
+    }
+
+    @Test
+    void aPayloadThatItsListenerSchedulesAgainIsHandledAgain() {
+        String queue = site.queue + ".later";
+        site.wire.send("", queue, Wire.withId("m").contentType("text/plain"), queue);
+
+        eventually(() -> assertThat(site.entries(queue)).isEqualTo(3));
     }
 
     @Test
