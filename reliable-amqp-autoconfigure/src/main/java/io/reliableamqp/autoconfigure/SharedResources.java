@@ -231,6 +231,7 @@ public final class SharedResources
     @Override
     public void onApplicationEvent(ContextClosedEvent event) {
         if (event.getApplicationContext().getAutowireCapableBeanFactory().equals(beans)) {
+            sendPath.beginStopping();
             brokers.all().forEach(BrokerClient::cutSpringsBlockedConnections);
             // Whoever has a factory may publish on its channels until it is destroyed itself.
             Arrays.stream(beans.getBeanNamesForType(ConnectionFactory.class, false, false))

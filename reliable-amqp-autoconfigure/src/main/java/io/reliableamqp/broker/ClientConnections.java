@@ -129,6 +129,13 @@ public final class ClientConnections {
         blocked(chosen).forEach(each -> cut(each, "the application stops during an alarm"));
     }
 
+    public void cutEach(Predicate<Connection> chosen, String why) {
+        connections().stream()
+                .map(Map.Entry::getKey)
+                .filter(chosen.and(Connection::isOpen))
+                .forEach(each -> cut(each, why));
+    }
+
     public List<Connection> blocked(Predicate<Connection> chosen) {
         return connections().stream()
                 .filter(Map.Entry::getValue)

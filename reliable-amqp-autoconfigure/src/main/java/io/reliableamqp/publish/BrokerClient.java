@@ -124,6 +124,13 @@ public final class BrokerClient implements AutoCloseable {
         connections.cutBlocked(connection -> !publishing.uses(connection));
     }
 
+    /** So that nothing which their consumers hold is settled. */
+    public void cutSpringsConnections() {
+        connections.cutEach(
+                connection -> !publishing.uses(connection) && !consuming.uses(connection),
+                "the application stops, and a consumer's send is unconfirmed");
+    }
+
     @Override
     public void close() {
         publisher.close();

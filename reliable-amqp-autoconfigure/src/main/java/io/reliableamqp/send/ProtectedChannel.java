@@ -114,12 +114,11 @@ public final class ProtectedChannel implements MethodInterceptor {
             }
             case "basicConsume" -> consumes = true;
             case "txSelect" -> transactional = true;
-            case "basicCancel" -> consumes = false;
-            case "close" -> userConfirms = false;
+            case "close" -> forgetUser();
             case "isOpen" -> {
                 // The caching factory tells a channel nothing else when it takes it back.
-                if (userConfirms && isCalledFrom("logicalClose")) {
-                    userConfirms = false;
+                if ((userConfirms || consumes) && isCalledFrom("logicalClose")) {
+                    forgetUser();
                 }
             }
             default -> {
@@ -136,6 +135,11 @@ public final class ProtectedChannel implements MethodInterceptor {
             }
         }
         return call.proceed();
+    }
+
+    private void forgetUser() {
+        userConfirms = false;
+        consumes = false;
     }
 
     private boolean confirms() {

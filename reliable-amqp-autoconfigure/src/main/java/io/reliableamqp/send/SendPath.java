@@ -214,6 +214,10 @@ public final class SendPath {
         return commitReturns;
     }
 
+    public void beginStopping() {
+        unattended.beginStopping();
+    }
+
     /** Returns once all that came back or failed unseen is kept, or cannot be. */
     public void awaitKept(Duration limit) {
         unattended.await(limit);

@@ -12,6 +12,7 @@ import java.time.Duration;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
 import java.util.concurrent.atomic.AtomicInteger;
+import java.util.function.BooleanSupplier;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
@@ -27,6 +28,7 @@ final class UnattendedSends {
     private final Executor inOrder;
     private final AtomicInteger pending = new AtomicInteger();
     private volatile boolean unanswered;
+    private volatile boolean stopping;
     private volatile boolean closed;
 
     UnattendedSends(CommitReturns keeper, Executor threads) {
@@ -44,12 +46,13 @@ final class UnattendedSends {
                     "too many sends from a connection's callbacks are unconfirmed. Send from another thread.", null);
         }
         pending.incrementAndGet();
-        CompletableFuture<?> stored = CompletableFuture.runAsync(() -> sendOrKeep(broker, message, send), inOrder)
+        CompletableFuture<?> stored = CompletableFuture.runAsync(
+                        () -> sendOrKeep(broker, message, send, () -> closed), inOrder)
                 .whenComplete((done, failure) -> {
                     pending.decrementAndGet();
                     if (failure != null) {
                         log.error(
-                                "A send from a connection's callback could not be kept either: {}",
+                                "A send from a connection's callback may be lost, since it could not be kept either: {}",
                                 Text.oneLine(failure.getMessage()));
                     }
                 });
@@ -63,24 +66,44 @@ final class UnattendedSends {
      * drop the input. So it waits out an outage or an alarm, as it would in the socket.
      */
     void fromForeignConsumer(BrokerClient broker, OutboundMessage message, Runnable send) {
-        sendOrKeep(broker, message, () -> untilAnswered(send));
+        try {
+            sendOrKeep(broker, message, () -> untilAnswered(send, () -> stopping), () -> stopping);
+        } catch (UnconfirmedException stops) {
+            // Whatever the consumer makes of the exception must not reach the broker, so that its input comes again.
+            broker.cutSpringsConnections();
+            throw stops;
+        }
     }
 
-    private void sendOrKeep(BrokerClient broker, OutboundMessage message, Runnable send) {
+    private void sendOrKeep(BrokerClient broker, OutboundMessage message, Runnable send, BooleanSupplier givesUp) {
         try {
             send.run();
         } catch (PublishException e) {
+            if (e instanceof UnconfirmedException && givesUp.getAsBoolean()) {
+                throw e;
+            }
             log.error(
                     "A send whose caller cannot be told has failed, and goes to the queue '{}'. {}",
                     CommitReturns.QUEUE,
                     Text.oneLine(e.getMessage()));
             OutboundMessage copy = CommitReturns.copyOf(
                     message.exchange(), message.routingKey(), message.properties(), message.body());
-            untilAnswered(() -> Publisher.await(keeper.storeOnce(broker, copy)));
+            untilAnswered(() -> store(broker, copy, e), givesUp);
         }
     }
 
-    private void untilAnswered(Runnable send) {
+    private void store(BrokerClient broker, OutboundMessage copy, PublishException failure) {
+        CompletableFuture<?> stored = keeper.storeOnce(broker, copy);
+        // A closed broker client never gets to declare the queue.
+        while (!Wait.finished(stored, PAUSE)) {
+            if (closed || Thread.currentThread().isInterrupted()) {
+                throw failure;
+            }
+        }
+        Publisher.await(stored);
+    }
+
+    private void untilAnswered(Runnable send, BooleanSupplier givesUp) {
         while (true) {
             try {
                 send.run();
@@ -88,11 +111,16 @@ final class UnattendedSends {
                 return;
             } catch (UnconfirmedException e) {
                 unanswered = true;
-                if (Wait.until(() -> closed, PAUSE) || Thread.currentThread().isInterrupted()) {
+                if (Wait.until(givesUp, PAUSE) || Thread.currentThread().isInterrupted()) {
                     throw e;
                 }
             }
         }
+    }
+
+    /** A consumer that waits holds its channel's lock, which stopping its container needs. */
+    void beginStopping() {
+        stopping = true;
     }
 
     /** Returns once all is sent or kept, or the broker does not answer. */
@@ -101,6 +129,7 @@ final class UnattendedSends {
     }
 
     void close() {
+        stopping = true;
         closed = true;
     }
 }

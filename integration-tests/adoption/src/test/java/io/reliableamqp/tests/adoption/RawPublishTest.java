@@ -12,8 +12,10 @@ import com.rabbitmq.client.AMQP.BasicProperties;
 import com.rabbitmq.client.Channel;
 import io.reliableamqp.RefusedException;
 import io.reliableamqp.UnroutableException;
+import io.reliableamqp.test.RabbitNode;
 import io.reliableamqp.tests.support.App;
 import io.reliableamqp.tests.support.Boot;
+import io.reliableamqp.tests.support.Conditions;
 import io.reliableamqp.tests.support.Wire;
 import java.io.IOException;
 import java.io.UncheckedIOException;
@@ -24,7 +26,9 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.function.Consumer;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.parallel.ResourceLock;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 import org.springframework.amqp.core.Address;
@@ -32,17 +36,22 @@ import org.springframework.amqp.core.Message;
 import org.springframework.amqp.rabbit.AsyncRabbitTemplate;
 import org.springframework.amqp.rabbit.annotation.RabbitListener;
 import org.springframework.amqp.rabbit.connection.CachingConnectionFactory;
+import org.springframework.amqp.rabbit.connection.Connection;
 import org.springframework.amqp.rabbit.connection.ConnectionFactory;
+import org.springframework.amqp.rabbit.connection.ConnectionListener;
 import org.springframework.amqp.rabbit.connection.CorrelationData;
 import org.springframework.amqp.rabbit.connection.ThreadChannelConnectionFactory;
 import org.springframework.amqp.rabbit.core.RabbitTemplate;
 import org.springframework.amqp.rabbit.listener.SimpleMessageListenerContainer;
+import org.springframework.amqp.rabbit.listener.api.ChannelAwareMessageListener;
 import org.springframework.beans.factory.DisposableBean;
 import org.springframework.context.annotation.Bean;
+import org.springframework.context.event.ContextClosedEvent;
 import org.springframework.core.env.Environment;
 import org.springframework.util.ClassUtils;
 
 /** {@code basicPublish} on a channel of the application's factory, which is also how a template that is no bean sends. */
+@ResourceLock("reliable-amqp.unroutable")
 class RawPublishTest extends Fixture {
     private static final byte[] BODY = "raw".getBytes(UTF_8);
 
@@ -246,6 +255,60 @@ class RawPublishTest extends Fixture {
             assertThat(kept).containsSubsequence(exchange + "nobody", exchange + "both");
         });
         assertThat(bodies(queue)).containsExactly(exchange + "both");
+    }
+
+    @Test
+    @Tag("slow")
+    void aForeignConsumerOutlastsAnAlarmAndKeepsItsInputIfTheApplicationStops() throws Exception {
+        RabbitNode node = closing(RabbitNode.start());
+        Wire own = closing(new Wire(node));
+        own.sendAll(own.queue(queue), List.of("input"));
+        own.queue(dlq);
+        App app = closing(
+                App.on(node).with("reliable-amqp.publisher.timeout=500ms").start());
+        SimpleMessageListenerContainer container =
+                new SimpleMessageListenerContainer(app.bean(ConnectionFactory.class));
+        CompletableFuture<Void> began = new CompletableFuture<>();
+        container.setQueueNames(queue);
+        container.setDefaultRequeueRejected(false);
+        container.setupMessageListener((ChannelAwareMessageListener) (message, channel) -> {
+            began.complete(null);
+            on(channel).send("", dlq, "output");
+        });
+        app.context().addApplicationListener(event -> {
+            if (event instanceof ContextClosedEvent) {
+                container.stop();
+            }
+        });
+
+        try (var alarm = node.memoryAlarm()) {
+            container.start();
+            assertThat(began).succeedsWithin(PATIENCE);
+            Conditions.work(1500);
+            assertThat(CompletableFuture.runAsync(app::close)).succeedsWithin(PATIENCE);
+        }
+
+        assertThat(Wire.text(own.take(queue))).isEqualTo("input");
+    }
+
+    @Test
+    void aSendWhileTheFactoryIsDestroyedDoesNotKeepTheApplicationFromStopping() {
+        App app = start();
+        ConnectionFactory factory = app.bean(ConnectionFactory.class);
+        RabbitTemplate template = app.template();
+        classic(queue, Map.of());
+        factory.addConnectionListener(new ConnectionListener() {
+            @Override
+            public void onCreate(Connection connection) {}
+
+            @Override
+            public void onClose(Connection connection) {
+                template.convertAndSend(queue, "closed");
+            }
+        });
+        template.convertAndSend(queue, "open");
+
+        assertThat(CompletableFuture.runAsync(app::close)).succeedsWithin(PATIENCE);
     }
 
     @Test
