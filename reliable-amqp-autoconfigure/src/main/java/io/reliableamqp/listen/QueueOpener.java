@@ -63,8 +63,17 @@ final class QueueOpener {
         boolean handsOver = traits.consumers() == QueueTraits.Consumers.SINGLE_ACTIVE
                 && traits.type() != QueueTraits.Type.CLASSIC
                 && traits.hasSuspectQueue()
-                && !CancelNotice.isRabbitMq3(channel);
+                && handsOverSafely(channel);
         return new Opened(channel, traits, notice, handsOver ? priority : 0);
+    }
+
+    /**
+     * RabbitMQ 3 ignores priorities. On 4.3 a consumer that has one can outlive its channel, and hold up its queue for
+     * every other. The versions between are untested.
+     */
+    private static boolean handsOverSafely(Channel channel) {
+        return String.valueOf(channel.getConnection().getServerProperties().get("version"))
+                .startsWith("4.0.");
     }
 
     private QueueTraits traits() throws IOException {

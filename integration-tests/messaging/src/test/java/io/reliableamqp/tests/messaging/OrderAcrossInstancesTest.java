@@ -27,13 +27,13 @@ import org.springframework.context.ApplicationContext;
 import org.springframework.context.ApplicationContextAware;
 import org.springframework.context.SmartLifecycle;
 
-/** RabbitMQ 4 passes a queue to the consumer of the highest priority, and RabbitMQ 3 leaves it with the first. */
+/** On RabbitMQ 4.0 a queue passes to the consumer of the highest priority. Elsewhere it stays with the first. */
 @Tag("slow")
 class OrderAcrossInstancesTest extends OnSharedBroker {
 
     private static final int KEYS = 500;
 
-    private final boolean spreads = !node.version().startsWith("3.");
+    private final boolean spreads = node.version().startsWith("4.0.");
     private final String hashType = hashType();
     private final AtomicIntegerArray next = new AtomicIntegerArray(KEYS);
     private final Set<Integer> running = ConcurrentHashMap.newKeySet();
