@@ -86,7 +86,9 @@ final class KeyedQueue {
 
     @Nullable
     Delivery peek() {
-        return promoted != null ? promoted : ready.peek();
+        Delivery first = ready.peek();
+        // A crash would count against a trial that is on record, so nothing overtakes it.
+        return promoted == null || first == null || first.receipt.isTrialDue() ? first : promoted;
     }
 
     int ready() {

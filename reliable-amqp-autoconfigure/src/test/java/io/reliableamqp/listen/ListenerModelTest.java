@@ -27,6 +27,11 @@ class ListenerModelTest {
         ModelRun.forSeeds(120, ListenerModelTest::runSchedule);
     }
 
+    @Test
+    void aKeyThatIsTriedOutOfTurnOvertakesNoTrialThatIsOnRecord() {
+        runSchedule(6875);
+    }
+
     private static void runSchedule(long seed) {
         Random random = new Random(new SplittableRandom(seed).nextLong());
         boolean ordered = random.nextBoolean();
