@@ -42,10 +42,9 @@ final class AnnotationReader {
                 bean,
                 found.method(),
                 found.method() == null ? ListenerSource.handlersOf(found.type(), names) : List.of(),
-                queues.all().size() > 1,
+                queues.all().stream().distinct().toList(),
                 queues.isList() ? id : "");
-        return queues.all().stream()
-                .distinct()
+        return source.queues().stream()
                 .map(queue -> {
                     // The inbox's records belong to an id, so it must not depend on the length or the order of the
                     // list.

@@ -1,7 +1,10 @@
 package io.reliableamqp.autoconfigure;
 
+import io.reliableamqp.broker.Queues;
 import io.reliableamqp.handler.ListenerSettings;
+import java.util.Collections;
 import java.util.List;
+import org.jspecify.annotations.Nullable;
 
 /**
  * A listener as its spec, its overrides and the defaults describe it.
@@ -16,4 +19,13 @@ record ListenerDefinition(
         String exchangeType,
         List<String> routingKeys,
         String connectionFactory,
-        String converter) {}
+        String converter) {
+
+    /** Null unless instances share out its queue and others. The name does not depend on the order of the list. */
+    @Nullable
+    String instancesQueue() {
+        return settings.ordered() && source.queues().size() > 1
+                ? new Queues(Collections.min(source.queues())).instances()
+                : null;
+    }
+}

@@ -17,7 +17,7 @@ import org.springframework.core.annotation.AnnotatedElementUtils;
  * @param place names it in an error
  * @param beanName empty if it was registered from code
  * @param method null if it has {@code handlers}
- * @param hasSeveralQueues whether its annotation lists more than one
+ * @param queues those that its annotation names; empty if it was registered from code
  * @param listId the id of an annotation that gives a list of queues, whose settings count for each; or else empty
  */
 record ListenerSource(
@@ -26,7 +26,7 @@ record ListenerSource(
         Supplier<Object> target,
         @Nullable Method method,
         List<HandlerMethod> handlers,
-        boolean hasSeveralQueues,
+        List<String> queues,
         String listId) {
 
     /** The {@link ReliableHandler} methods of a class, in the same order at every start. */

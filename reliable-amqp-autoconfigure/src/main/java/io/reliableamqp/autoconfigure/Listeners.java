@@ -11,6 +11,8 @@ import io.reliableamqp.handler.MethodHandler;
 import io.reliableamqp.listen.Listener;
 import io.reliableamqp.listen.ListenerChanges;
 import io.reliableamqp.listen.ListenerContext;
+import io.reliableamqp.listen.QueueGroup;
+import io.reliableamqp.publish.BrokerClient;
 import io.reliableamqp.support.SetupException;
 import io.reliableamqp.support.Text;
 import io.reliableamqp.support.Wait;
@@ -21,6 +23,7 @@ import java.util.Collection;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ConcurrentSkipListMap;
 import java.util.stream.Collectors;
 import java.util.stream.Stream;
@@ -52,6 +55,7 @@ public final class Listeners implements SmartInitializingSingleton, SmartLifecyc
     private final RabbitBeanPostProcessor postProcessor;
     private final LateBeans lateBeans;
     private final Map<String, Entry> byId = new ConcurrentSkipListMap<>();
+    private final Map<Map.Entry<BrokerClient, List<String>>, QueueGroup> groups = new ConcurrentHashMap<>();
 
     // This object's lock guards these, and every change of byId. No bean is looked up under it.
     private final CompetingListeners consumers = new CompetingListeners();
@@ -219,12 +223,7 @@ public final class Listeners implements SmartInitializingSingleton, SmartLifecyc
         ListenerSettings settings = definition.settings();
         ListenerContext context = resources.listenerContext(definition.connectionFactory());
         MessageHandler handler = handlerOf(definition);
-        Listener listener = new Listener(
-                settings,
-                handler,
-                topology,
-                settings.ordered() && definition.source().hasSeveralQueues(),
-                context);
+        Listener listener = new Listener(settings, handler, topology, groupOf(definition, context.broker()), context);
         ListenerContainer container = handler.isMock() ? null : new ListenerContainer(listener);
         Entry entry = new Entry(listener, definition, container, topology);
         RabbitListenerEndpointRegistry registry =
@@ -255,6 +254,15 @@ public final class Listeners implements SmartInitializingSingleton, SmartLifecyc
         return entry;
     }
 
+    private @Nullable QueueGroup groupOf(ListenerDefinition definition, BrokerClient broker) {
+        String instances = definition.instancesQueue();
+        List<String> queues = definition.source().queues();
+        return instances == null
+                ? null
+                : groups.computeIfAbsent(
+                        Map.entry(broker, queues), key -> new QueueGroup(queues.size(), instances, broker));
+    }
+
     private synchronized void keep(Entry entry) {
         entry.listener.broker().reconciler().want(entry.topology);
         byId.put(entry.listener.settings().id(), entry);
@@ -271,7 +279,7 @@ public final class Listeners implements SmartInitializingSingleton, SmartLifecyc
                     "Choose another name in " + SchedulingProperties.QUEUE + ".");
         }
         Listener listener =
-                new Listener(settings, resources.releaseHandler(), topology, false, resources.listenerContext(""));
+                new Listener(settings, resources.releaseHandler(), topology, null, resources.listenerContext(""));
         keep(new Entry(listener, null, new ListenerContainer(listener), topology));
     }
 

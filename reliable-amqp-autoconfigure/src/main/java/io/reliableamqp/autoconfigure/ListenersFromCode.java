@@ -37,7 +37,8 @@ final class ListenersFromCode implements ReliableListeners {
             ListenerSpec spec, ParameterizedTypeReference<T> payloadType, Handler<? super T> handler) {
         LambdaHandler<T> target = new LambdaHandler<>(payloadType, requireNonNull(handler, "handler"));
         return register(
-                spec, new ListenerSource(placeOf(spec), "", () -> target, LambdaHandler.METHOD, List.of(), false, ""));
+                spec,
+                new ListenerSource(placeOf(spec), "", () -> target, LambdaHandler.METHOD, List.of(), List.of(), ""));
     }
 
     @Override
@@ -45,7 +46,7 @@ final class ListenersFromCode implements ReliableListeners {
         String place = placeOf(spec);
         List<HandlerMethod> methods =
                 ListenerSource.handlersOf(AopUtils.getTargetClass(handlers), new NameResolver(beans, place));
-        return register(spec, new ListenerSource(place, "", () -> handlers, null, methods, false, ""));
+        return register(spec, new ListenerSource(place, "", () -> handlers, null, methods, List.of(), ""));
     }
 
     private static String placeOf(ListenerSpec spec) {

@@ -247,7 +247,7 @@ public final class SharedResources
             parkedEvents.awaitPublished();
         }
         running = false;
-        sendPath.awaitKept(stopTimeout());
+        sendPath.commitReturns().awaitKept(stopTimeout());
         brokers.all().forEach(broker -> broker.quiesce(stopTimeout()));
     }
 

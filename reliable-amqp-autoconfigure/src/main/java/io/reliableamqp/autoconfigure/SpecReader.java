@@ -52,7 +52,7 @@ final class SpecReader {
         Stream.concat(Stream.of(exchange), keys.stream())
                 .filter(name -> !name.isEmpty())
                 .forEach(name -> SettingValidation.name(where("exchange or routing key"), name));
-        return new ListenerDefinition(
+        ListenerDefinition definition = new ListenerDefinition(
                 source,
                 settings,
                 exchange,
@@ -60,6 +60,11 @@ final class SpecReader {
                 keys.stream().distinct().toList(),
                 value("connectionFactory", own.connectionFactory(), ""),
                 value("converter", own.converter(), ""));
+        String instances = definition.instancesQueue();
+        if (instances != null) {
+            SettingValidation.name("a queue named after the " + where("queue"), instances);
+        }
+        return definition;
     }
 
     private ListenerSettings settings() {

@@ -72,6 +72,11 @@ final class Topology {
         ListenerSettings settings = listener.settings();
         String queue = settings.queues().work();
         List<Declaration> all = new ArrayList<>(queuesOf(settings));
+        String instances = listener.instancesQueue();
+        if (instances != null) {
+            all.add(ownOr(
+                    Queues.durable(instances, properties.companionQueueType().argument(), Map.of())));
+        }
         if (!listener.exchange().isEmpty()) {
             Declaration.OfExchange exchange = exchange(listener.exchange(), listener.exchangeType());
             all.add(exchange);

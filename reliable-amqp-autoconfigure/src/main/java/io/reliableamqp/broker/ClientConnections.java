@@ -126,7 +126,7 @@ public final class ClientConnections {
 
     /** The broker would not read the request to close these, nor any other, until its alarm ends. */
     public void cutBlocked(Predicate<Connection> chosen) {
-        blocked(chosen).forEach(each -> cut(each, "the application stops during an alarm"));
+        cutEach(blocked(chosen)::contains, "the application stops during an alarm");
     }
 
     public void cutEach(Predicate<Connection> chosen, String why) {

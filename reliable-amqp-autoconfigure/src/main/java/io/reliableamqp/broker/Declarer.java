@@ -56,6 +56,11 @@ public final class Declarer {
         this.created = created;
     }
 
+    /** One like this, for another connection. What it creates is still reported on this one's thread, where that may block. */
+    public Declarer on(ManagedConnection other, Scheduler itsControl) {
+        return new Declarer(other, itsControl, verifyOnly, made -> control.execute(() -> created.accept(made)));
+    }
+
     /** Call on the control thread. What the broker refuses is logged and left out; only an outage throws. */
     public void declare(List<Declaration> declarations) throws IOException {
         List<String> newProblems = new ArrayList<>();

@@ -2,6 +2,7 @@ package io.reliableamqp.broker;
 
 import com.rabbitmq.client.Address;
 import com.rabbitmq.client.Connection;
+import com.rabbitmq.client.ShutdownListener;
 import io.reliableamqp.support.Mocks;
 import java.lang.reflect.Method;
 import java.util.List;
@@ -62,6 +63,16 @@ public final class FactoryAccess {
                         instanceof org.springframework.amqp.rabbit.connection.Connection opened
                 ? opened.getDelegate()
                 : null;
+    }
+
+    /** As {@link #connectUnshared}. A listener that sends whenever a connection closes would otherwise never be done. */
+    static @Nullable Connection connectUnheard(ConnectionFactory factory) {
+        Connection own = connectUnshared(factory);
+        if (own != null && targetOf(factory) instanceof ShutdownListener springs) {
+            own.removeShutdownListener(springs);
+            own.clearBlockedListeners();
+        }
+        return own;
     }
 
     /** Empty if they are not a fixed list. */

@@ -43,9 +43,20 @@ public final class ManagedConnection {
     private static final Backoff RECONNECT = new Backoff(Duration.ofMillis(200), Duration.ofSeconds(1));
     private static final Duration SILENCE = Duration.ofSeconds(10);
 
-    private final String purpose;
+    private enum Use {
+        RECEIVING("Receiving"),
+        SENDING("Sending"),
+        ASIDE("Sending from a connection's callback");
+
+        final String label;
+
+        Use(String label) {
+            this.label = label;
+        }
+    }
+
     private final Supplier<ConnectionFactory> factories;
-    private final boolean exclusive;
+    private final Use use;
     private final ClientConnections known;
     private final ChannelLimit channelLimit = new ChannelLimit(this::connectUnshared);
     private final ReentrantLock connecting = new ReentrantLock();
@@ -55,6 +66,7 @@ public final class ManagedConnection {
             closeUnshared();
         }
     };
+    private volatile boolean closed;
     private volatile String placeOfUnshared = "";
     private volatile @Nullable Outage outage;
 
@@ -67,23 +79,27 @@ public final class ManagedConnection {
     private int failures;
 
     /** The factories are asked at each attempt to connect, because a refreshed bean is another factory. */
-    private ManagedConnection(
-            String purpose, Supplier<ConnectionFactory> factories, boolean exclusive, ClientConnections known) {
-        this.purpose = purpose;
+    private ManagedConnection(Use use, Supplier<ConnectionFactory> factories, ClientConnections known) {
+
         this.factories = factories;
-        this.exclusive = exclusive;
+        this.use = use;
         this.known = known;
         prepare(factories.get());
     }
 
     /** Shared with nobody: during an alarm the broker stops reading a connection that publishes, its acks included. */
     public static ManagedConnection receiving(ConnectionFactory factory, ClientConnections known) {
-        return new ManagedConnection("Receiving", () -> factory, true, known);
+        return new ManagedConnection(Use.RECEIVING, () -> factory, known);
     }
 
     public static ManagedConnection sending(ConnectionFactory factory, ClientConnections known) {
         return new ManagedConnection(
-                "Sending", () -> requireNonNullElse(factory.getPublisherConnectionFactory(), factory), false, known);
+                Use.SENDING, () -> requireNonNullElse(factory.getPublisherConnectionFactory(), factory), known);
+    }
+
+    /** A further connection to the same broker, of which the factory's listeners hear nothing once it is made. */
+    public ManagedConnection aside() {
+        return new ManagedConnection(Use.ASIDE, factories, known);
     }
 
     private void prepare(ConnectionFactory factory) {
@@ -122,9 +138,13 @@ public final class ManagedConnection {
             borrowed = null;
             prepare(factory);
             clientOfConnection = FactoryAccess.clientOf(factory);
-            Connection opened = exclusive && FactoryAccess.sharesConnections(factory)
-                    ? connectBesideSprings(factory)
-                    : borrow(factory);
+            Connection opened =
+                    switch (use) {
+                        case RECEIVING ->
+                            FactoryAccess.sharesConnections(factory) ? connectBesideSprings(factory) : borrow(factory);
+                        case SENDING -> borrow(factory);
+                        case ASIDE -> connectUnheard(factory);
+                    };
             failures = 0;
             adopt(opened);
             opened.addBlockedListener(
@@ -156,6 +176,32 @@ public final class ManagedConnection {
         Connection opened = requireNonNull(borrowed.getDelegate(), "the factory gave no connection");
         known.add(opened);
         return opened;
+    }
+
+    private Connection connectUnheard(ConnectionFactory factory) {
+        Connection own = FactoryAccess.connectUnheard(factory);
+        if (own == null) {
+            return borrow(factory);
+        }
+        known.add(own);
+        unshared = own;
+        // An attempt may outlast its one send.
+        if (closed) {
+            closeUnshared();
+        }
+        return own;
+    }
+
+    /** The others belong to the application, and may be used until its factory closes. */
+    public void closeIfAside() {
+        if (use == Use.ASIDE) {
+            closed = true;
+            Connection own = unshared;
+            if (own != null && outage != null) {
+                known.cut(own, "its send has ended");
+            }
+            closeUnshared();
+        }
     }
 
     /** Spring's is opened first, so that its admin declares the application's beans. Resetting it closes ours too. */
@@ -348,7 +394,7 @@ public final class ManagedConnection {
         boolean newlyRefused = cause instanceof AmqpAuthenticationException
                 && !(before != null && before.cause() instanceof AmqpAuthenticationException);
         if (before == null || newlyRefused) {
-            log.warn("{} is interrupted, and will resume by itself: {}", purpose, description);
+            log.warn("{} is interrupted, and will resume by itself: {}", use.label, description);
         }
     }
 
@@ -356,7 +402,7 @@ public final class ManagedConnection {
         Outage ended = outage;
         if (ended != null && concerned.equals(connection)) {
             outage = null;
-            log.info("{} resumes after {} ms", purpose, NANOSECONDS.toMillis(System.nanoTime() - ended.since()));
+            log.info("{} resumes after {} ms", use.label, NANOSECONDS.toMillis(System.nanoTime() - ended.since()));
         }
     }
 }

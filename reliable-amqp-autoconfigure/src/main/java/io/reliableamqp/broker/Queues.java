@@ -29,6 +29,11 @@ public record Queues(String work) {
         return work + ".suspect";
     }
 
+    /** Holds nothing. Its consumers are the instances that share out this queue and the others of its annotation. */
+    public String instances() {
+        return work + ".instances";
+    }
+
     /** Every queue but the work queue itself, as quorum queues. The names are the same for either type. */
     public List<Queue> companions(Collection<Duration> retryDelays) {
         return companions(retryDelays, QUORUM);

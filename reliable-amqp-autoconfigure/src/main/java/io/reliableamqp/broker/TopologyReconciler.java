@@ -173,7 +173,7 @@ public final class TopologyReconciler {
                 .orElse(null);
     }
 
-    private List<Declaration> neededFor(String exchange, String routingKey) {
+    public List<Declaration> neededFor(String exchange, String routingKey) {
         Set<String> boundQueues = wanted.stream()
                 .flatMap(each -> each instanceof Declaration.OfBinding binding && each.serves(exchange, routingKey)
                         ? Stream.of(binding.queue())

@@ -16,9 +16,7 @@ import io.reliableamqp.support.Wait;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.ArrayList;
-import java.util.HashMap;
 import java.util.List;
-import java.util.Map;
 import java.util.concurrent.Executor;
 import java.util.function.Predicate;
 import org.slf4j.Logger;
@@ -39,7 +37,7 @@ final class ConsumerChannel {
     private final int number;
     private final Channel channel;
     private final CancelNotice notice;
-    private final int priority;
+
     private final ListenerSettings settings;
     private final ListenerEvents events;
     private final Inbound inbound;
@@ -60,7 +58,7 @@ final class ConsumerChannel {
         this.number = number;
         this.channel = opened.channel();
         this.notice = opened.notice();
-        this.priority = opened.priority();
+
         this.settings = settings;
         this.events = events;
         this.inbound = inbound;
@@ -86,7 +84,7 @@ final class ConsumerChannel {
                         tagOf(consumer),
                         false,
                         false,
-                        argumentsOf(consumer),
+                        notice.consumerArguments(),
                         receiver);
                 notice.arm(channel);
                 if (consumer == 1) {
@@ -101,15 +99,6 @@ final class ConsumerChannel {
                 }
             }
         });
-    }
-
-    /** A channel with a priority adds a second consumer only to {@link HandOver pin} its queue. */
-    private Map<String, Object> argumentsOf(int consumer) {
-        Map<String, Object> arguments = new HashMap<>(notice.consumerArguments());
-        if (priority != 0) {
-            arguments.put("x-priority", consumer == 1 ? priority : Integer.MAX_VALUE);
-        }
-        return arguments;
     }
 
     /** RabbitMQ 3 puts messages back in the order of their consumers' tags. */

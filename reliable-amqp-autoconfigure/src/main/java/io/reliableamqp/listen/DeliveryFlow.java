@@ -6,7 +6,6 @@ import io.reliableamqp.handler.ListenerSettings;
 import io.reliableamqp.listen.Delivery.State;
 import io.reliableamqp.support.Backoff;
 import java.time.Duration;
-import java.util.Collection;
 import java.util.List;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
@@ -68,7 +67,7 @@ final class DeliveryFlow {
         delivery.makesRoom = false;
         delivery.alone |= receipt.trials() > 0;
         delivery.trialIsVoid = receipt.trials() > 0 && receipt.redelivered() && trials.explainsReturns(now);
-        on.subscription().hold(delivery);
+        on.subscription().held().add(delivery);
         if (delivery.state == State.QUEUED) {
             dispatcher.add(delivery);
         }
@@ -81,7 +80,7 @@ final class DeliveryFlow {
     /** The delivery whose turn it is, unless something must come first. */
     @Nullable
     Delivery startable(OpenChannel on, long now) {
-        if (on.subscription().holdsUnknownKey()) {
+        if (on.subscription().held().hasUnknownKey()) {
             // No other message may go first.
             dispatcher.endSettingAside();
         }
@@ -92,7 +91,7 @@ final class DeliveryFlow {
         Subscription subscription = on.subscription();
         boolean inOrder = on.order().isComplete(now)
                 && on.suspects().letsStart(next)
-                && subscription.letsStart(next)
+                && subscription.held().letsStart(next)
                 && !subscription.isReturning()
                 && !(on.keepsOrder() && subscription.hasGap());
         // If the process died with acks withheld, a killer would never get to the front.
@@ -209,7 +208,7 @@ final class DeliveryFlow {
 
     /** @param ifHeld gives it its place, unless its channel is gone */
     private void keep(@Nullable OpenChannel on, Delivery delivery, Consumer<Delivery> ifHeld) {
-        if (on != null && on.subscription().holds(delivery)) {
+        if (on != null && on.subscription().held().contains(delivery)) {
             ifHeld.accept(delivery);
             if (delivery.receipt.trials() > 0) {
                 // It has passed its trial, and must not be blamed for a crash while it waits.
@@ -276,7 +275,7 @@ final class DeliveryFlow {
     }
 
     void channelClosed(OpenChannel closed, long now) {
-        Collection<Delivery> held = closed.subscription().held();
+        HeldDeliveries held = closed.subscription().held();
         // A larger prefetch is taken before anything runs, in each life of a crash loop too, and explains no crash.
         if (!closed.order().needsLargerPrefetch() && !held.isEmpty()) {
             trials.sentMessagesBack(now);
@@ -345,7 +344,7 @@ final class DeliveryFlow {
     /** While its copy cannot be confirmed a delivery is kept, and the handler does not run again. */
     private void copyAgain(@Nullable OpenChannel on, Delivery delivery, boolean draining) {
         if (on != null
-                && on.subscription().holds(delivery)
+                && on.subscription().held().contains(delivery)
                 && (!draining || on.subscription().isNearLimit(delivery))) {
             copies.publish(delivery, requireNonNull(delivery.copy));
         } else {

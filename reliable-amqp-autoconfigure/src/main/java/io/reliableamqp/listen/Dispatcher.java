@@ -8,7 +8,6 @@ import io.reliableamqp.listen.Delivery.State;
 import java.time.Duration;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
-import java.util.Collection;
 import java.util.Comparator;
 import java.util.Deque;
 import java.util.HashMap;
@@ -118,6 +117,10 @@ final class Dispatcher {
         Delivery longestWaiting = setAside.remove();
         longestWaiting.setAside = false;
         again(longestWaiting);
+    }
+
+    int countKeys() {
+        return queue.keys();
     }
 
     int countSetAside() {
@@ -408,7 +411,7 @@ final class Dispatcher {
     }
 
     /** The times keep their order, so the delayed deliveries need no sorting. */
-    void shortenWaits(Collection<Delivery> held, long nanos, long now) {
+    void shortenWaits(Iterable<Delivery> held, long nanos, long now) {
         LongUnaryOperator sooner = time -> time > now ? Math.max(now, time - nanos) : time;
         held.forEach(delivery -> delivery.notBefore = sooner.applyAsLong(delivery.notBefore));
         pause.shortenWait(sooner);

@@ -14,7 +14,7 @@ final class FailingKeys {
      * If this many keys fail and none succeeds, a dependency may be down, and hurrying would park the whole backlog. So each
      * run of the delays clears only what crowds one prefetch, in case healthy keys are behind it.
      */
-    private static final int KEYS_OF_AN_OUTAGE = 3;
+    static final int KEYS_OF_AN_OUTAGE = 3;
 
     private final long retention;
     /** Handlers that were running when an outage began still succeed, so the start of a run of delays does not count. */

@@ -91,6 +91,11 @@ final class KeyedQueue {
         return promoted == null || first == null || first.receipt.isTrialDue() ? first : promoted;
     }
 
+    /** Those that are taken, or have a delivery waiting. */
+    int keys() {
+        return lanes.size();
+    }
+
     int ready() {
         return ready.size();
     }

@@ -18,6 +18,7 @@ import java.util.concurrent.ScheduledFuture;
 import java.util.concurrent.SynchronousQueue;
 import java.util.concurrent.ThreadPoolExecutor;
 import java.util.concurrent.atomic.AtomicReference;
+import java.util.function.Supplier;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
@@ -32,6 +33,8 @@ public final class Listener implements AutoCloseable {
     private final ListenerSettings settings;
     private final MessageHandler handler;
     private final ListenerContext context;
+    private final @Nullable QueueGroup group;
+    private final Supplier<ListenerEvents> member = this::currentEvents;
     private final QueueOpener opener;
     private final ExecutorService threads;
     private final Restarts restarts = new Restarts();
@@ -42,18 +45,19 @@ public final class Listener implements AutoCloseable {
     private volatile boolean retired;
     /**
      * @param topology what it needs on the broker, its own queue first
-     * @param spreads whether its queue is one of several ordered ones that instances share out
+     * @param group null unless its queue is one of several ordered ones that instances share out
      */
     public Listener(
             ListenerSettings settings,
             MessageHandler handler,
             List<Declaration> topology,
-            boolean spreads,
+            @Nullable QueueGroup group,
             ListenerContext context) {
         this.settings = settings;
         this.handler = handler;
         this.context = context;
-        this.opener = new QueueOpener(settings, topology, spreads, context.broker());
+        this.group = group;
+        this.opener = new QueueOpener(settings, topology, context.broker());
         this.threads = new ThreadPoolExecutor(
                 0,
                 Integer.MAX_VALUE,
@@ -95,8 +99,18 @@ public final class Listener implements AutoCloseable {
 
     private CompletableFuture<Void> applyStarted(ListenerRuntime on) {
         return requireNonNullElse(
-                on.events.apply((machine, now) -> started && !retired ? on.start(machine, now) : on.stop(machine, now)),
+                on.events.apply((machine, now) -> {
+                    boolean wanted = started && !retired;
+                    if (group != null) {
+                        group.setStarted(member, wanted);
+                    }
+                    return wanted ? on.start(machine, now) : on.stop(machine, now);
+                }),
                 DONE);
+    }
+
+    private ListenerEvents currentEvents() {
+        return runtime.events;
     }
 
     /** The pending task also keeps the JVM running while the broker is down, when no connection has a thread. */

@@ -132,7 +132,7 @@ final class ListenerRuntime implements Effects {
                         boolean opening = machine.isOpening(number);
                         if (opening) {
                             channel = adopted;
-                            machine.opened(opened.traits(), opened.priority() != 0, counts, now);
+                            machine.opened(opened.traits(), counts, now);
                         }
                         return opening;
                     });

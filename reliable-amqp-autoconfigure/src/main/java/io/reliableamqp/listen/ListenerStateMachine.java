@@ -7,7 +7,6 @@ import static java.util.concurrent.TimeUnit.SECONDS;
 import io.reliableamqp.broker.QueueTraits;
 import io.reliableamqp.handler.ListenerSettings;
 import java.time.Duration;
-import java.util.Collection;
 import java.util.List;
 import java.util.Objects;
 import java.util.stream.Stream;
@@ -87,7 +86,7 @@ final class ListenerStateMachine {
         this.prefetchRule = new PrefetchRule(settings, acknowledges);
         this.pause = new Pause(effects);
         this.dispatcher = new Dispatcher(settings, maxWorkers, prefetchRule, pause, effects);
-        this.renewal = new ChannelRenewal(settings, dispatcher, pause);
+        this.renewal = new ChannelRenewal(settings, dispatcher);
         this.lookAhead = new LookAhead(settings, dispatcher, pause);
         this.flow = new DeliveryFlow(settings, acknowledges, prefetchRule, dispatcher, pause, stalls, effects);
     }
@@ -145,20 +144,42 @@ final class ListenerStateMachine {
         return started;
     }
 
+    Phase phase() {
+        return phase;
+    }
+
+    /** Null unless it is known to be the single active consumer, and means to stay so. */
+    @Nullable
+    Long activeSince() {
+        return open == null || renewal.givesUpQueue()
+                ? null
+                : open.subscription().activeSince();
+    }
+
+    /** Lets the next instance in line have the queue, once the handlers that run have ended. */
+    void giveUpQueue(long now) {
+        if (open != null && phase == Phase.CONSUMING) {
+            renewal.giveUpQueue();
+            if (renewal.review(open, now)) {
+                reopenWhenDrained(now);
+            }
+            advance(now);
+        }
+    }
+
     /** Whether this channel is still wanted. */
     boolean isOpening(int number) {
         return number == channel && phase == Phase.CONNECTING;
     }
 
-    /**
-     * Call only while the channel {@link #isOpening is wanted}.
-     *
-     * @param byPriority whether its first consumer gets a priority, and its second the highest
-     */
-    void opened(QueueTraits traits, boolean byPriority, QueueCounts counts, long now) {
+    /** Call only while the channel {@link #isOpening is wanted}. */
+    void opened(QueueTraits traits, QueueCounts counts, long now) {
         boolean keepsOrder = settings.ordered() || traits.consumers() == QueueTraits.Consumers.SINGLE_ACTIVE;
-        open = beforeFirstDelivery(
-                new Subscription(traits, new HandOver(byPriority), prefetchOn(traits, keepsOrder), effects),
+        Subscription subscription = new Subscription(traits, prefetchOn(traits, keepsOrder), effects);
+        open = new OpenChannel(
+                subscription,
+                new SuspectQueue(subscription, keepsOrder, settings.batchSize(), effects),
+                new ReturnOrder(subscription.prefetch(), keepsOrder && lookAhead.mayEnlarge()),
                 keepsOrder);
         enter(started ? Phase.CONSUMING : Phase.DRAINING, Math.min(stopDeadline, now + stopTimeout), now);
         reopening = false;
@@ -169,14 +190,6 @@ final class ListenerStateMachine {
         stalls.subscribed(now);
         open.suspects().inspected(counts, now);
         advance(now);
-    }
-
-    private OpenChannel beforeFirstDelivery(Subscription subscription, boolean keepsOrder) {
-        SuspectQueue suspects = new SuspectQueue(subscription, keepsOrder, settings.batchSize(), effects);
-        boolean mayEnlarge = keepsOrder && lookAhead.mayEnlarge();
-        long leastWait = subscription.handOver.isPossible() ? HandOver.SHORT_ABSENCE : 0;
-        return new OpenChannel(
-                subscription, suspects, new ReturnOrder(subscription.prefetch(), mayEnlarge, leastWait), keepsOrder);
     }
 
     private int prefetchOn(QueueTraits traits, boolean keepsOrder) {
@@ -271,7 +284,7 @@ final class ListenerStateMachine {
     void suspectsAnnounced(int number, Receipt receipt, long now) {
         if (number == channel && open != null) {
             arrivedFromWorkQueue(open, receipt, now);
-            open.subscription().handOver.beginCheck();
+
             open.subscription().acknowledgeAlone(receipt);
             open.suspects().mayHaveMore();
             advance(now);
@@ -279,10 +292,6 @@ final class ListenerStateMachine {
     }
 
     private void arrivedFromWorkQueue(OpenChannel on, Receipt receipt, long now) {
-        if (on.subscription().mayBeDisplaced() && on.subscription().handOver.mayHaveBeenAway(receipt, now)) {
-            on = beforeFirstDelivery(on.subscription(), on.keepsOrder());
-            open = on;
-        }
         on.subscription().arrived(receipt, now);
         on.suspects().activate(now);
         stalls.inspected(false);
@@ -331,7 +340,7 @@ final class ListenerStateMachine {
             // A standby rightly gets nothing.
             stalls.inspected(counts.backlog() > 0
                     && (counts.consumers() == 0 || open.subscription().isKnownToBeActive()));
-            open.subscription().inspected(counts, now);
+
             open.suspects().inspected(counts, now);
             advance(now);
         }
@@ -438,13 +447,13 @@ final class ListenerStateMachine {
 
     private void review(OpenChannel on, long now) {
         Subscription subscription = on.subscription();
-        Collection<Delivery> held = subscription.held();
+        HeldDeliveries held = subscription.held();
         if (flow.hasHadDeliveries()) {
             reviewInterval = Math.min(2 * reviewInterval, REVIEW_INTERVAL);
             if (now >= dispatcher.opensAt()) {
                 prefetchRule.turnUnusedBeside(dispatcher.openAttempts());
             }
-            prefetchRule.review(held.size(), subscription.heldBytes(), pause.status(now) != null, now);
+            prefetchRule.review(held.size(), subscription.held().bytes(), pause.status(now) != null, now);
         }
         if (phase == Phase.DRAINING) {
             long wait = settings.concurrency() == 1 ? HAND_BACK_IN_ORDER_AFTER : HAND_BACK_AFTER;

@@ -41,7 +41,7 @@ final class LookAhead {
     /** When waiting keys were first found to fill the prefetch, since the last success. */
     private long blockedSince = Long.MAX_VALUE;
 
-    private boolean hidesKeys;
+    private @Nullable String problem;
 
     LookAhead(ListenerSettings settings, Dispatcher dispatcher, Pause pause) {
         this.ordered = settings.ordered();
@@ -84,15 +84,19 @@ final class LookAhead {
         narrow = narrow ? !mustWiden : isPastLimit(subscription) && mayRotate(subscription);
         mustWiden = false;
         returnsReviewed = false;
-        hidesKeys = false;
+        problem = null;
     }
 
     private boolean isPastLimit(Subscription subscription) {
-        return ordered && reachesLimit(subscription, subscription.heldSuspects(), subscription.heldSuspectBytes());
+        return ordered
+                && reachesLimit(
+                        subscription,
+                        subscription.held().suspects(),
+                        subscription.held().suspectBytes());
     }
 
     private static boolean reachesLimit(Subscription subscription, int messages, long bytes) {
-        return messages >= MOST || bytes >= (subscription.spillFailed() ? MOST_BYTES_WITHOUT_FILES : MOST_BYTES);
+        return messages >= MOST || bytes >= (subscription.held().spillFailed() ? MOST_BYTES_WITHOUT_FILES : MOST_BYTES);
     }
 
     /** Whether its messages would never be moved all at once, after which alone a channel can turn narrow. */
@@ -136,19 +140,28 @@ final class LookAhead {
             blockedSince = Math.min(blockedSince, now);
         }
         boolean overdue = blocked && now - PATIENCE >= blockedSince;
-        boolean atLimit = reachesLimit(subscription, subscription.held().size(), subscription.heldBytes());
-        // While every call fails, nothing says that other keys would fare better.
-        hidesKeys = overdue && atLimit && !paused;
+        boolean atLimit = reachesLimit(
+                subscription, subscription.held().size(), subscription.held().bytes());
+        problem = overdue && atLimit ? whyKeysAreHidden(paused) : null;
         if (overdue && !atLimit) {
             on.suspects().makeRoom();
         }
     }
 
+    private @Nullable String whyKeysAreHidden(boolean paused) {
+        if (!paused) {
+            return "its postponed keys have 10,000 messages or the most bytes waiting, so it reads no further, and other keys wait"
+                    + " with them. Postpone them for less time, or spread the keys over more queues.";
+        }
+        // Where many keys fail, nothing says that the next would fare better.
+        return dispatcher.countKeys() >= FailingKeys.KEYS_OF_AN_OUTAGE
+                ? null
+                : "one or two keys keep failing and have 10,000 messages or the most bytes waiting, so it cannot try the keys behind them."
+                        + " Unless the dependency is down for all keys, mend theirs, or have their handler throw what pauseOn does not name.";
+    }
+
     @Nullable
     String problem() {
-        return hidesKeys
-                ? "its postponed keys have 10,000 messages or the most bytes waiting, so it reads no further, and other keys wait"
-                        + " with them. Postpone them for less time, or spread the keys over more queues."
-                : null;
+        return problem;
     }
 }

@@ -13,7 +13,6 @@ import io.reliableamqp.support.Text;
 import java.io.IOException;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.ThreadLocalRandom;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -22,13 +21,11 @@ import org.slf4j.LoggerFactory;
 final class QueueOpener {
     private static final Logger log = LoggerFactory.getLogger(QueueOpener.class);
 
-    /** @param priority its consumer's, or zero for none */
-    record Opened(Channel channel, QueueTraits traits, CancelNotice notice, int priority) {}
+    record Opened(Channel channel, QueueTraits traits, CancelNotice notice) {}
 
     private final ListenerSettings settings;
     private final List<Declaration> topology;
     private final BrokerClient broker;
-    private final int priority;
 
     /** Each question costs a line in the broker's log, so the answer is kept while the queue differs in the same way. */
     private @Nullable Discovered discovered;
@@ -40,13 +37,8 @@ final class QueueOpener {
     private volatile boolean suspectsRefused;
     private volatile @Nullable String suspectsWarning;
 
-    /**
-     * @param topology what the listener needs on the broker, its own queue first
-     * @param spreads whether instances share out this queue and others
-     */
-    QueueOpener(ListenerSettings settings, List<Declaration> topology, boolean spreads, BrokerClient broker) {
-        // Below zero, so that it never displaces a consumer that has no priority and expects no hand-over.
-        this.priority = spreads ? ThreadLocalRandom.current().nextInt(Integer.MIN_VALUE, 0) : 0;
+    /** @param topology what the listener needs on the broker, its own queue first */
+    QueueOpener(ListenerSettings settings, List<Declaration> topology, BrokerClient broker) {
         this.settings = settings;
         this.topology = topology;
         this.broker = broker;
@@ -60,20 +52,7 @@ final class QueueOpener {
                 CancelNotice.of(channel, revealedAsQuorum || broker.declarer().isKnownToBeQuorum(topology.get(0)));
         revealedAsQuorum = false;
         warnOfLimit(traits, channel);
-        boolean handsOver = traits.consumers() == QueueTraits.Consumers.SINGLE_ACTIVE
-                && traits.type() != QueueTraits.Type.CLASSIC
-                && traits.hasSuspectQueue()
-                && handsOverSafely(channel);
-        return new Opened(channel, traits, notice, handsOver ? priority : 0);
-    }
-
-    /**
-     * RabbitMQ 3 ignores priorities. On 4.3 a consumer that has one can outlive its channel, and hold up its queue for
-     * every other. The versions between are untested.
-     */
-    private static boolean handsOverSafely(Channel channel) {
-        return String.valueOf(channel.getConnection().getServerProperties().get("version"))
-                .startsWith("4.0.");
+        return new Opened(channel, traits, notice);
     }
 
     private QueueTraits traits() throws IOException {

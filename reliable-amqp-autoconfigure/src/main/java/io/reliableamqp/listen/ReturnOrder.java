@@ -13,18 +13,15 @@ final class ReturnOrder {
 
     private final int prefetch;
     private final boolean mayEnlarge;
-    private final long leastWait;
+
     private int returned;
-    private long waitsUntil;
+
     private boolean pastReturned;
     private long lastArrival;
 
-    /**
-     * @param mayEnlarge false if no instance ever holds more than this prefetch
-     * @param leastWait from the arrival of the first returned message
-     */
-    ReturnOrder(int prefetch, boolean mayEnlarge, long leastWait) {
-        this.leastWait = leastWait;
+    /** @param mayEnlarge false if no instance ever holds more than this prefetch */
+    ReturnOrder(int prefetch, boolean mayEnlarge) {
+
         this.prefetch = prefetch;
         this.mayEnlarge = mayEnlarge;
     }
@@ -38,7 +35,7 @@ final class ReturnOrder {
         lastArrival = now;
         pastReturned |= receipt.returns() == 0;
         if (!pastReturned) {
-            waitsUntil = ++returned == 1 ? now + leastWait : waitsUntil;
+            returned++;
             pastReturned = returned >= prefetch && !mayEnlarge;
         }
     }
@@ -50,6 +47,6 @@ final class ReturnOrder {
 
     boolean isComplete(long now) {
         pastReturned |= returned > 0 && !needsLargerPrefetch() && now - lastArrival >= SILENCE;
-        return (pastReturned && now >= waitsUntil) || returned == 0;
+        return pastReturned || returned == 0;
     }
 }

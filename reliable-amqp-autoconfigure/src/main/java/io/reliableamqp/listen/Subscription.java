@@ -7,13 +7,10 @@ import io.reliableamqp.broker.QueueTraits;
 import io.reliableamqp.listen.Delivery.State;
 import io.reliableamqp.support.Backoff;
 import java.time.Duration;
-import java.util.Collection;
-import java.util.Collections;
-import java.util.LinkedHashSet;
 import java.util.List;
-import java.util.Set;
+import org.jspecify.annotations.Nullable;
 
-/** One channel: its consumer, the deliveries that it holds, their acks, and changing its prefetch. */
+/** One channel: its consumer, the acks of its deliveries, and changing its prefetch. */
 final class Subscription {
     /** Each ack frame is a replicated write for the broker, so neighbours wait this long to travel together. */
     private static final long ACK_LINGER = MILLISECONDS.toNanos(4);
@@ -51,19 +48,12 @@ final class Subscription {
     }
 
     final QueueTraits traits;
-    final HandOver handOver;
+
     private final Effects effects;
     private final AckLedger ledger = new AckLedger();
-    /** In the order of arrival. */
-    private final Set<Delivery> held = new LinkedHashSet<>();
-
-    private long heldBytes;
-    private int heldSuspects;
-    private long heldSuspectBytes;
-    private int heldOfFirstConsumer;
-    private int unknownKeys;
+    private final HeldDeliveries held = new HeldDeliveries();
     private int untouched;
-    private boolean spillFailed;
+
     private long acksDueAt = Long.MAX_VALUE;
     private long arrivals;
     private long highestTag;
@@ -74,15 +64,17 @@ final class Subscription {
     /** Zero until the consumer has had a delivery. */
     private long firstTagOfConsumer;
 
+    private long firstDeliveryAt;
+
     private boolean knownToBeShared;
     private Resize resize = Resize.NONE;
     private int largerPrefetch;
     /** When the current step of a resize is given up, or the next may begin. */
     private long resizeDeadline;
 
-    Subscription(QueueTraits traits, HandOver handOver, int prefetch, Effects effects) {
+    Subscription(QueueTraits traits, int prefetch, Effects effects) {
         this.traits = traits;
-        this.handOver = handOver;
+
         this.effects = effects;
         this.knownToBeShared = traits.consumers() == QueueTraits.Consumers.SHARED;
         consume(prefetch);
@@ -98,7 +90,7 @@ final class Subscription {
     /** Call for everything that the broker delivers. */
     void arrived(Receipt receipt, long now) {
         arrivals++;
-        handOver.arrived();
+
         highestTag = Math.max(highestTag, receipt.tag());
         if (resize == Resize.ADDING && receipt.consumer() == consumers) {
             knownToBeShared = true;
@@ -106,6 +98,7 @@ final class Subscription {
         }
         if (firstTagOfConsumer == 0 && receipt.consumer() == consumer) {
             firstTagOfConsumer = receipt.tag();
+            firstDeliveryAt = now;
         }
         addLargerIfFull(now);
     }
@@ -115,47 +108,19 @@ final class Subscription {
         return arrivals < highestTag;
     }
 
-    void hold(Delivery delivery) {
-        held.add(delivery);
-        count(delivery, 1);
-        spillFailed |= delivery.body.isUnspilled();
-    }
-
     /** It takes up the prefetch until the channel closes. */
     void leaveUntouched(Delivery delivery) {
         untouched++;
         delivery.body.release();
     }
 
-    boolean spillFailed() {
-        return spillFailed;
-    }
-
-    /** Returns false if this channel does not hold it. */
-    private boolean letGo(Delivery delivery) {
-        boolean wasHeld = held.remove(delivery);
-        count(delivery, wasHeld ? -1 : 0);
-        return wasHeld;
-    }
-
-    private void count(Delivery delivery, int change) {
-        long bytes = (long) change * delivery.body.length();
-        heldBytes += bytes;
-        heldOfFirstConsumer += delivery.receipt.consumer() == 1 ? change : 0;
-        unknownKeys += delivery.hasUnknownKey() ? change : 0;
-        if (delivery.receipt.isSuspect()) {
-            heldSuspects += change;
-            heldSuspectBytes += bytes;
-        }
-    }
-
     /** Returns false if this channel does not hold it. */
     boolean acknowledge(Delivery delivery, long now) {
         Receipt receipt = delivery.receipt;
-        if (!letGo(delivery)) {
+        if (!held.remove(delivery)) {
             return false;
         }
-        handOver.acknowledged(now);
+
         if (receipt.isSuspect() || delivery.moving) {
             acknowledgeAlone(receipt);
             return true;
@@ -170,17 +135,13 @@ final class Subscription {
 
     /** At once, even while a resize withholds other acks. */
     void acknowledgeAlone(Receipt receipt) {
-        if (handOver.withholdsAcks() && !receipt.isSuspect()) {
-            ledger.finish(receipt.tag());
-            acksDueAt = 0;
-            return;
-        }
+
         ledger.settled(receipt.tag());
         effects.ack(receipt.tag(), false);
     }
 
     void returnToBroker(Delivery delivery) {
-        letGo(delivery);
+        held.remove(delivery);
         ledger.settled(delivery.receipt.tag());
         effects.returnToBroker(delivery.receipt.tag());
     }
@@ -196,11 +157,8 @@ final class Subscription {
         ledger.drain().forEach(ack -> effects.ack(ack.tag(), ack.multiple()));
     }
 
+    /** While it grows. */
     boolean withholdsAcks() {
-        return isGrowing() || handOver.withholdsAcks();
-    }
-
-    private boolean isGrowing() {
         return resize == Resize.FILLING || resize == Resize.ADDING || resize == Resize.SWITCHING;
     }
 
@@ -232,31 +190,7 @@ final class Subscription {
     void consuming(int added) {
         if (resize == Resize.ADDING && added == consumers && knownToBeShared) {
             switchToLarger();
-        } else if (added > consumer && handOver.withholdsAcks()) {
-            handOver.pinned();
-            flushAcks();
         }
-    }
-
-    /** Keeps other instances from the queue until this channel closes. */
-    void pin() {
-        if (handOver.beginPinning()) {
-            effects.consume(++consumers, prefetch);
-        }
-    }
-
-    void inspected(QueueCounts counts, long now) {
-        handOver.inspected(counts, !held.isEmpty() && !isFull(), now);
-    }
-
-    /** The pinning consumer outranks the first, so nothing is delivered until the first holds nothing. */
-    boolean holdsUpItsPin() {
-        return handOver.isPinned() && heldOfFirstConsumer > 0;
-    }
-
-    /** Whether the queue may have passed to another instance. */
-    boolean mayBeDisplaced() {
-        return handOver.isPossible() && held.isEmpty();
     }
 
     private void switchToLarger() {
@@ -277,7 +211,7 @@ final class Subscription {
 
     /** No ack is withheld past a deadline, however slowly the broker answers. */
     void enforceResizeDeadline(long now) {
-        if (isGrowing() && now >= resizeDeadline) {
+        if (withholdsAcks() && now >= resizeDeadline) {
             if (resize == Resize.ADDING && knownToBeShared) {
                 switchToLarger();
             }
@@ -323,7 +257,7 @@ final class Subscription {
     }
 
     boolean mayReturn(Delivery delivery) {
-        return holds(delivery) && !delivery.moving && !delivery.receipt.isSuspect() && !isNearLimit(delivery);
+        return held.contains(delivery) && !delivery.moving && !delivery.receipt.isSuspect() && !isNearLimit(delivery);
     }
 
     /** Not quite full, since the broker takes a moment to replace what was acknowledged. */
@@ -336,7 +270,7 @@ final class Subscription {
     }
 
     private int usedPrefetch() {
-        return held.size() - heldSuspects + untouched;
+        return held.size() - held.suspects() + untouched;
     }
 
     /** Whether another few returns could make the broker drop it. */
@@ -369,45 +303,26 @@ final class Subscription {
         effects.close(cancelFirst && resize == Resize.NONE && mayCancel() ? consumer : 0);
     }
 
-    /** An unknown key may be any, so while one is held all messages go one after another. */
-    boolean letsStart(Delivery delivery) {
-        return unknownKeys == 0 || delivery.equals(Collections.min(held, KeyedQueue.BY_RANK));
-    }
-
-    boolean holdsUnknownKey() {
-        return unknownKeys > 0;
-    }
-
-    boolean holds(Delivery delivery) {
-        return held.contains(delivery);
-    }
-
-    Collection<Delivery> held() {
+    HeldDeliveries held() {
         return held;
-    }
-
-    long heldBytes() {
-        return heldBytes;
-    }
-
-    int heldSuspects() {
-        return heldSuspects;
-    }
-
-    long heldSuspectBytes() {
-        return heldSuspectBytes;
     }
 
     int prefetch() {
         return prefetch;
     }
 
+    /** Null unless it is known to be its queue's single active consumer, which only a delivery shows. */
+    @Nullable
+    Long activeSince() {
+        return knownToBeShared || firstTagOfConsumer == 0 ? null : firstDeliveryAt;
+    }
+
     boolean isKnownToBeActive() {
-        return knownToBeShared || (firstTagOfConsumer > 0 && !mayBeDisplaced());
+        return knownToBeShared || firstTagOfConsumer > 0;
     }
 
     /** When it needs a tick, or {@link Long#MAX_VALUE}. */
     long nextDeadline() {
-        return isGrowing() ? resizeDeadline : handOver.withholdsAcks() ? Long.MAX_VALUE : acksDueAt;
+        return withholdsAcks() ? resizeDeadline : acksDueAt;
     }
 }

@@ -80,7 +80,7 @@ final class SuspectQueue {
     /** The work queue has delivered something. */
     void activate(long now) {
         if (phase == Phase.STANDBY) {
-            subscription.handOver.beginCheck();
+
             phase = Phase.AWAITING_HOLDERS;
             holdersDeadline = now + HOLDERS_WAIT;
             nextInspection = now;
@@ -105,10 +105,8 @@ final class SuspectQueue {
 
     void mayHaveMore() {
         movedSinceFetch = true;
-        if (phase == Phase.EMPTY && subscription.mayBeDisplaced()) {
-            phase = Phase.STANDBY;
-        } else if (phase == Phase.EMPTY && subscription.traits.hasSuspectQueue()) {
-            subscription.handOver.beginCheck();
+        if (phase == Phase.EMPTY && subscription.traits.hasSuspectQueue()) {
+
             phase = Phase.FETCHING;
         }
     }
@@ -130,7 +128,8 @@ final class SuspectQueue {
     }
 
     private boolean hasRoom(Dispatcher.Load handlers) {
-        waiting.removeIf(suspect -> suspect.state != State.QUEUED || !subscription.holds(suspect));
+        waiting.removeIf(
+                suspect -> suspect.state != State.QUEUED || !subscription.held().contains(suspect));
         if (awaitsIdleHandlers) {
             return handlers == Dispatcher.Load.IDLE && waiting.isEmpty();
         }
@@ -140,7 +139,7 @@ final class SuspectQueue {
     }
 
     void fetched(Delivery suspect, Dispatcher.Load handlers, long now) {
-        subscription.pin();
+
         if (!keepsOrder) {
             boolean mustWait = handlers != Dispatcher.Load.IDLE || !waiting.isEmpty();
             waiting.add(suspect);
@@ -163,7 +162,7 @@ final class SuspectQueue {
         fetchUnanswered = false;
         if (empty && !movedSinceFetch) {
             phase = Phase.EMPTY;
-            subscription.handOver.foundNoSuspects();
+
             knowsLastPosition = true;
             away.retainAll(new HashSet<>(moving.values()));
         }
@@ -228,7 +227,7 @@ final class SuspectQueue {
             boolean isNext = !keepsOrder
                     || delivery.receipt.isSuspect()
                     || keysBehind.add(
-                            subscription.holdsUnknownKey() ? Delivery.UNKNOWN_KEY : String.valueOf(delivery.key));
+                            subscription.held().hasUnknownKey() ? Delivery.UNKNOWN_KEY : String.valueOf(delivery.key));
             if (isNext && !delivery.moving && delivery.state != State.COPYING) {
                 move(delivery, delivery.hasRun || delivery.trialIsVoid ? 0 : delivery.receipt.trials());
             }
@@ -271,7 +270,7 @@ final class SuspectQueue {
     }
 
     void move(Delivery delivery, int trials) {
-        subscription.pin();
+
         delivery.moving = true;
         long position = delivery.receipt.isSuspect() ? delivery.receipt.position() : ++lastPosition;
         moving.put(delivery, position);

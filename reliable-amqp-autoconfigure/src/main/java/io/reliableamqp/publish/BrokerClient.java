@@ -26,7 +26,7 @@ public final class BrokerClient implements AutoCloseable {
     /** While the broker is down no connection thread exists, and an application that only listens would exit. */
     private final Scheduler control = Scheduler.keepingAlive("control");
 
-    private final ClientConnections connections = new ClientConnections();
+    private final ClientConnections connections;
     private final ManagedConnection consuming;
     private final ManagedConnection publishing;
     private final Declarer declarer;
@@ -37,6 +37,7 @@ public final class BrokerClient implements AutoCloseable {
 
     public BrokerClient(
             ConnectionFactory factory, Duration timeout, boolean verifyOnly, Consumer<Declaration> created) {
+        connections = new ClientConnections();
         connectionLocks = FactoryAccess.connectionLocksOf(factory);
         consuming = ManagedConnection.receiving(factory, connections);
         publishing = ManagedConnection.sending(factory, connections);
@@ -44,6 +45,24 @@ public final class BrokerClient implements AutoCloseable {
         reconciler = new TopologyReconciler(declarer, control);
         publisher = new Publisher(publishing, timeout, reconciler, timer);
         health = new PublisherHealth(publisher, publishing, timeout);
+    }
+
+    private BrokerClient(BrokerClient main) {
+        connections = main.connections;
+        connectionLocks = List.of();
+        consuming = main.consuming.aside();
+        publishing = main.publishing.aside();
+        declarer = main.declarer.on(consuming, control);
+        reconciler = new TopologyReconciler(declarer, control);
+        publisher = main.publisher.on(publishing, reconciler, timer);
+        health = main.health;
+    }
+
+    /** For one message, on connections that need nothing of this thread and call none of the application's listeners. Close it. */
+    public BrokerClient aside(OutboundMessage message) {
+        BrokerClient aside = new BrokerClient(this);
+        aside.reconciler.want(reconciler.neededFor(message.exchange(), message.routingKey()));
+        return aside;
     }
 
     public ManagedConnection consuming() {
@@ -72,12 +91,21 @@ public final class BrokerClient implements AutoCloseable {
 
     /** A connection's callbacks hold up its reader, or the making of a connection, and so may hold up a confirm. */
     public boolean isInConnectionCallback() {
+        return isMakingConnection() || connections.callsListenersOnThisThread();
+    }
+
+    /** Whether this thread may wait for a confirm, though it is in a connection's callback. */
+    public boolean canConfirmForThisThread() {
+        return !isMakingConnection() && publishing.isReadByAnotherThread();
+    }
+
+    private boolean isMakingConnection() {
         for (ReentrantLock lock : connectionLocks) {
             if (lock.isHeldByCurrentThread()) {
                 return true;
             }
         }
-        return connections.callsListenersOnThisThread();
+        return false;
     }
 
     /** Whether the application has published on Spring's own connection during an alarm. */
@@ -135,5 +163,6 @@ public final class BrokerClient implements AutoCloseable {
     public void close() {
         publisher.close();
         List.of(timer, control).forEach(Scheduler::close);
+        List.of(publishing, consuming).forEach(ManagedConnection::closeIfAside);
     }
 }

@@ -54,6 +54,14 @@ public final class Publisher {
         this.confirms = writer.confirms();
     }
 
+    /** One like this, for another connection. */
+    Publisher on(ManagedConnection other, TopologyReconciler reconciler, Scheduler timer) {
+        Publisher twin = new Publisher(other, timeout, reconciler, timer);
+        twin.witness = witness;
+        twin.meter = meter;
+        return twin;
+    }
+
     /** Sends on a confirm channel. Blocks only while too much is unconfirmed. */
     public CompletableFuture<List<OutboundMessage>> publish(OutboundMessage message) {
         return publish(message, System.nanoTime());

@@ -230,7 +230,7 @@ public final class CommitReturns {
     }
 
     /** Returns once all that came back is kept, or cannot be. */
-    void awaitKept(Duration limit) {
+    public void awaitKept(Duration limit) {
         Wait.until(() -> unkept.get() == 0 || obstacle != null, limit);
     }
 

@@ -25,6 +25,10 @@ public record PreparedSend(
         boolean transactional,
         @Nullable TemplateCallbacks callbacks) {
 
+    PreparedSend through(BrokerClient other) {
+        return new PreparedSend(other, message, transactional, callbacks);
+    }
+
     PreparedSend onTransactionalChannel() {
         return new PreparedSend(broker, message, true, callbacks);
     }

@@ -10,10 +10,10 @@ import io.reliableamqp.publish.OutboundMessage.Routing;
 import io.reliableamqp.publish.Publisher;
 import io.reliableamqp.support.Tracing;
 import java.io.IOException;
-import java.time.Duration;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
+import java.util.function.Consumer;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.rabbit.support.RabbitExceptionTranslator;
@@ -51,7 +51,7 @@ public final class SendPath {
         this.held = held;
         this.callbacks = callbacks;
         this.commitReturns = new CommitReturns(unroutableQueue, rules, callbacks);
-        this.unattended = new UnattendedSends(commitReturns, callbacks);
+        this.unattended = new UnattendedSends(commitReturns);
         this.unobserved = new UnobservedFailures(callbacks);
     }
 
@@ -86,7 +86,8 @@ public final class SendPath {
             return;
         }
         if (broker.isInConnectionCallback()) {
-            unattended.fromConnectionCallback(broker, send.message(), () -> PreparedSend.sendAll(List.of(send)));
+            unattended.fromConnectionCallback(
+                    broker, send.message(), client -> PreparedSend.sendAll(List.of(send.through(client))));
         } else {
             PreparedSend.sendAll(List.of(send));
         }
@@ -96,13 +97,14 @@ public final class SendPath {
     void sendAsItIs(BrokerClient broker, SendRequest request, boolean fromForeignConsumer) {
         try {
             OutboundMessage message = rules.asItIs(broker, HandlerSends.marked(request));
-            Runnable offer = () -> Publisher.await(broker.publisher().offer(message));
+            Consumer<BrokerClient> offer =
+                    client -> Publisher.await(client.publisher().offer(message));
             if (broker.isInConnectionCallback()) {
                 unattended.fromConnectionCallback(broker, message, offer);
             } else if (fromForeignConsumer) {
-                unattended.fromForeignConsumer(broker, message, offer);
+                unattended.fromForeignConsumer(broker, message, () -> offer.accept(broker));
             } else {
-                offer.run();
+                offer.accept(broker);
             }
         } catch (PublishException e) {
             HandlerSends.noteThrown(e);
@@ -216,12 +218,6 @@ public final class SendPath {
 
     public void beginStopping() {
         unattended.beginStopping();
-    }
-
-    /** Returns once all that came back or failed unseen is kept, or cannot be. */
-    public void awaitKept(Duration limit) {
-        unattended.await(limit);
-        commitReturns.awaitKept(limit);
     }
 
     /** Logs the failures that are still waiting to be looked at, and the returned messages that were not kept. */

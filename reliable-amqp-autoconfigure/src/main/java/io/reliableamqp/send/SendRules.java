@@ -64,10 +64,8 @@ public final class SendRules {
         Map<String, Object> headers = Headers.of(request.properties());
         boolean hasTime = SendOptionHeaders.hasTime(headers);
         long delay = hasTime ? 0 : millisIn(headers.get(MessageProperties.X_DELAY));
-        boolean forPlugin = delay > 0
-                && delay <= LONGEST_DELAY
-                && (schedule == null || !schedule.serves(broker))
-                && isDelayedExchange.test(broker, request.exchange());
+        boolean forPlugin =
+                delay > 0 && (schedule == null || !schedule.serves(broker)) && pluginDelays(broker, request, delay);
         if (!hasTime && (delay <= 0 || schedule == null || forPlugin)) {
             return messageOf(request, request.properties(), forPlugin);
         }
@@ -109,7 +107,7 @@ public final class SendRules {
     OutboundMessage asItIs(BrokerClient broker, SendRequest request) {
         BasicProperties given = request.properties();
         long delay = millisIn(Headers.of(request.properties()).get(MessageProperties.X_DELAY));
-        boolean forPlugin = delay > 0 && delay <= LONGEST_DELAY && isDelayedExchange.test(broker, request.exchange());
+
         return new OutboundMessage(
                 request.exchange(),
                 request.routingKey(),
@@ -119,7 +117,11 @@ public final class SendRules {
                                 .deliveryMode(OutboundMessage.PERSISTENT)
                                 .build(),
                 request.body().clone(),
-                routing(request, forPlugin));
+                routing(request, pluginDelays(broker, request, delay)));
+    }
+
+    private boolean pluginDelays(BrokerClient broker, SendRequest request, long delay) {
+        return delay > 0 && delay <= LONGEST_DELAY && isDelayedExchange.test(broker, request.exchange());
     }
 
     /** For a message that Spring will send itself. */

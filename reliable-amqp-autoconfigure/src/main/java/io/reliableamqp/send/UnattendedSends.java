@@ -5,14 +5,12 @@ import io.reliableamqp.UnconfirmedException;
 import io.reliableamqp.publish.BrokerClient;
 import io.reliableamqp.publish.OutboundMessage;
 import io.reliableamqp.publish.Publisher;
-import io.reliableamqp.support.SerialExecutor;
 import io.reliableamqp.support.Text;
 import io.reliableamqp.support.Wait;
 import java.time.Duration;
 import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.Executor;
-import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.BooleanSupplier;
+import java.util.function.Consumer;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
@@ -21,43 +19,23 @@ final class UnattendedSends {
     private static final Logger log = LoggerFactory.getLogger(UnattendedSends.class);
     private static final Duration PAUSE = Duration.ofSeconds(1);
 
-    /** A listener that sends at each failure to connect would otherwise fill the heap in a long outage. */
-    private static final int MOST_PENDING = 1000;
-
     private final CommitReturns keeper;
-    private final Executor inOrder;
-    private final AtomicInteger pending = new AtomicInteger();
-    private volatile boolean unanswered;
+
     private volatile boolean stopping;
     private volatile boolean closed;
 
-    UnattendedSends(CommitReturns keeper, Executor threads) {
+    UnattendedSends(CommitReturns keeper) {
         this.keeper = keeper;
-        this.inOrder = new SerialExecutor(threads);
     }
 
-    /**
-     * An exception would close the connection, or skip its other listeners. The wait is short, because this thread holds up
-     * deliveries, and a route that must be declared first may need it after all.
-     */
-    void fromConnectionCallback(BrokerClient broker, OutboundMessage message, Runnable send) {
-        if (pending.get() >= MOST_PENDING) {
-            throw message.refused(
-                    "too many sends from a connection's callbacks are unconfirmed. Send from another thread.", null);
+    /** An exception would close the connection, or skip its other listeners. So it throws only if nothing can be stored. */
+    void fromConnectionCallback(BrokerClient broker, OutboundMessage message, Consumer<BrokerClient> send) {
+        if (broker.canConfirmForThisThread()) {
+            sendOrKeep(broker, message, () -> send.accept(broker), () -> true);
+            return;
         }
-        pending.incrementAndGet();
-        CompletableFuture<?> stored = CompletableFuture.runAsync(
-                        () -> sendOrKeep(broker, message, send, () -> closed), inOrder)
-                .whenComplete((done, failure) -> {
-                    pending.decrementAndGet();
-                    if (failure != null) {
-                        log.error(
-                                "A send from a connection's callback may be lost, since it could not be kept either: {}",
-                                Text.oneLine(failure.getMessage()));
-                    }
-                });
-        if (broker.publishing().isReadByAnotherThread()) {
-            var unused = Wait.finished(stored, PAUSE);
+        try (BrokerClient aside = broker.aside(message)) {
+            sendOrKeep(aside, message, () -> send.accept(aside), () -> true);
         }
     }
 
@@ -103,14 +81,14 @@ final class UnattendedSends {
         Publisher.await(stored);
     }
 
-    private void untilAnswered(Runnable send, BooleanSupplier givesUp) {
+    private static void untilAnswered(Runnable send, BooleanSupplier givesUp) {
         while (true) {
             try {
                 send.run();
-                unanswered = false;
+
                 return;
             } catch (UnconfirmedException e) {
-                unanswered = true;
+
                 if (Wait.until(givesUp, PAUSE) || Thread.currentThread().isInterrupted()) {
                     throw e;
                 }
@@ -121,11 +99,6 @@ final class UnattendedSends {
     /** A consumer that waits holds its channel's lock, which stopping its container needs. */
     void beginStopping() {
         stopping = true;
-    }
-
-    /** Returns once all is sent or kept, or the broker does not answer. */
-    void await(Duration limit) {
-        Wait.until(() -> pending.get() == 0 || unanswered, limit);
     }
 
     void close() {

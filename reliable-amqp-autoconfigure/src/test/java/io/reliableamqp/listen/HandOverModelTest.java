@@ -4,7 +4,6 @@ import static io.reliableamqp.listen.ModelClock.millis;
 import static io.reliableamqp.listen.ModelRun.settings;
 import static org.assertj.core.api.Assertions.assertThat;
 
-import com.rabbitmq.client.Channel;
 import io.reliableamqp.listen.ModelRun.Kind;
 import io.reliableamqp.listen.ModelRun.QueueKind;
 import java.time.Duration;
@@ -13,8 +12,10 @@ import java.util.Random;
 import java.util.SplittableRandom;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.EnumSource;
 
-/** Ordered listeners whose queue passes between them by consumer priority. The run itself judges order and overlap. */
+/** Ordered listeners whose queue passes between them as they give it up. The run itself judges order and overlap. */
 class HandOverModelTest {
 
     private final ModelRun run = new ModelRun(1, settings(4, 0, 0, true), QueueKind.OURS, true, true);
@@ -28,8 +29,6 @@ class HandOverModelTest {
         Random random = new Random(new SplittableRandom(seed).nextLong());
         QueueKind queue = random.nextBoolean() ? QueueKind.OURS : QueueKind.EXISTING_WITH_LIMIT;
         ModelRun run = new ModelRun(seed, settings(4, random.nextInt(4) == 0 ? 8 : 0, 0, true), queue, true, true);
-        boolean upgrading = random.nextInt(4) == 0;
-        run.priorities = () -> upgrading && random.nextInt(3) == 0 ? 0 : -1 - random.nextInt(1000);
         run.handlerNanos = millis(List.of(1, 200, 4000).get(random.nextInt(3)));
         int gapMillis = List.of(30, 1000, 20_000).get(random.nextInt(3));
         int burst = List.of(3, 60).get(random.nextInt(2));
@@ -53,120 +52,97 @@ class HandOverModelTest {
                 ModelInstance instance = started.get(random.nextInt(started.size()));
                 switch (random.nextInt(cuts ? 6 : 5)) {
                     case 0 -> run.pause(instance, millis(random.nextInt(3000)));
-                    case 1, 2 -> run.restart(instance);
+                    case 1 -> run.restart(instance);
                     case 3 -> run.outage(Duration.ofMillis(random.nextInt(8) == 0 ? 30_000 : 0));
                     case 5 -> run.cut(instance);
-                    default -> {}
+                    default -> started.forEach(each -> each.machine.giveUpQueue(run.clock.now));
                 }
             }
         }
         run.finish();
     }
 
-    private ModelInstance launch(int priority) {
-        run.priorities = () -> priority;
+    private ModelInstance launch() {
         ModelInstance instance = run.launch();
         run.runFor(Duration.ofSeconds(1));
         return instance;
     }
 
     @Test
-    void aBusyQueuePassesToAHigherPriorityWithNothingHandledTwice() {
+    void aBusyQueuePassesOnWithNothingHandledTwice() {
         run.handlerNanos = millis(20);
         run.sendHealthy(12_000, 50);
-        ModelInstance low = launch(-2);
-        ModelInstance high = launch(-1);
+        ModelInstance first = launch();
+        ModelInstance second = launch();
+        assertThat(first.machine.activeSince()).isNotNull();
+        assertThat(second.machine.activeSince()).isNull();
+
+        first.machine.giveUpQueue(run.clock.now);
+        assertThat(first.machine.activeSince()).isNull();
         run.finish();
-        assertThat(low.begun).hasSizeBetween(1000, 1500);
-        assertThat(high.begun).hasSize(12_000 - low.begun.size());
-        assertThat(low.machine.status(run.clock.now).problem()).isNull();
+
+        assertThat(first.begun).hasSizeBetween(300, 500);
+        assertThat(second.begun).hasSize(12_000 - first.begun.size());
+        assertThat(first.machine.status(run.clock.now).problem()).isNull();
     }
 
     @Test
-    void aKeyThatWaitsForItsRetryHoldsUpAHandOverOnlyBriefly() {
-        launch(-2);
-        run.send("bad", Kind.ALWAYS_FAILS);
-        run.runFor(Duration.ofSeconds(40));
-        launch(-1);
-        run.sendHealthy(10, 10);
-        run.runFor(Duration.ofSeconds(20));
-        assertThat(run.handled).hasSize(10);
-        run.finish();
-    }
-
-    @Test
-    void aWaitThatOnlyANewMessageCouldEndHoldsUpAHandOverOnlyBriefly() {
-        launch(-2);
-        run.send("bad", Kind.LOOKS_LIKE_AN_OUTAGE);
-        run.runFor(Duration.ofSeconds(40));
-        launch(-1);
-        run.sendHealthy(10, 10);
-        run.runFor(Duration.ofSeconds(50));
-        assertThat(run.handled).hasSize(10);
-    }
-
-    @Test
-    void aPinDoesNotStarveItsOwnListenerBehindAPostponedKey() {
+    void otherKeysGoOnUntilTheHandlersThatWereRunningHaveEnded() {
+        run.handlerNanos = millis(60_000);
+        run.send("slow", Kind.HEALTHY);
+        ModelInstance first = launch();
+        ModelInstance second = launch();
         run.handlerNanos = millis(1);
+
+        first.machine.giveUpQueue(run.clock.now);
+        run.sendHealthy(100, 10);
+        run.runFor(Duration.ofSeconds(1));
+        assertThat(run.handled).hasSize(100);
+
+        run.finish();
+        run.runFor(Duration.ofSeconds(2));
+        run.sendHealthy(1, 1);
+        run.finish();
+        assertThat(second.begun).containsExactly(101);
+    }
+
+    @ParameterizedTest
+    @EnumSource(names = {"ALWAYS_FAILS", "LOOKS_LIKE_AN_OUTAGE", "NOT_READY"})
+    void aKeyThatWaitsDoesNotHoldUpAHandOver(Kind waiting) {
         run.readyAt = Duration.ofDays(1).toNanos();
-        IntStream.range(0, 1100).forEach(i -> run.send("later", Kind.NOT_READY));
-        ModelInstance only = launch(-1);
-        run.runFor(Duration.ofSeconds(30));
-        run.cut(only);
-        run.runFor(Duration.ofSeconds(5));
-        run.sendHealthy(5000, 20);
-        run.runFor(Duration.ofSeconds(10));
-        assertThat(run.handled.size()).isEqualTo(5000);
+        ModelInstance first = launch();
+        run.send("bad", waiting);
+        run.runFor(Duration.ofSeconds(40));
+        ModelInstance second = launch();
+
+        first.machine.giveUpQueue(run.clock.now);
+        run.runFor(Duration.ofSeconds(1));
+        run.sendHealthy(10, 10);
+        run.runFor(Duration.ofSeconds(2));
+
+        assertThat(second.begun).hasSize(11);
+        assertThat(run.handled).hasSize(10);
     }
 
     @Test
-    void aQueueStaysWithTheInstanceThatHasItsSuspectsAndThenPassesOn() {
-        run.handlerNanos = millis(20_000);
-        ModelInstance low = launch(-2);
-        run.sendHealthy(2, 1);
-        run.runFor(Duration.ofSeconds(1));
-        cutUntilItsMessagesAreSuspects(low);
-        ModelInstance high = launch(-1);
-        run.sendHealthy(1, 1);
-        run.finish();
-        assertThat(high.begun).isEmpty();
-
-        run.runFor(Duration.ofSeconds(15));
-        run.sendHealthy(1, 1);
-        run.finish();
-        assertThat(high.begun).containsExactly(3);
-    }
-
-    private void cutUntilItsMessagesAreSuspects(ModelInstance instance) {
-        for (int i = 0; i < 4; i++) {
-            instance.channel.cut();
-            run.runFor(Duration.ofMillis(300));
-        }
-        run.runFor(Duration.ofSeconds(1));
-    }
-
-    @Test
-    void anInstanceThatGetsAQueueBackFirstRunsTheSuspectsThatAnotherLeft() {
-        ModelInstance low = launch(-2);
-        run.sendHealthy(1, 1);
-        run.finish();
-        ModelBroker.Channel other = run.broker.new Channel(new ModelBroker.Client() {
-            @Override
-            public void delivered(Receipt receipt, ModelBroker.Stored message) {
-                run.broker.suspects.add(new ModelBroker.Stored(message.id, 0, 0, 1));
+    void aQueueThatPassesAlongManyInstancesAtOnceDropsAndParksNothing() {
+        ModelRun limited = new ModelRun(1, settings(4, 0, 0, true), QueueKind.EXISTING_WITH_LIMIT, true, true);
+        limited.handlerNanos = millis(400);
+        limited.sendHealthy(1500, 50);
+        IntStream.range(0, 5).forEach(i -> limited.launch());
+        int moves = 0;
+        for (int review = 0; review < 200; review++) {
+            limited.runFor(Duration.ofMillis(500));
+            for (ModelInstance instance : limited.instances) {
+                if (instance.machine.activeSince() != null) {
+                    instance.machine.giveUpQueue(limited.clock.now);
+                    moves++;
+                }
             }
+        }
+        limited.finish();
 
-            @Override
-            public void closedByBroker() {}
-        });
-        other.consume(1, -1, 1);
-        run.sendHealthy(1, 1);
-        run.runFor(Duration.ofSeconds(1));
-        other.ack(1, false);
-        other.close();
-
-        run.sendHealthy(1, 1);
-        run.finish();
-        assertThat(low.begun).containsExactly(0, 1, 2);
+        assertThat(moves).isGreaterThan(20);
+        assertThat(limited.parked).isEmpty();
     }
 }

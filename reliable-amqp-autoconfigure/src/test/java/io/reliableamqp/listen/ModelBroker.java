@@ -81,12 +81,11 @@ final class ModelBroker {
     static final class Consumer {
         final Channel channel;
         final int number;
-        final int priority;
-        int credit;
-        boolean quiescing;
 
-        Consumer(Channel channel, int number, int priority, int credit) {
-            this.priority = priority;
+        int credit;
+
+        Consumer(Channel channel, int number, int credit) {
+
             this.channel = channel;
             this.number = number;
             this.credit = credit;
@@ -104,8 +103,8 @@ final class ModelBroker {
             channels.add(this);
         }
 
-        void consume(int number, int priority, int prefetch) {
-            consumers.add(new Consumer(this, number, priority, prefetch));
+        void consume(int number, int prefetch) {
+            consumers.add(new Consumer(this, number, prefetch));
             deliver();
         }
 
@@ -209,24 +208,8 @@ final class ModelBroker {
         this.singleActiveConsumer = singleActiveConsumer;
     }
 
-    /** An active consumer that a higher priority has asked for gets nothing more, and gives way when it holds nothing. */
-    private boolean awaitsHandOver() {
-        Consumer active = consumers.getFirst();
-        Consumer best = Collections.max(consumers, Comparator.comparingInt(each -> each.priority));
-        if (best.priority > active.priority || active.quiescing) {
-            active.quiescing = active.channel.unacked.values().stream().anyMatch(held -> active.equals(held.consumer));
-            if (!active.quiescing) {
-                consumers.remove(best);
-                consumers.addFirst(best);
-            }
-        }
-        return active.quiescing;
-    }
-
     private void deliver() {
-        if (!consumers.isEmpty() && awaitsHandOver()) {
-            return;
-        }
+
         for (int without = 0; work.ready() > 0 && without < consumers.size(); ) {
             Consumer consumer = consumers.getFirst();
             if (consumer.credit > 0) {

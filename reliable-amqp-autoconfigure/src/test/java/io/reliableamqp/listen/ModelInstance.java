@@ -39,7 +39,7 @@ final class ModelInstance implements Effects {
     private final ModelBroker broker;
     private final ListenerSettings settings;
     private final BodyStore bodies = new BodyStore();
-    private final int priority;
+
     private int number;
     private boolean fetchingAhead;
     /** When the one worker to which a method with an Acknowledgment hands its messages is free. */
@@ -50,7 +50,7 @@ final class ModelInstance implements Effects {
         this.clock = run.clock;
         this.broker = run.broker;
         this.settings = settings;
-        this.priority = run.priorities.getAsInt();
+
         this.machine = new ListenerStateMachine(
                 settings, run.acknowledges, settings.concurrency(), Duration.ofSeconds(27), this);
         machine.start(clock.now);
@@ -96,7 +96,7 @@ final class ModelInstance implements Effects {
             if (machine.isOpening(opening)) {
                 number = opening;
                 channel = broker.new Channel(new Receiver(opening));
-                machine.opened(run.traits, priority != 0, broker.counts(), clock.now);
+                machine.opened(run.traits, broker.counts(), clock.now);
             }
         });
     }
@@ -150,8 +150,8 @@ final class ModelInstance implements Effects {
     public void consume(int consumer, int prefetch) {
         ModelBroker.Channel on = channel;
         int own = number;
-        int asked = priority == 0 || consumer == 1 ? priority : Integer.MAX_VALUE;
-        call(() -> on.consume(consumer, asked, prefetch), () -> machine.consuming(own, consumer, clock.now));
+
+        call(() -> on.consume(consumer, prefetch), () -> machine.consuming(own, consumer, clock.now));
     }
 
     @Override

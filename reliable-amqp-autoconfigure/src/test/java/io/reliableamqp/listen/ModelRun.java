@@ -20,7 +20,6 @@ import java.util.NavigableSet;
 import java.util.Random;
 import java.util.Set;
 import java.util.TreeSet;
-import java.util.function.IntSupplier;
 import java.util.function.LongConsumer;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
@@ -73,9 +72,6 @@ final class ModelRun {
     Duration retryAfter;
 
     ListenerSettings settings;
-
-    /** Gives each new instance its consumer priority, or zero for none. */
-    IntSupplier priorities = () -> 0;
 
     private final boolean singleActive;
     private final List<Sent> sent = new ArrayList<>();

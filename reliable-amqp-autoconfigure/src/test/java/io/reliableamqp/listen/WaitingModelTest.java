@@ -211,6 +211,23 @@ class WaitingModelTest {
         assertThat(status(run).state()).isEqualTo(ListenerStatus.State.UP);
     }
 
+    @ParameterizedTest
+    @CsvSource({"1, DOWN", "2, DOWN", "3, WAITING"})
+    void tooFewFailingKeysToShowAnOutageAreReportedWhenTheyHideWhatIsBehindThem(int keys, ListenerStatus.State state) {
+        ModelRun run = run(4, 0, true, null);
+        run.outage(Duration.ofMinutes(5));
+        run.sendHealthy(12_000, keys);
+        run.send("hidden", Kind.HEALTHY);
+        run.launch();
+
+        run.runFor(Duration.ofMinutes(4));
+        assertThat(status(run).state()).isEqualTo(state);
+
+        run.finish();
+        assertThat(run.parked).isEmpty();
+        assertThat(status(run).state()).isEqualTo(ListenerStatus.State.UP);
+    }
+
     @Test
     void aLongOutagePastTheLimitKeepsOrderAndTakesLittleMore() {
         ModelRun.forSeeds(2, WaitingModelTest::runLongOutage);
@@ -220,8 +237,6 @@ class WaitingModelTest {
         Random random = new Random(new SplittableRandom(seed).nextLong());
         QueueKind queue = List.of(QueueKind.values()).get(random.nextInt(3));
         ModelRun run = new ModelRun(seed, settings(4, 0, 0, true), queue, true, true);
-        boolean spreads = queue != QueueKind.CLASSIC && random.nextBoolean();
-        run.priorities = () -> spreads ? -1 - random.nextInt(1000) : 0;
         run.handlerNanos = millis(1);
         int eachStep = List.of(0, 20, 200).get(random.nextInt(3));
         int keys = random.nextBoolean() ? 50 : 5000;
@@ -238,7 +253,7 @@ class WaitingModelTest {
                 case 0 -> run.cut(instance);
                 case 1 -> run.pause(instance, millis(random.nextInt(3000)));
                 case 3 -> run.restart(instance);
-                default -> {}
+                default -> instance.machine.giveUpQueue(run.clock.now);
             }
         }
         run.runFor(Duration.ofMinutes(1));

@@ -11,13 +11,17 @@ import static org.assertj.core.api.Assertions.catchThrowable;
 
 import com.rabbitmq.client.Channel;
 import com.rabbitmq.client.Delivery;
+import com.rabbitmq.client.ShutdownSignalException;
 import io.reliableamqp.Acknowledgment;
 import io.reliableamqp.PublishException;
 import io.reliableamqp.RefusedException;
 import io.reliableamqp.ReliableListener;
 import io.reliableamqp.ReliablePublisher;
 import io.reliableamqp.SendOptions;
+import io.reliableamqp.UnconfirmedException;
 import io.reliableamqp.UnroutableException;
+import io.reliableamqp.test.Fault;
+import io.reliableamqp.test.TcpProxy;
 import io.reliableamqp.tests.support.App;
 import io.reliableamqp.tests.support.Conditions;
 import io.reliableamqp.tests.support.Wire;
@@ -26,6 +30,8 @@ import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.Consumer;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
@@ -38,7 +44,9 @@ import org.junit.jupiter.params.provider.ValueSource;
 import org.springframework.amqp.core.ReceiveAndReplyCallback;
 import org.springframework.amqp.rabbit.annotation.RabbitListener;
 import org.springframework.amqp.rabbit.config.ContainerCustomizer;
+import org.springframework.amqp.rabbit.connection.Connection;
 import org.springframework.amqp.rabbit.connection.ConnectionFactory;
+import org.springframework.amqp.rabbit.connection.ConnectionListener;
 import org.springframework.amqp.rabbit.connection.CorrelationData;
 import org.springframework.amqp.rabbit.core.RabbitTemplate;
 import org.springframework.amqp.rabbit.listener.AbstractMessageListenerContainer;
@@ -447,11 +455,12 @@ class TransactionalChannelTest extends Fixture {
     }
 
     @Test
-    void aSendFromAConnectionsCallbackIsWaitedForWherePossibleAndKeptIfItFails() throws Exception {
+    void aSendFromAConnectionsReaderIsConfirmedOrKeptBeforeItReturns() throws Exception {
         App app = start();
         ConnectionFactory factory = app.bean(ConnectionFactory.class);
         app.template().convertAndSend(classic(queue, Map.of()), "connects");
         CompletableFuture<Boolean> stored = new CompletableFuture<>();
+        CompletableFuture<List<String>> kept = new CompletableFuture<>();
 
         // Return listeners run where blocked listeners do, on the thread that reads the connection.
         try (Channel springs = factory.createConnection().createChannel(false);
@@ -461,9 +470,8 @@ class TransactionalChannelTest extends Fixture {
                         .createChannel(false)) {
             springs.addReturnListener(returned -> {
                 CorrelationData outcome = new CorrelationData();
-                long began = System.nanoTime();
                 app.template().convertAndSend("", queue, "waited for", outcome);
-                stored.complete(outcome.getFuture().isDone() || System.nanoTime() - began > 900_000_000);
+                stored.complete(outcome.getFuture().isDone());
             });
             springs.basicPublish("", dlq, true, null, new byte[0]);
             assertThat(stored).succeedsWithin(Conditions.PATIENCE).isEqualTo(true);
@@ -471,12 +479,55 @@ class TransactionalChannelTest extends Fixture {
             publishing.addReturnListener((code, text, to, key, properties, body) -> {
                 app.template().convertAndSend(dlq, "by template");
                 raw.basicPublish("", dlq, null, "raw".getBytes(UTF_8));
+                kept.complete(bodies(KEPT));
             });
             publishing.basicPublish("", dlq, true, null, new byte[0]);
-            eventually(() -> assertThat(log.with("ERROR", dlq, KEPT)).hasSize(2));
+            assertThat(kept).succeedsWithin(Conditions.PATIENCE).isEqualTo(List.of("by template", "raw"));
+            assertThat(log.with("ERROR", dlq, KEPT)).hasSize(2);
         }
+    }
 
-        app.close();
-        assertThat(bodies(KEPT)).containsExactlyInAnyOrder("by template", "raw");
+    @Test
+    void aSendFromAConnectionListenerIsStoredWhenItReturnsAndThrowsInAnOutage() {
+        classic(queue, Map.of());
+        TcpProxy proxy = closing(node.proxy());
+        App app = closing(app("spring.rabbitmq.port=" + proxy.port(), "reliable-amqp.publisher.timeout=3s")
+                .start());
+        List<Object> outcomes = new CopyOnWriteArrayList<>();
+        AtomicBoolean sends = new AtomicBoolean(true);
+        ConnectionListener sender = new ConnectionListener() {
+            @Override
+            public void onCreate(Connection created) {
+                sendOnce("connected");
+            }
+
+            @Override
+            public void onShutDown(ShutdownSignalException cause) {
+                sendOnce("lost");
+            }
+
+            private void sendOnce(String text) {
+                if (sends.getAndSet(false)) {
+                    try {
+                        app.template().convertAndSend(queue, text);
+                        outcomes.add(bodies(queue));
+                    } catch (UnconfirmedException e) {
+                        outcomes.add("unconfirmed");
+                    }
+                }
+            }
+        };
+        ConnectionFactory factory = app.bean(ConnectionFactory.class);
+        factory.addConnectionListener(sender);
+
+        factory.createConnection();
+        assertThat(outcomes).containsExactly(List.of("connected"));
+        eventually(() -> assertThat(proxy.openConnections()).isOne());
+
+        sends.set(true);
+        try (Fault down = proxy.refuse()) {
+            proxy.cut();
+            eventually(() -> assertThat(outcomes).endsWith("unconfirmed"));
+        }
     }
 }

@@ -1,39 +1,35 @@
 package io.reliableamqp.tests.messaging;
 
 import static io.reliableamqp.tests.support.Conditions.eventually;
-import static io.reliableamqp.tests.support.Conditions.steadily;
 import static io.reliableamqp.tests.support.Conditions.work;
 import static java.util.stream.Collectors.joining;
 import static org.assertj.core.api.Assertions.assertThat;
 
-import com.rabbitmq.client.Channel;
 import io.reliableamqp.ReliableListener;
 import io.reliableamqp.autoconfigure.Listeners;
 import io.reliableamqp.tests.support.App;
 import io.reliableamqp.tests.support.Wire;
-import java.io.IOException;
-import java.time.Duration;
 import java.util.List;
 import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
-import java.util.concurrent.Semaphore;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicIntegerArray;
 import java.util.stream.IntStream;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
+import org.springframework.amqp.support.AmqpHeaders;
 import org.springframework.context.ApplicationContext;
 import org.springframework.context.ApplicationContextAware;
 import org.springframework.context.SmartLifecycle;
+import org.springframework.messaging.handler.annotation.Header;
 
-/** On RabbitMQ 4.0 a queue passes to the consumer of the highest priority. Elsewhere it stays with the first. */
 @Tag("slow")
 class OrderAcrossInstancesTest extends OnSharedBroker {
 
     private static final int KEYS = 500;
 
-    private final boolean spreads = node.version().startsWith("4.0.");
     private final String hashType = hashType();
     private final AtomicIntegerArray next = new AtomicIntegerArray(KEYS);
     private final Set<Integer> running = ConcurrentHashMap.newKeySet();
@@ -44,7 +40,7 @@ class OrderAcrossInstancesTest extends OnSharedBroker {
     record Event(int key, int number) {}
 
     class Instance {
-        final AtomicInteger runs = new AtomicInteger();
+        final Set<String> queues = ConcurrentHashMap.newKeySet();
 
         @ReliableListener(
                 queue = "#{'${queues}'.split(',')}",
@@ -53,8 +49,8 @@ class OrderAcrossInstancesTest extends OnSharedBroker {
                 routingKeys = "1",
                 orderBy = "payload.key",
                 concurrency = 2)
-        void on(Event event) {
-            runs.incrementAndGet();
+        void on(Event event, @Header(AmqpHeaders.CONSUMER_QUEUE) String from) {
+            queues.add(from);
             if (!running.add(event.key)) {
                 violations.add("overlap: " + event);
             }
@@ -84,16 +80,6 @@ class OrderAcrossInstancesTest extends OnSharedBroker {
                                 .collect(joining(",")));
     }
 
-    private App subscribed(Instance instance) {
-        return awaitSubscriptions(closing(onQueues(24).start(instance)));
-    }
-
-    private static App awaitSubscriptions(App app) {
-        eventually(() -> assertThat(app.bean(Listeners.class).all())
-                .allMatch(each -> each.status().problem() == null));
-        return app;
-    }
-
     private void send(App sender, int perKey) {
         IntStream.range(sent, sent + perKey * KEYS)
                 .mapToObj(
@@ -107,28 +93,47 @@ class OrderAcrossInstancesTest extends OnSharedBroker {
         eventually(() -> assertThat(handled.get()).isGreaterThanOrEqualTo(sent));
     }
 
+    /** Judged by where a further message of every key is handled. */
+    private void awaitShares(App sender, int share, Instance... instances) {
+        eventually(() -> {
+            awaitHandled();
+            Stream.of(instances).forEach(each -> each.queues.clear());
+            send(sender, 1);
+            awaitHandled();
+            assertThat(instances).allSatisfy(each -> assertThat(each.queues).hasSize(share));
+        });
+    }
+
     @Test
-    void queuesSpreadAndMoveWithEachMessageHandledOnceInOrderAndNoKeyInTwoHandlers() {
+    void queuesSpreadEvenlyAndMoveWithEachMessageHandledOnceInOrderAndNoKeyInTwoHandlers() {
         App sender = closing(app().start());
-        App first = subscribed(new Instance());
+        Instance first = new Instance();
         Instance second = new Instance();
+        Instance third = new Instance();
+        App firstApp = closing(onQueues(6).start(first));
 
-        send(sender, 20);
-        App secondApp = subscribed(second);
-        send(sender, 4);
-        awaitHandled();
-        send(sender, 1);
-        awaitHandled();
-        // One instance draws the higher priority for all 24 queues once in 16 million runs.
-        assertThat(second.runs.get() > 0).isEqualTo(spreads);
+        send(sender, 16);
+        App secondApp = closing(onQueues(6).start(second));
+        awaitShares(sender, 3, first, second);
 
-        send(sender, 10);
-        closing(onQueues(24).start(new Instance()));
-        send(sender, 10);
-        first.close();
+        send(sender, 16);
+        closing(onQueues(6).start(third));
+        awaitShares(sender, 2, first, second, third);
+
         send(sender, 4);
-        secondApp.close();
-        awaitHandled();
+        firstApp.close();
+        awaitShares(sender, 3, second, third);
+
+        send(sender, 4);
+        secondApp.bean(Listeners.class).all().forEach(each -> each.stop().join());
+        awaitShares(sender, 6, third);
+        eventually(() -> assertThat(wire.consumers(queue + ".00.instances")).isOne());
+
+        // The queue that counts the instances is made again, and counts them again.
+        wire.call(channel -> channel.queueDelete(queue + ".00.instances"));
+        secondApp.bean(Listeners.class).all().forEach(each -> each.start().join());
+        awaitShares(sender, 3, second, third);
+
         assertThat(copy(violations)).isEmpty();
         assertThat(handled).hasValue(sent);
     }
@@ -173,58 +178,5 @@ class OrderAcrossInstancesTest extends OnSharedBroker {
     void theFirstListenerBindsAllQueuesSoThatNoKeyMovesLater() {
         closing(onQueues(2).start(new Instance(), new EarlySender()));
         eventually(() -> assertThat(handled).hasValue(100));
-    }
-
-    private String declareOrdered(String name) {
-        return wire.queue(name, "x-single-active-consumer", true, "x-delivery-limit", Integer.MAX_VALUE);
-    }
-
-    static class Gated {
-        final List<String> begun = seen();
-        final Semaphore gate = new Semaphore(0);
-
-        @ReliableListener(queue = "#{'${queues}'.split(',')}", orderBy = "'one key'")
-        void on(String id) throws InterruptedException {
-            begun.add(id);
-            gate.acquire();
-        }
-    }
-
-    private List<String> consume(Channel channel, String from) throws IOException {
-        List<String> received = seen();
-        channel.basicConsume(from, false, (tag, delivery) -> received.add(Wire.text(delivery)), tag -> {});
-        return received;
-    }
-
-    @Test
-    void aQueueStaysWithTheInstanceThatRunsItsSuspectAndThenPassesOn() {
-        String first = declareOrdered(queue + ".00");
-        wire.sendAll(first, List.of("suspect"));
-        for (int returns = 0; returns < 3; returns++) {
-            wire.call(channel -> {
-                List<String> received = consume(channel, first);
-                eventually(() -> assertThat(received).isNotEmpty());
-                return true;
-            });
-        }
-        Gated instance = new Gated();
-        closing(onQueues(2).start(instance));
-        eventually(() -> assertThat(copy(instance.begun)).containsExactly("suspect"));
-
-        // With no priority, as an instance of 0.1.0 has, it outranks the listener.
-        wire.call(channel -> {
-            List<String> ofRival = consume(channel, first);
-            wire.sendAll(first, List.of("next"));
-            steadily(Duration.ofSeconds(1), () -> assertThat(ofRival).isEmpty());
-            instance.gate.release(Integer.MAX_VALUE);
-            eventually(() -> assertThat(copy(instance.begun)).containsExactly("suspect", "next"));
-            if (spreads) {
-                eventually(() -> {
-                    wire.sendAll(first, List.of("later"));
-                    assertThat(ofRival).isNotEmpty();
-                });
-            }
-            return true;
-        });
     }
 }
