@@ -490,7 +490,7 @@ class TransactionalChannelTest extends Fixture {
     @Test
     void aSendFromAConnectionListenerIsStoredWhenItReturnsAndThrowsInAnOutage() {
         classic(queue, Map.of());
-        TcpProxy proxy = closing(node.proxy());
+        TcpProxy proxy = closing(NODE.proxy());
         App app = closing(app("spring.rabbitmq.port=" + proxy.port(), "reliable-amqp.publisher.timeout=3s")
                 .start());
         List<Object> outcomes = new CopyOnWriteArrayList<>();
