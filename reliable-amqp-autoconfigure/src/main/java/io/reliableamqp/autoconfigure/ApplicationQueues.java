@@ -159,11 +159,18 @@ final class ApplicationQueues implements ListenerChanges {
         for (String queue : Stream.concat(declaredQueues(), namesOf(byHand)).toList()) {
             if (!queue.isEmpty()
                     && !unusedOthers.containsKey(queue)
+                    && !countsInstances(queue)
                     && unusedFamilies.keySet().stream().noneMatch(family -> family.names.contains(queue))) {
                 unusedOthers.putIfAbsent(
                         queue, onPrivateBroker || isStream(current, queue) || isUnused(current, queue, true));
             }
         }
+    }
+
+    /** Such a queue has this application as a consumer, and nothing to purge. */
+    private boolean countsInstances(String queue) {
+        return listeners.values().stream()
+                .anyMatch(listener -> listener.settings().queues().instances().equals(queue));
     }
 
     /** Whether the queue is missing, or has no message and no consumer. False if that is unknown. */

@@ -1,10 +1,14 @@
 package io.reliableamqp.broker;
 
+import com.rabbitmq.client.BlockedCallback;
 import com.rabbitmq.client.Connection;
 import com.rabbitmq.client.ExceptionHandler;
+import com.rabbitmq.client.UnblockedCallback;
 import com.rabbitmq.client.impl.AMQConnection;
 import com.rabbitmq.client.impl.NetworkConnection;
+import io.reliableamqp.PublishException;
 import io.reliableamqp.support.Recovery;
+import io.reliableamqp.support.Text;
 import java.io.IOException;
 import java.lang.reflect.InvocationHandler;
 import java.lang.reflect.Proxy;
@@ -49,17 +53,24 @@ public final class ClientConnections {
             }
             client.setSocketConfigurator(client.getSocketConfigurator().andThen(this::addSocket));
             client.setThreadFactory(Recovery.afterError(client.getThreadFactory(), this::cutAllAfter));
-            client.setExceptionHandler(failingOnErrors(client.getExceptionHandler()));
+            client.setExceptionHandler(around(client.getExceptionHandler()));
         }
         factory.addConnectionListener(created -> add(created == null ? null : created.getDelegate()));
     }
 
-    /** The client would log a return that a full heap made us miss, and go on to deliver its confirm. */
-    private static ExceptionHandler failingOnErrors(ExceptionHandler own) {
+    /**
+     * The client would log a return that a full heap made us miss, and go on to deliver its confirm. And it would close the
+     * channel or connection of a listener whose send has failed.
+     */
+    private static ExceptionHandler around(ExceptionHandler own) {
         InvocationHandler handler = (proxy, method, arguments) -> {
             if (method.getName().matches("handle(Return|Confirm)ListenerException")
                     && arguments[1] instanceof OutOfMemoryError full) {
                 throw full;
+            }
+            if (method.getName().endsWith("ListenerException") && arguments[1] instanceof PublishException failure) {
+                log.error("A send from a connection's callback has failed. {}", Text.oneLine(failure.getMessage()));
+                return null;
             }
             return ReflectionUtils.invokeMethod(method, own, arguments);
         };
@@ -73,9 +84,19 @@ public final class ClientConnections {
 
     synchronized void add(@Nullable Connection connection) {
         if (connection != null && connections.putIfAbsent(connection, false) == null) {
-            connection.addBlockedListener(reason -> setBlocked(connection, true), () -> setBlocked(connection, false));
+            hearAlarmsFirst(connection, reason -> setBlocked(connection, true), () -> setBlocked(connection, false));
             readers.removeIf(ended -> !ended.isAlive());
             Optional.ofNullable(readerOf(connection)).ifPresent(readers::add);
+        }
+    }
+
+    /** A listener of the application that throws would keep an alarm from those behind it. */
+    static void hearAlarmsFirst(Connection connection, BlockedCallback begins, UnblockedCallback ends) {
+        connection.addBlockedListener(begins, ends);
+        if (connection instanceof AMQConnection
+                && new DirectFieldAccessor(connection).getPropertyValue("blockedListeners")
+                        instanceof List<?> listeners) {
+            Collections.rotate(listeners, 1);
         }
     }
 
@@ -86,13 +107,15 @@ public final class ClientConnections {
                 : null;
     }
 
-    /** Whether the client tells a connection's listeners on this thread: it reads one, or cuts one. */
+    /** Whether the client tells a connection's listeners on this thread: it makes, reads or cuts one. */
     public boolean callsListenersOnThisThread() {
         Thread thread = Thread.currentThread();
         // Another factory's reader is known by its name.
         return readers.contains(thread)
                 || thread.getName().startsWith("AMQP Connection")
-                || thread.getName().equals("reliable-amqp-cut");
+                || thread.getName().equals("reliable-amqp-cut")
+                || thread.getName().equals("reliable-amqp-writer")
+                || thread.getName().startsWith("reliable-amqp-control");
     }
 
     private synchronized void setBlocked(Connection connection, boolean blocked) {

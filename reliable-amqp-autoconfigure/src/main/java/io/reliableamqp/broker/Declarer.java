@@ -58,7 +58,10 @@ public final class Declarer {
 
     /** One like this, for another connection. What it creates is still reported on this one's thread, where that may block. */
     public Declarer on(ManagedConnection other, Scheduler itsControl) {
-        return new Declarer(other, itsControl, verifyOnly, made -> control.execute(() -> created.accept(made)));
+        Declarer twin =
+                new Declarer(other, itsControl, verifyOnly, made -> control.execute(() -> created.accept(made)));
+        twin.seen.addAll(seen);
+        return twin;
     }
 
     /** Call on the control thread. What the broker refuses is logged and left out; only an outage throws. */

@@ -147,7 +147,8 @@ public final class ManagedConnection {
                     };
             failures = 0;
             adopt(opened);
-            opened.addBlockedListener(
+            ClientConnections.hearAlarmsFirst(
+                    opened,
                     reason -> beginOutage(
                             opened, System.nanoTime(), Outage.ALARM + " (" + Text.oneLine(reason) + ")", null),
                     () -> endOutage(opened));

@@ -37,7 +37,6 @@ final class ConsumerChannel {
     private final int number;
     private final Channel channel;
     private final CancelNotice notice;
-
     private final ListenerSettings settings;
     private final ListenerEvents events;
     private final Inbound inbound;
@@ -58,7 +57,6 @@ final class ConsumerChannel {
         this.number = number;
         this.channel = opened.channel();
         this.notice = opened.notice();
-
         this.settings = settings;
         this.events = events;
         this.inbound = inbound;

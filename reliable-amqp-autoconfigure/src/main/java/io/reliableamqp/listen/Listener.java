@@ -226,6 +226,9 @@ public final class Listener implements AutoCloseable {
     /** Interrupts the handlers that a stop has left running, unless one of them is closing the application. */
     @Override
     public void close() {
+        if (group != null) {
+            group.setStarted(member, false);
+        }
         if (runtime.runner.isOnThisThread()) {
             threads.shutdown();
         } else {

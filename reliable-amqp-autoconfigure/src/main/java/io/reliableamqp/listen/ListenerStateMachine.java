@@ -284,7 +284,6 @@ final class ListenerStateMachine {
     void suspectsAnnounced(int number, Receipt receipt, long now) {
         if (number == channel && open != null) {
             arrivedFromWorkQueue(open, receipt, now);
-
             open.subscription().acknowledgeAlone(receipt);
             open.suspects().mayHaveMore();
             advance(now);
@@ -340,7 +339,6 @@ final class ListenerStateMachine {
             // A standby rightly gets nothing.
             stalls.inspected(counts.backlog() > 0
                     && (counts.consumers() == 0 || open.subscription().isKnownToBeActive()));
-
             open.suspects().inspected(counts, now);
             advance(now);
         }

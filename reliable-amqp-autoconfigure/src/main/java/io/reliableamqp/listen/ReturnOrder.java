@@ -13,9 +13,7 @@ final class ReturnOrder {
 
     private final int prefetch;
     private final boolean mayEnlarge;
-
     private int returned;
-
     private boolean pastReturned;
     private long lastArrival;
 

@@ -48,12 +48,10 @@ final class Subscription {
     }
 
     final QueueTraits traits;
-
     private final Effects effects;
     private final AckLedger ledger = new AckLedger();
     private final HeldDeliveries held = new HeldDeliveries();
     private int untouched;
-
     private long acksDueAt = Long.MAX_VALUE;
     private long arrivals;
     private long highestTag;
@@ -74,7 +72,6 @@ final class Subscription {
 
     Subscription(QueueTraits traits, int prefetch, Effects effects) {
         this.traits = traits;
-
         this.effects = effects;
         this.knownToBeShared = traits.consumers() == QueueTraits.Consumers.SHARED;
         consume(prefetch);
@@ -90,7 +87,6 @@ final class Subscription {
     /** Call for everything that the broker delivers. */
     void arrived(Receipt receipt, long now) {
         arrivals++;
-
         highestTag = Math.max(highestTag, receipt.tag());
         if (resize == Resize.ADDING && receipt.consumer() == consumers) {
             knownToBeShared = true;
@@ -120,7 +116,6 @@ final class Subscription {
         if (!held.remove(delivery)) {
             return false;
         }
-
         if (receipt.isSuspect() || delivery.moving) {
             acknowledgeAlone(receipt);
             return true;
@@ -135,7 +130,6 @@ final class Subscription {
 
     /** At once, even while a resize withholds other acks. */
     void acknowledgeAlone(Receipt receipt) {
-
         ledger.settled(receipt.tag());
         effects.ack(receipt.tag(), false);
     }

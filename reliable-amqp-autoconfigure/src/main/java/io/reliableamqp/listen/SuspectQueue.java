@@ -80,7 +80,6 @@ final class SuspectQueue {
     /** The work queue has delivered something. */
     void activate(long now) {
         if (phase == Phase.STANDBY) {
-
             phase = Phase.AWAITING_HOLDERS;
             holdersDeadline = now + HOLDERS_WAIT;
             nextInspection = now;
@@ -139,7 +138,6 @@ final class SuspectQueue {
     }
 
     void fetched(Delivery suspect, Dispatcher.Load handlers, long now) {
-
         if (!keepsOrder) {
             boolean mustWait = handlers != Dispatcher.Load.IDLE || !waiting.isEmpty();
             waiting.add(suspect);
@@ -162,7 +160,6 @@ final class SuspectQueue {
         fetchUnanswered = false;
         if (empty && !movedSinceFetch) {
             phase = Phase.EMPTY;
-
             knowsLastPosition = true;
             away.retainAll(new HashSet<>(moving.values()));
         }
@@ -270,7 +267,6 @@ final class SuspectQueue {
     }
 
     void move(Delivery delivery, int trials) {
-
         delivery.moving = true;
         long position = delivery.receipt.isSuspect() ? delivery.receipt.position() : ++lastPosition;
         moving.put(delivery, position);

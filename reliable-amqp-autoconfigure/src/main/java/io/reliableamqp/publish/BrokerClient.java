@@ -58,7 +58,7 @@ public final class BrokerClient implements AutoCloseable {
         health = main.health;
     }
 
-    /** For one message, on connections that need nothing of this thread and call none of the application's listeners. Close it. */
+    /** For one message, on connections that need nothing of this thread. Close it. */
     public BrokerClient aside(OutboundMessage message) {
         BrokerClient aside = new BrokerClient(this);
         aside.reconciler.want(reconciler.neededFor(message.exchange(), message.routingKey()));

@@ -107,7 +107,6 @@ public final class SendRules {
     OutboundMessage asItIs(BrokerClient broker, SendRequest request) {
         BasicProperties given = request.properties();
         long delay = millisIn(Headers.of(request.properties()).get(MessageProperties.X_DELAY));
-
         return new OutboundMessage(
                 request.exchange(),
                 request.routingKey(),

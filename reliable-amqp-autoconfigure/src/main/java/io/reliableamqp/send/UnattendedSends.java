@@ -20,7 +20,6 @@ final class UnattendedSends {
     private static final Duration PAUSE = Duration.ofSeconds(1);
 
     private final CommitReturns keeper;
-
     private volatile boolean stopping;
     private volatile boolean closed;
 
@@ -30,6 +29,11 @@ final class UnattendedSends {
 
     /** An exception would close the connection, or skip its other listeners. So it throws only if nothing can be stored. */
     void fromConnectionCallback(BrokerClient broker, OutboundMessage message, Consumer<BrokerClient> send) {
+        if (isToldOfAnOutage()) {
+            throw message.refused(
+                    "it comes from a callback for an alarm or a failure to connect, where no confirm can come. Send from another thread.",
+                    null);
+        }
         if (broker.canConfirmForThisThread()) {
             sendOrKeep(broker, message, () -> send.accept(broker), () -> true);
             return;
@@ -37,6 +41,13 @@ final class UnattendedSends {
         try (BrokerClient aside = broker.aside(message)) {
             sendOrKeep(aside, message, () -> send.accept(aside), () -> true);
         }
+    }
+
+    /** Waiting there would also keep the end of the outage from being noticed. */
+    private static boolean isToldOfAnOutage() {
+        return StackWalker.getInstance()
+                .walk(frames -> frames.map(StackWalker.StackFrame::getMethodName)
+                        .anyMatch(name -> name.equals("handleBlocked") || name.equals("createBareConnection")));
     }
 
     /**
@@ -85,10 +96,8 @@ final class UnattendedSends {
         while (true) {
             try {
                 send.run();
-
                 return;
             } catch (UnconfirmedException e) {
-
                 if (Wait.until(givesUp, PAUSE) || Thread.currentThread().isInterrupted()) {
                     throw e;
                 }

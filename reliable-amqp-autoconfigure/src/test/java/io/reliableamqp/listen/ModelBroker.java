@@ -81,7 +81,6 @@ final class ModelBroker {
     static final class Consumer {
         final Channel channel;
         final int number;
-
         int credit;
 
         Consumer(Channel channel, int number, int credit) {
@@ -209,7 +208,6 @@ final class ModelBroker {
     }
 
     private void deliver() {
-
         for (int without = 0; work.ready() > 0 && without < consumers.size(); ) {
             Consumer consumer = consumers.getFirst();
             if (consumer.credit > 0) {

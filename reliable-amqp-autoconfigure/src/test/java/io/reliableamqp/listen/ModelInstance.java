@@ -39,7 +39,6 @@ final class ModelInstance implements Effects {
     private final ModelBroker broker;
     private final ListenerSettings settings;
     private final BodyStore bodies = new BodyStore();
-
     private int number;
     private boolean fetchingAhead;
     /** When the one worker to which a method with an Acknowledgment hands its messages is free. */
@@ -50,7 +49,6 @@ final class ModelInstance implements Effects {
         this.clock = run.clock;
         this.broker = run.broker;
         this.settings = settings;
-
         this.machine = new ListenerStateMachine(
                 settings, run.acknowledges, settings.concurrency(), Duration.ofSeconds(27), this);
         machine.start(clock.now);

@@ -6,6 +6,8 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import com.rabbitmq.client.AMQP.BasicProperties;
+import io.reliableamqp.PublishException;
+import io.reliableamqp.RefusedException;
 import io.reliableamqp.UnconfirmedException;
 import io.reliableamqp.UnroutableException;
 import io.reliableamqp.test.Fault;
@@ -18,6 +20,7 @@ import java.nio.charset.StandardCharsets;
 import java.time.Duration;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.Executor;
 import java.util.function.Consumer;
 import org.junit.jupiter.api.Tag;
@@ -28,6 +31,7 @@ import org.springframework.amqp.core.AnonymousQueue;
 import org.springframework.amqp.rabbit.AsyncRabbitTemplate;
 import org.springframework.amqp.rabbit.annotation.RabbitHandler;
 import org.springframework.amqp.rabbit.annotation.RabbitListener;
+import org.springframework.amqp.rabbit.connection.ConnectionBlockedEvent;
 import org.springframework.amqp.rabbit.connection.ConnectionFactory;
 import org.springframework.amqp.rabbit.core.RabbitAdmin;
 import org.springframework.amqp.rabbit.core.RabbitTemplate;
@@ -59,6 +63,22 @@ class TemplateConnectionsTest extends Fixture {
                 .start(listener, WithTransactions.class)));
         RabbitTemplate transacted = app.context().getBean("transacted", RabbitTemplate.class);
 
+        List<Object> alerts = new CopyOnWriteArrayList<>();
+        app.context().addApplicationListener(event -> {
+            if (event instanceof ConnectionBlockedEvent) {
+                try {
+                    app.template().convertAndSend(requests, "alert");
+                } catch (PublishException e) {
+                    alerts.add(e);
+                    throw e;
+                }
+            }
+        });
+        var publishing = app.bean(ConnectionFactory.class)
+                .getPublisherConnectionFactory()
+                .createConnection()
+                .getDelegate();
+
         Executor threads = task -> new Thread(task).start();
         try (Fault alarm = node.memoryAlarm()) {
             threads.execute(() -> app.template().convertSendAndReceive(requests, "asked"));
@@ -79,6 +99,11 @@ class TemplateConnectionsTest extends Fixture {
                     .forEach(container -> threads.execute(container::start));
 
             eventually(() -> assertThat(listener.runs).containsExactlyElementsOf(Wire.ids(20)));
+            // A send from the alarm's own event neither closes the connection nor hides the alarm.
+            assertThat(alerts).singleElement().isInstanceOf(RefusedException.class);
+            assertThat(publishing.isOpen()).isTrue();
+            assertThatThrownBy(() -> app.template().convertAndSend(requests, "late"))
+                    .hasMessageContaining("alarm");
         }
     }
 

@@ -479,7 +479,7 @@ class TransactionalChannelTest extends Fixture {
             publishing.addReturnListener((code, text, to, key, properties, body) -> {
                 app.template().convertAndSend(dlq, "by template");
                 raw.basicPublish("", dlq, null, "raw".getBytes(UTF_8));
-                kept.complete(bodies(KEPT));
+                kept.complete(bodies(KEPT).stream().sorted().toList());
             });
             publishing.basicPublish("", dlq, true, null, new byte[0]);
             assertThat(kept).succeedsWithin(Conditions.PATIENCE).isEqualTo(List.of("by template", "raw"));
@@ -506,6 +506,15 @@ class TransactionalChannelTest extends Fixture {
                 sendOnce("lost");
             }
 
+            @Override
+            public void onFailed(Exception cause) {
+                try {
+                    app.template().convertAndSend(queue, "failed");
+                } catch (RefusedException e) {
+                    outcomes.add("refused");
+                }
+            }
+
             private void sendOnce(String text) {
                 if (sends.getAndSet(false)) {
                     try {
@@ -527,7 +536,7 @@ class TransactionalChannelTest extends Fixture {
         sends.set(true);
         try (Fault down = proxy.refuse()) {
             proxy.cut();
-            eventually(() -> assertThat(outcomes).endsWith("unconfirmed"));
+            eventually(() -> assertThat(outcomes).contains("refused", "unconfirmed"));
         }
     }
 }
