@@ -22,7 +22,7 @@ class StoredFormatsTest extends OnSharedBroker {
                 queue = "${q}",
                 retryDelays = {"1500ms", "90s", "5m", "120m", "2d"},
                 noRetryFor = IllegalStateException.class)
-        @ReliableListener(queue = "${q}.ordered", orderBy = "payload")
+        @ReliableListener(queue = "#{{'${q}.ordered2', '${q}.ordered'}}", orderBy = "payload")
         void on(String body) {
             throw new IllegalStateException();
         }
@@ -32,7 +32,7 @@ class StoredFormatsTest extends OnSharedBroker {
     void queueNamesAndArgumentsAreAsDocumented() {
         start(Failing.class);
 
-        Stream.of("", ".dlq", ".suspect", ".ordered.dlq", ".ordered.suspect")
+        Stream.of("", ".dlq", ".suspect", ".ordered.dlq", ".ordered.suspect", ".ordered.instances")
                 .forEach(suffix -> assertDeclared(queue + suffix));
         assertDeclared(queue + ".ordered", "x-single-active-consumer", true);
         Map.of("1500ms", 1500, "90s", 90_000, "5m", 300_000, "2h", 7_200_000, "48h", 172_800_000)
