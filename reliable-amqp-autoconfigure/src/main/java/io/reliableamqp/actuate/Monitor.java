@@ -39,6 +39,7 @@ public final class Monitor implements SmartLifecycle, AutoCloseable, ListenerCha
     private final Supplier<Collection<Listener>> listeners;
     private final Supplier<Map<String, BrokerClient>> brokers;
     private final @Nullable Outbox outbox;
+    private final Supplier<Stream<String>> otherProblems;
     private final Scheduler timer = Scheduler.daemon("monitor");
     private final Scheduler database = Scheduler.daemon("monitor-jdbc");
     private final Map<Subject, PolledValue<Integer>> readings = new ConcurrentHashMap<>();
@@ -50,12 +51,15 @@ public final class Monitor implements SmartLifecycle, AutoCloseable, ListenerCha
     /**
      * @param brokers by the name of the connection factory
      * @param leftOver the rows of an outbox that is off
+     * @param otherProblems those of plain listeners, and of listeners that could not be made
      */
     public Monitor(
             Supplier<Collection<Listener>> listeners,
             Supplier<Map<String, BrokerClient>> brokers,
             @Nullable Outbox outbox,
-            Supplier<@Nullable Outbox> leftOver) {
+            Supplier<@Nullable Outbox> leftOver,
+            Supplier<Stream<String>> otherProblems) {
+        this.otherProblems = otherProblems;
         this.listeners = listeners;
         this.brokers = brokers;
         this.outbox = outbox;
@@ -87,6 +91,10 @@ public final class Monitor implements SmartLifecycle, AutoCloseable, ListenerCha
     @Nullable
     Outbox outbox() {
         return outbox;
+    }
+
+    Stream<String> otherProblems() {
+        return otherProblems.get();
     }
 
     static List<Stage> stages(Listener listener) {

@@ -25,7 +25,7 @@ public final class ReliableAmqpHealth {
 
     public Report report() {
         monitor.refresh(Stream.of(monitor.neglect(), monitor.stuckRows()));
-        List<String> problems = new ArrayList<>();
+        List<String> problems = new ArrayList<>(monitor.otherProblems().toList());
         List<String> undeclared = new ArrayList<>();
         monitor.brokers().forEach((name, broker) -> {
             String problem = broker.health().problem();

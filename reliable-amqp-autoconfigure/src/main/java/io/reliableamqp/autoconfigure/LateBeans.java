@@ -4,6 +4,7 @@ import static java.util.concurrent.TimeUnit.SECONDS;
 
 import io.reliableamqp.support.DaemonThread;
 import io.reliableamqp.support.Text;
+import java.util.Collection;
 import java.util.Collections;
 import java.util.HashMap;
 import java.util.List;
@@ -44,6 +45,8 @@ final class LateBeans implements DestructionAwareBeanPostProcessor {
 
     /** By bean name. */
     private final Map<String, Adopted> adopted = new ConcurrentHashMap<>();
+
+    private final Map<String, String> refusals = new ConcurrentHashMap<>();
 
     /** A prototype may be made for every request. */
     private final Set<Class<?>> withoutListeners = Collections.newSetFromMap(new ConcurrentReferenceHashMap<>());
@@ -161,6 +164,7 @@ final class LateBeans implements DestructionAwareBeanPostProcessor {
 
     @SuppressWarnings("ReferenceEquality") // An equal bean is another one all the same.
     private void follow(String name) {
+        refusals.remove(name);
         try {
             Object bean = beans.containsBean(name)
                             && !AnnotatedListener.on(beans, name).isEmpty()
@@ -175,7 +179,12 @@ final class LateBeans implements DestructionAwareBeanPostProcessor {
             }
         } catch (RuntimeException e) {
             log.error("The listeners of bean '{}' cannot start", Text.oneLine(name), e);
+            refusals.put(name, "The listeners of bean '" + Text.oneLine(name) + "' cannot start. The log says why.");
         }
+    }
+
+    Collection<String> refusals() {
+        return refusals.values();
     }
 
     void close() {

@@ -121,6 +121,11 @@ public final class Listeners implements SmartInitializingSingleton, SmartLifecyc
         return entry == null ? null : entry.listener;
     }
 
+    /** Of the beans that came after start-up, where no caller could be told. */
+    Collection<String> refusals() {
+        return lateBeans.refusals();
+    }
+
     /** For the listeners that there are, and those to come. */
     synchronized void watch(ListenerChanges watcher) {
         watchers.add(watcher);

@@ -17,6 +17,7 @@ import io.reliableamqp.deadletter.DeadLetterQueues;
 import io.reliableamqp.jdbc.LeftoverRows;
 import io.reliableamqp.listen.Listener;
 import io.reliableamqp.support.Tracing;
+import java.util.stream.Stream;
 import org.springframework.beans.factory.ObjectProvider;
 import org.springframework.beans.factory.SmartInitializingSingleton;
 import org.springframework.boot.actuate.autoconfigure.endpoint.condition.ConditionalOnAvailableEndpoint;
@@ -67,7 +68,9 @@ public final class OperationsAutoConfiguration {
                 listeners::all,
                 resources.brokers()::byName,
                 outbox.getIfUnique(),
-                () -> rows == null ? null : rows.relay());
+                () -> rows == null ? null : rows.relay(),
+                () -> Stream.concat(
+                        resources.sendPath().stalledListeners().problems().stream(), listeners.refusals().stream()));
         listeners.watch(monitor);
         return monitor;
     }

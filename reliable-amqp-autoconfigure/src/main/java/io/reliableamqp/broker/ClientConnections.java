@@ -1,12 +1,14 @@
 package io.reliableamqp.broker;
 
 import com.rabbitmq.client.BlockedCallback;
+import com.rabbitmq.client.BlockedListener;
 import com.rabbitmq.client.Connection;
 import com.rabbitmq.client.ExceptionHandler;
 import com.rabbitmq.client.UnblockedCallback;
 import com.rabbitmq.client.impl.AMQConnection;
 import com.rabbitmq.client.impl.NetworkConnection;
 import io.reliableamqp.PublishException;
+import io.reliableamqp.support.Causes;
 import io.reliableamqp.support.Recovery;
 import io.reliableamqp.support.Text;
 import java.io.IOException;
@@ -14,6 +16,7 @@ import java.lang.reflect.InvocationHandler;
 import java.lang.reflect.Proxy;
 import java.net.Socket;
 import java.util.Collections;
+import java.util.Comparator;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
@@ -60,7 +63,7 @@ public final class ClientConnections {
 
     /**
      * The client would log a return that a full heap made us miss, and go on to deliver its confirm. And it would close the
-     * channel or connection of a listener whose send has failed.
+     * connection for an alarm's listener whose send has failed.
      */
     private static ExceptionHandler around(ExceptionHandler own) {
         InvocationHandler handler = (proxy, method, arguments) -> {
@@ -68,7 +71,10 @@ public final class ClientConnections {
                     && arguments[1] instanceof OutOfMemoryError full) {
                 throw full;
             }
-            if (method.getName().endsWith("ListenerException") && arguments[1] instanceof PublishException failure) {
+            PublishException failure = method.getName().equals("handleBlockedListenerException")
+                    ? Causes.find((Throwable) arguments[1], PublishException.class)
+                    : null;
+            if (failure != null) {
                 log.error("A send from a connection's callback has failed. {}", Text.oneLine(failure.getMessage()));
                 return null;
             }
@@ -92,11 +98,11 @@ public final class ClientConnections {
 
     /** A listener of the application that throws would keep an alarm from those behind it. */
     static void hearAlarmsFirst(Connection connection, BlockedCallback begins, UnblockedCallback ends) {
-        connection.addBlockedListener(begins, ends);
+        BlockedListener ours = connection.addBlockedListener(begins, ends);
         if (connection instanceof AMQConnection
-                && new DirectFieldAccessor(connection).getPropertyValue("blockedListeners")
-                        instanceof List<?> listeners) {
-            Collections.rotate(listeners, 1);
+                && new DirectFieldAccessor(connection).getPropertyValue("blockedListeners") instanceof List<?> all) {
+            // The client's list sorts in one step.
+            all.sort(Comparator.comparing(each -> !ours.equals(each)));
         }
     }
 

@@ -23,6 +23,9 @@ public record QueueTraits(
     /** Far below RabbitMQ 4's default limit of 20, since a policy that no client can see may set 5, on our queues too. */
     public static final int SAFE_RETURNS = 4;
 
+    /** From RabbitMQ 4, a quorum queue drops a message that is returned once more, unless it is set otherwise. */
+    public static final int DEFAULT_DELIVERY_LIMIT = 20;
+
     private static final String DELIVERY_LIMIT = "x-delivery-limit";
     private static final int MOST_DIFFERENCES = 20;
     private static final Pattern DIFFERENCE = Pattern.compile(
@@ -122,6 +125,11 @@ public record QueueTraits(
         return deliveryLimit == null || deliveryLimit < 0
                 ? SAFE_RETURNS
                 : (int) Math.max(1, Math.min(deliveryLimit / 2, SAFE_RETURNS));
+    }
+
+    /** One below its delivery limit, as far as a client can know that. */
+    public long lastSafeReturn() {
+        return Math.max(1, (deliveryLimit == null || deliveryLimit < 0 ? DEFAULT_DELIVERY_LIMIT : deliveryLimit) - 1);
     }
 
     /** How the queue's delivery limit can still cost messages, and the remedy; or null. */

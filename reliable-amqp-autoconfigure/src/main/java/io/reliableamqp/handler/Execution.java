@@ -179,7 +179,7 @@ final class Execution {
         Object result;
         try {
             result = target.suspending()
-                    ? Stages.Reactor.ofSuspendFunction(target.method(), target.bean(), arguments)
+                    ? Stages.Coroutines.call(target.method(), target.bean(), arguments, sends)
                     : target.method().invoke(target.bean(), arguments);
         } catch (InvocationTargetException e) {
             ReflectionUtils.rethrowException(e.getTargetException());

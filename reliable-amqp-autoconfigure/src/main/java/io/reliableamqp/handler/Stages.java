@@ -1,5 +1,6 @@
 package io.reliableamqp.handler;
 
+import io.reliableamqp.send.HandlerSends;
 import java.lang.reflect.Method;
 import java.lang.reflect.ParameterizedType;
 import java.util.concurrent.CompletableFuture;
@@ -7,6 +8,9 @@ import java.util.concurrent.CompletionStage;
 import java.util.concurrent.Flow;
 import java.util.concurrent.Future;
 import java.util.stream.Stream;
+import kotlin.coroutines.CoroutineContext;
+import kotlinx.coroutines.Dispatchers;
+import kotlinx.coroutines.ThreadContextElementKt;
 import org.jspecify.annotations.Nullable;
 import org.springframework.core.CoroutinesUtils;
 import org.springframework.core.ReactiveAdapterRegistry;
@@ -74,17 +78,25 @@ final class Stages {
     static final class Reactor {
         private Reactor() {}
 
-        /** Gives a {@code Mono}. The function begins when that is subscribed to. */
-        static Object ofSuspendFunction(Method method, Object bean, @Nullable Object[] arguments) {
-            return CoroutinesUtils.invokeSuspendingFunction(method, bean, arguments);
-        }
-
         static CompletableFuture<?> subscribe(Object mono, MessageHandler.Call call) {
             // Cancelling runs the application's clean-up, which must not hold up the thread that keeps the timeouts.
             CompletableFuture<?> result =
                     ((Mono<?>) mono).cancelOn(Schedulers.boundedElastic()).toFuture();
             call.cancelAtTimeout(() -> result.cancel(false));
             return result;
+        }
+    }
+
+    /** A class of its own, so that a {@code Mono} does not need Kotlin. */
+    static final class Coroutines {
+
+        private Coroutines() {}
+
+        /** Gives a {@code Mono}. The function begins when that is subscribed to, and its sends count on any thread. */
+        static Object call(Method method, Object bean, @Nullable Object[] arguments, HandlerSends sends) {
+            CoroutineContext context = Dispatchers.getUnconfined()
+                    .plus(ThreadContextElementKt.asContextElement(HandlerSends.current(), sends));
+            return CoroutinesUtils.invokeSuspendingFunction(context, method, bean, arguments);
         }
     }
 }

@@ -179,7 +179,7 @@ final class ListenerStateMachine {
         open = new OpenChannel(
                 subscription,
                 new SuspectQueue(subscription, keepsOrder, settings.batchSize(), effects),
-                new ReturnOrder(subscription.prefetch(), keepsOrder && lookAhead.mayEnlarge()),
+                new ReturnOrder(subscription.prefetch(), keepsOrder && lookAhead.mayEnlarge(), traits.lastSafeReturn()),
                 keepsOrder);
         enter(started ? Phase.CONSUMING : Phase.DRAINING, Math.min(stopDeadline, now + stopTimeout), now);
         reopening = false;

@@ -12,13 +12,18 @@ final class ReturnOrder {
     private static final long SILENCE = MILLISECONDS.toNanos(500);
 
     private final int prefetch;
-    private final boolean mayEnlarge;
+    private final long lastSafeReturn;
+    private boolean mayEnlarge;
     private int returned;
     private boolean pastReturned;
     private long lastArrival;
 
-    /** @param mayEnlarge false if no instance ever holds more than this prefetch */
-    ReturnOrder(int prefetch, boolean mayEnlarge) {
+    /**
+     * @param mayEnlarge false if no instance ever holds more than this prefetch
+     * @param lastSafeReturn a message that has come back this often is not returned for the sake of a larger prefetch
+     */
+    ReturnOrder(int prefetch, boolean mayEnlarge, long lastSafeReturn) {
+        this.lastSafeReturn = lastSafeReturn;
 
         this.prefetch = prefetch;
         this.mayEnlarge = mayEnlarge;
@@ -34,6 +39,8 @@ final class ReturnOrder {
         pastReturned |= receipt.returns() == 0;
         if (!pastReturned) {
             returned++;
+            // Every standby with a small prefetch returns them once, so enough of those would have them dropped.
+            mayEnlarge &= receipt.returns() < lastSafeReturn;
             pastReturned = returned >= prefetch && !mayEnlarge;
         }
     }

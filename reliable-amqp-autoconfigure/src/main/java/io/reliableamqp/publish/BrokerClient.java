@@ -99,6 +99,11 @@ public final class BrokerClient implements AutoCloseable {
         return !isMakingConnection() && publishing.isReadByAnotherThread();
     }
 
+    /** Whether it is connected for sending, and no connection of its factory is blocked. */
+    public boolean isSound() {
+        return canConfirmForThisThread() && publishing.outage() == null && !isSpringsConnectionBlocked();
+    }
+
     private boolean isMakingConnection() {
         for (ReentrantLock lock : connectionLocks) {
             if (lock.isHeldByCurrentThread()) {

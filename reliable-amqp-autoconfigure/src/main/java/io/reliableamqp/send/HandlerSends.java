@@ -49,6 +49,11 @@ public final class HandlerSends implements AutoCloseable {
         return sends;
     }
 
+    /** For a coroutine, which sets it on each thread that it resumes on. */
+    public static ThreadLocal<@Nullable HandlerSends> current() {
+        return CURRENT;
+    }
+
     @Override
     public void close() {
         CURRENT.set(outer);

@@ -9,10 +9,12 @@ import com.rabbitmq.client.ShutdownListener;
 import com.rabbitmq.client.ShutdownSignalException;
 import com.rabbitmq.client.impl.AMQImpl;
 import io.reliableamqp.PublishException;
+import io.reliableamqp.broker.QueueTraits;
 import io.reliableamqp.broker.Refusal;
 import io.reliableamqp.publish.BrokerClient;
 import io.reliableamqp.publish.OutboundMessage;
 import io.reliableamqp.publish.Publisher;
+import io.reliableamqp.support.Causes;
 import io.reliableamqp.support.Sha256;
 import io.reliableamqp.support.Text;
 import io.reliableamqp.support.Wait;
@@ -22,7 +24,6 @@ import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
-import java.util.Objects;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
 import java.util.concurrent.atomic.AtomicBoolean;
@@ -36,7 +37,9 @@ import org.aopalliance.intercept.MethodInvocation;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
+import org.springframework.amqp.AmqpException;
 import org.springframework.amqp.AmqpRejectAndDontRequeueException;
+import org.springframework.amqp.ImmediateRequeueAmqpException;
 import org.springframework.amqp.core.AcknowledgeMode;
 import org.springframework.amqp.core.Message;
 import org.springframework.amqp.core.MessageProperties;
@@ -60,9 +63,6 @@ public final class PlainListenerAdvice implements MethodInterceptor {
 
     /** Spring's 250 prefetched messages, each with this pause, stay within the broker's consumer timeout of 30 minutes. */
     private static final int LONGEST_PAUSE_SECONDS = 5;
-
-    /** From RabbitMQ 4, a quorum queue drops a message that is returned once more, unless it is set otherwise. */
-    private static final int DEFAULT_DELIVERY_LIMIT = 20;
 
     private static final int REMEMBERED_COPIES = 10_000;
 
@@ -154,23 +154,50 @@ public final class PlainListenerAdvice implements MethodInterceptor {
                 path.commitReturns().commitSends(channel);
             }
             int earlierFailures = paused ? failuresInARow.get() : failuresInARow.getAndSet(0);
+            if (!paused && earlierFailures > 0) {
+                path.stalledListeners().forget(container);
+            }
             // A transaction that is still open is the container's, and commits its held sends after this returns.
             held.onFailureAtCommit(failure -> {
                 failuresInARow.set(earlierFailures);
-                pause(failure, messages);
-                return asListenersFailure(failure);
+                return beforeSpringSettles(failure, asListenersFailure(failure), messages);
             });
             return result;
         } catch (RuntimeException e) {
             if (delivery != null && delivery.requeueLater(e)) {
                 return null;
             }
-            PublishException failure = causeOf(e, PublishException.class);
-            if (failure != null && container.getAcknowledgeMode() == AcknowledgeMode.AUTO && isRequeued(e)) {
-                pause(failure, messages);
-            }
-            throw e instanceof PublishException own ? asListenersFailure(own) : e;
+            PublishException failure = Causes.find(e, PublishException.class);
+            RuntimeException thrown = e instanceof PublishException own ? asListenersFailure(own) : e;
+            throw failure != null && container.getAcknowledgeMode() == AcknowledgeMode.AUTO
+                    ? beforeSpringSettles(failure, thrown, messages)
+                    : thrown;
         }
+    }
+
+    /** Returns what to throw. */
+    private RuntimeException beforeSpringSettles(
+            PublishException failure, RuntimeException thrown, List<Message> messages) {
+        if (isRequeued(thrown)) {
+            pause(failure, messages);
+        } else if (!keepRejected(failure, messages)) {
+            return asListenersFailure(new ImmediateRequeueAmqpException(failure));
+        }
+        return thrown;
+    }
+
+    /** Without the starter the send would not have thrown. Returns false if the messages must be requeued after all. */
+    private boolean keepRejected(PublishException failure, List<Message> messages) {
+        if (!messages.stream().map(PlainListenerAdvice::copyOf).allMatch(this::store)) {
+            pause(failure, messages);
+            return false;
+        }
+        log.error(
+                "A send of the listener on {} failed, so its message is rejected. A copy is in the queue '{}'. {}",
+                queues(),
+                CommitReturns.QUEUE,
+                Text.oneLine(failure.getMessage()));
+        return true;
     }
 
     /** A full queue refuses a commit by closing the channel, often after this advice has returned. Spring begins again. */
@@ -182,7 +209,7 @@ public final class PlainListenerAdvice implements MethodInterceptor {
         }
         Refusal refusal = lastRefusal.getAndSet(null);
         if (refusal != null) {
-            int seconds = nextPause();
+            int seconds = nextPause(refusal.text());
             log.warn(
                     "The broker refused what the listener on {} committed, so it waits {} s. After {} refusals it prefetches"
                             + " one message. A queue may be full; to retry and park the input, use @ReliableListener. {}",
@@ -278,7 +305,7 @@ public final class PlainListenerAdvice implements MethodInterceptor {
 
     /** The thread that completes a future must not be held up. Returns false if no send has failed. */
     private boolean requeueLater(Channel channel, List<Message> messages, Throwable cause) {
-        PublishException failure = causeOf(cause, PublishException.class);
+        PublishException failure = Causes.find(cause, PublishException.class);
         if (failure == null) {
             return false;
         }
@@ -288,15 +315,11 @@ public final class PlainListenerAdvice implements MethodInterceptor {
         thread.execute(() -> {
             if (requeue) {
                 pause(failure, messages);
-            } else {
-                log.error(
-                        "A send of the listener on {} failed, so its message is rejected. {}",
-                        queues(),
-                        Text.oneLine(failure.getMessage()));
             }
+            boolean rejected = !requeue && keepRejected(failure, messages);
             try {
                 for (Message each : messages) {
-                    channel.basicReject(each.getMessageProperties().getDeliveryTag(), requeue);
+                    channel.basicReject(each.getMessageProperties().getDeliveryTag(), !rejected);
                 }
             } catch (IOException | RuntimeException e) {
                 log.debug("The channel has closed, which requeues the message too", e);
@@ -310,13 +333,13 @@ public final class PlainListenerAdvice implements MethodInterceptor {
      * message.
      */
     @SuppressWarnings("removal") // Spring AMQP 4.0 lacks its successor.
-    private static RuntimeException asListenersFailure(PublishException failure) {
+    private static RuntimeException asListenersFailure(AmqpException failure) {
         return new org.springframework.amqp.rabbit.support.ListenerExecutionFailedException(
                 "A send of the listener failed after its method had returned", failure);
     }
 
     private boolean isRequeued(Throwable failure) {
-        return causeOf(failure, AmqpRejectAndDontRequeueException.class) == null
+        return Causes.find(failure, AmqpRejectAndDontRequeueException.class) == null
                 && Boolean.TRUE.equals(setting("defaultRequeueRejected"));
     }
 
@@ -325,7 +348,7 @@ public final class PlainListenerAdvice implements MethodInterceptor {
     }
 
     private void pause(PublishException failure, List<Message> messages) {
-        int seconds = nextPause();
+        int seconds = nextPause(String.valueOf(failure.getMessage()));
         log.warn(
                 "A send of the listener on {} failed, so its message is requeued in {} s. If that message may be dropped,"
                         + " send it with SendOptions.allowUnroutable(); to retry and park the input, use @ReliableListener. {}",
@@ -335,8 +358,13 @@ public final class PlainListenerAdvice implements MethodInterceptor {
         pause(seconds, messages);
     }
 
-    private int nextPause() {
-        return Math.min(failuresInARow.incrementAndGet(), LONGEST_PAUSE_SECONDS);
+    private int nextPause(String cause) {
+        int seconds = Math.min(failuresInARow.incrementAndGet(), LONGEST_PAUSE_SECONDS);
+        if (seconds == LONGEST_PAUSE_SECONDS) {
+            path.stalledListeners()
+                    .note(container, "The plain listener on " + queues() + " keeps requeuing: " + Text.oneLine(cause));
+        }
+        return seconds;
     }
 
     private void pause(int seconds, List<Message> messages) {
@@ -356,15 +384,11 @@ public final class PlainListenerAdvice implements MethodInterceptor {
         byte[] id = String.valueOf(properties.getMessageId()).getBytes(UTF_8);
         AtomicBoolean kept = copied.get(ByteBuffer.wrap(Sha256.of(id, message.getBody())));
         // Messages with no id may look alike, so each gets a copy of its own at the default limit.
-        boolean last = count.intValue() == DEFAULT_DELIVERY_LIMIT;
+        boolean last = count.intValue() == QueueTraits.DEFAULT_DELIVERY_LIMIT;
         if (kept.get() && !(last && properties.getMessageId() == null)) {
             return;
         }
-        OutboundMessage copy = CommitReturns.copyOf(
-                "",
-                String.valueOf(properties.getConsumerQueue()),
-                new DefaultMessagePropertiesConverter().fromMessageProperties(properties, "UTF-8"),
-                message.getBody());
+        OutboundMessage copy = copyOf(message);
         // Before the limit, a copy that cannot be made must not hold up a message whose send would now succeed.
         boolean stored = store(copy);
         while (!stored && last && !Wait.until(() -> !container.isActive(), Duration.ofSeconds(1))) {
@@ -379,19 +403,18 @@ public final class PlainListenerAdvice implements MethodInterceptor {
                 CommitReturns.QUEUE);
     }
 
+    private static OutboundMessage copyOf(Message message) {
+        MessageProperties properties = message.getMessageProperties();
+        return CommitReturns.copyOf(
+                "",
+                String.valueOf(properties.getConsumerQueue()),
+                new DefaultMessagePropertiesConverter().fromMessageProperties(properties, "UTF-8"),
+                message.getBody());
+    }
+
     private boolean store(OutboundMessage copy) {
         CompletableFuture<?> stored = path.commitReturns().storeOnce(broker(), copy);
         Wait.until(() -> stored.isDone() || !container.isActive(), patience);
         return stored.isDone() && !stored.isCompletedExceptionally();
-    }
-
-    private static <T extends Throwable> @Nullable T causeOf(Throwable failure, Class<T> type) {
-        // The limit ends a chain of causes that is a circle.
-        return Stream.iterate(failure, Objects::nonNull, Throwable::getCause)
-                .limit(50)
-                .filter(type::isInstance)
-                .map(type::cast)
-                .findFirst()
-                .orElse(null);
     }
 }

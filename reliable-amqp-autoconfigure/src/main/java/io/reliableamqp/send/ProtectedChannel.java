@@ -22,7 +22,6 @@ import org.springframework.amqp.rabbit.connection.PendingConfirm;
 import org.springframework.amqp.rabbit.connection.PublisherCallbackChannel;
 import org.springframework.amqp.rabbit.connection.PublisherCallbackChannelImpl;
 import org.springframework.amqp.rabbit.core.RabbitTemplate;
-import org.springframework.amqp.rabbit.listener.AbstractMessageListenerContainer;
 import org.springframework.amqp.rabbit.support.MessagePropertiesConverter;
 import org.springframework.aop.ProxyMethodInvocation;
 import org.springframework.beans.DirectFieldAccessor;
@@ -182,7 +181,7 @@ public final class ProtectedChannel implements MethodInterceptor {
                 .sendAsItIs(
                         broker.get(),
                         new SendRequest(exchange, routingKey, properties, body, kind),
-                        !HandlerSends.isInHandler() && (consumes || isInConsumer()));
+                        !HandlerSends.isInHandler() && (consumes || UnattendedSends.isInConsumer()));
         return true;
     }
 
@@ -241,13 +240,6 @@ public final class ProtectedChannel implements MethodInterceptor {
                         .filter(each -> each != Caller.OTHER)
                         .findFirst())
                 .orElse(Caller.OTHER);
-    }
-
-    private static boolean isInConsumer() {
-        return StackWalker.getInstance()
-                .walk(frames -> frames.map(StackWalker.StackFrame::getClassName)
-                        .anyMatch(name -> name.startsWith("com.rabbitmq.client.impl.ConsumerDispatcher")
-                                || name.equals(AbstractMessageListenerContainer.class.getName())));
     }
 
     /** Past the proxies that Spring and we put around a channel. */

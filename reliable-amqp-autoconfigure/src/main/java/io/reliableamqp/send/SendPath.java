@@ -3,6 +3,7 @@ package io.reliableamqp.send;
 import com.rabbitmq.client.Channel;
 import io.reliableamqp.PublishException;
 import io.reliableamqp.RefusedException;
+import io.reliableamqp.UnconfirmedException;
 import io.reliableamqp.broker.Declaration;
 import io.reliableamqp.publish.BrokerClient;
 import io.reliableamqp.publish.OutboundMessage;
@@ -33,6 +34,7 @@ public final class SendPath {
     private final UnobservedFailures unobserved;
     private final CommitReturns commitReturns;
     private final UnattendedSends unattended;
+    private final StalledListeners stalledListeners = new StalledListeners();
 
     /**
      * @param callbacks completes the futures that the application holds
@@ -88,8 +90,22 @@ public final class SendPath {
         if (broker.isInConnectionCallback()) {
             unattended.fromConnectionCallback(
                     broker, send.message(), client -> PreparedSend.sendAll(List.of(send.through(client))));
-        } else {
+            return;
+        }
+        try {
             PreparedSend.sendAll(List.of(send));
+        } catch (PublishException e) {
+            // Asked only now, because it walks the stack.
+            if (HandlerSends.isInHandler() || !UnattendedSends.isInConsumer()) {
+                throw e;
+            }
+            PreparedSend again = new PreparedSend(broker, send.message(), send.transactional(), null);
+            unattended.fromForeignConsumer(broker, send.message(), () -> {
+                if (!(e instanceof UnconfirmedException)) {
+                    throw e;
+                }
+                PreparedSend.sendAll(List.of(again));
+            });
         }
     }
 
@@ -214,6 +230,10 @@ public final class SendPath {
 
     public CommitReturns commitReturns() {
         return commitReturns;
+    }
+
+    public StalledListeners stalledListeners() {
+        return stalledListeners;
     }
 
     public void beginStopping() {

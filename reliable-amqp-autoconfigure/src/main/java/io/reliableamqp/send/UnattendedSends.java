@@ -13,6 +13,7 @@ import java.util.function.BooleanSupplier;
 import java.util.function.Consumer;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
+import org.springframework.amqp.rabbit.listener.AbstractMessageListenerContainer;
 
 /** Sends for callers whom an exception would harm. What fails is kept in the queue of {@link CommitReturns}. */
 final class UnattendedSends {
@@ -29,7 +30,8 @@ final class UnattendedSends {
 
     /** An exception would close the connection, or skip its other listeners. So it throws only if nothing can be stored. */
     void fromConnectionCallback(BrokerClient broker, OutboundMessage message, Consumer<BrokerClient> send) {
-        if (isToldOfAnOutage()) {
+        // Another broker may well be told of this one's trouble.
+        if (isToldOfAnOutage() && !broker.isSound()) {
             throw message.refused(
                     "it comes from a callback for an alarm or a failure to connect, where no confirm can come. Send from another thread.",
                     null);
@@ -48,6 +50,13 @@ final class UnattendedSends {
         return StackWalker.getInstance()
                 .walk(frames -> frames.map(StackWalker.StackFrame::getMethodName)
                         .anyMatch(name -> name.equals("handleBlocked") || name.equals("createBareConnection")));
+    }
+
+    static boolean isInConsumer() {
+        return StackWalker.getInstance()
+                .walk(frames -> frames.map(StackWalker.StackFrame::getClassName)
+                        .anyMatch(name -> name.startsWith("com.rabbitmq.client.impl.ConsumerDispatcher")
+                                || name.equals(AbstractMessageListenerContainer.class.getName())));
     }
 
     /**

@@ -124,6 +124,25 @@ class HandOverModelTest {
         assertThat(run.handled).hasSize(10);
     }
 
+    /** Each standby in turn finds its prefetch full of returned messages, and returns them to get a larger one. */
+    @Test
+    void moreStandbysWithASmallPrefetchThanTheDeliveryLimitAllowsReturnsDropNothing() {
+        ModelRun limited = new ModelRun(1, settings(4, 8, 0, true), QueueKind.EXISTING_WITH_LIMIT, true, true);
+        limited.handlerNanos = millis(400);
+        limited.sendHealthy(500, 50);
+        IntStream.range(0, 25).forEach(i -> limited.launch());
+        limited.runFor(Duration.ofSeconds(5));
+
+        limited.instances.forEach(each -> {
+            if (each.machine.activeSince() != null) {
+                each.machine.giveUpQueue(limited.clock.now);
+            }
+        });
+        limited.finish();
+
+        assertThat(limited.handled).hasSize(500);
+    }
+
     @Test
     void aQueueThatPassesAlongManyInstancesAtOnceDropsAndParksNothing() {
         ModelRun limited = new ModelRun(1, settings(4, 0, 0, true), QueueKind.EXISTING_WITH_LIMIT, true, true);

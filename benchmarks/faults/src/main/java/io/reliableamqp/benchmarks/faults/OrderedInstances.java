@@ -114,5 +114,13 @@ final class OrderedInstances {
         if (!WaitLimit.LONG.until(() -> ledger.get(Total.HANDLED) >= enough)) {
             throw new IllegalStateException("The instances have stalled");
         }
+        if (!WaitLimit.LONG.until(() -> instances.stream().allMatch(this::handlesAKey))) {
+            throw new IllegalStateException("The queues have not spread to every instance");
+        }
+    }
+
+    private boolean handlesAKey(Jvm instance) {
+        return IntStream.range(0, KEYS)
+                .anyMatch(key -> Math.abs(ledger.get(key, Ledger.Entry.HOLDER)) == instance.pid());
     }
 }

@@ -35,8 +35,12 @@ final class OrderedInstances {
     }
 
     static Row row() {
-        Load load =
-                new Load().messages(45_000).queues(24).keys(5000).handlerMillis(5).concurrency(8);
+        Load load = new Load()
+                .messages(45_000)
+                .queues(24)
+                .keys(5000)
+                .handlerMillis(5)
+                .concurrency(8);
         return new Row(
                         "ordered-instances",
                         "Three instances, each with a pool of 8, share 24 ordered queues; a 5 ms handler",

@@ -43,6 +43,7 @@ import org.springframework.amqp.rabbit.listener.adapter.ReplyingMessageListener;
 import org.springframework.amqp.support.AmqpHeaders;
 import org.springframework.beans.factory.annotation.Autowired;
 import org.springframework.beans.factory.annotation.Value;
+import org.springframework.context.Lifecycle;
 import org.springframework.context.annotation.Bean;
 import org.springframework.core.env.Environment;
 import org.springframework.jdbc.support.JdbcTransactionManager;
@@ -337,6 +338,50 @@ class PlainListenersTest extends Fixture {
         assertThat(own.drain("reliable-amqp.unroutable")).singleElement().satisfies(kept -> {
             assertThat(kept.getProperties().getMessageId()).isEqualTo("template");
             assertThat(kept.getProperties().getDeliveryMode()).isEqualTo(2);
+            assertThat(Wire.header(kept, "reliable-routing-key")).isEqualTo(queue);
+        });
+    }
+
+    @Test
+    @Tag("slow")
+    void aListenerWhoseSendsKeepFailingIsDownUntilOneSucceeds() {
+        wire.sendAll(classic(queue, Map.of()), List.of("template"));
+        App app = start(new Forwarder());
+
+        eventually(
+                () -> assertThat(Boot.health(app).getDetails().get("problems").toString())
+                        .contains(queue, exchange));
+        assertThat(Boot.health(app).getStatus().getCode()).isEqualTo("DOWN");
+
+        assertThat(afterPause(1)).containsExactly("template");
+        eventually(() -> assertThat(Boot.health(app).getStatus().getCode()).isEqualTo("UP"));
+    }
+
+    @ParameterizedTest
+    @ValueSource(strings = {"default-requeue-rejected=false", "retry.enabled=true"})
+    @Tag("slow")
+    void aMessageThatSpringWouldRejectForAFailedSendIsKeptAlsoInAnAlarm(String setting) throws Exception {
+        RabbitNode node = closing(RabbitNode.start());
+        Wire own = closing(new Wire(node));
+        own.sendAll(own.queue(queue), List.of("template"));
+        App app = closing(App.on(node)
+                .with("q=" + queue, "x=" + exchange, "reliable-amqp.publisher.timeout=1s")
+                .with("spring.rabbitmq.listener.simple.auto-startup=false")
+                .with("spring.rabbitmq.listener.simple.retry.initial-interval=10ms")
+                .with("spring.rabbitmq.listener.simple." + setting)
+                .start(new Forwarder()));
+
+        try (var alarm = node.memoryAlarm()) {
+            app.bean(RabbitListenerEndpointRegistry.class)
+                    .getListenerContainers()
+                    .forEach(Lifecycle::start);
+            Conditions.work(5000);
+        }
+
+        eventually(() -> assertThat(log.with("ERROR", queue, "is rejected", "reliable-amqp.unroutable"))
+                .isNotEmpty());
+        assertThat(own.take("reliable-amqp.unroutable")).satisfies(kept -> {
+            assertThat(kept.getProperties().getMessageId()).isEqualTo("template");
             assertThat(Wire.header(kept, "reliable-routing-key")).isEqualTo(queue);
         });
     }

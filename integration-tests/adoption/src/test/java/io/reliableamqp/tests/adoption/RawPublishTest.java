@@ -209,20 +209,23 @@ class RawPublishTest extends Fixture {
     }
 
     @ParameterizedTest
-    @ValueSource(strings = {"consumer", "worker", "container", "callback", "netty"})
+    @ValueSource(strings = {"consumer", "worker", "container", "template", "callback", "netty"})
     void whereAnExceptionWouldDoHarmWhatFailsIsKeptAndNotRepeated(String caller) throws Exception {
         var client = NODE.connectionFactory();
         if (caller.equals("netty")) {
             assumeTrue(ClassUtils.hasMethod(client.getClass(), "netty"));
             Boot.useNetty(client, PATIENCE);
         }
-        ConnectionFactory factory = start(new CachingConnectionFactory(client)).bean(ConnectionFactory.class);
+        App app = declared(closing(app("reliable-amqp.publisher.timeout=" + (caller.equals("template") ? "2s" : "60s"))
+                .start(new CachingConnectionFactory(client))));
+        ConnectionFactory factory = app.bean(ConnectionFactory.class);
         String input = classic(unique("input"), Map.of());
         wire.bind(classic(queue, Map.of()), exchange, "both");
         wire.bind(full(), exchange, "both");
         Channel channel = closing(factory.createConnection().createChannel(false));
-        Consumer<String> forward = key -> on(channel).send(exchange, key, exchange + key);
-        if (caller.equals("container")) {
+        Way way = caller.equals("template") ? app.template()::convertAndSend : on(channel);
+        Consumer<String> forward = key -> way.send(exchange, key, exchange + key);
+        if (caller.equals("container") || caller.equals("template")) {
             SimpleMessageListenerContainer container = new SimpleMessageListenerContainer(factory);
             container.setQueueNames(input);
             container.setDefaultRequeueRejected(false);
@@ -254,12 +257,16 @@ class RawPublishTest extends Fixture {
             kept.addAll(bodies("reliable-amqp.unroutable"));
             assertThat(kept).containsSubsequence(exchange + "nobody", exchange + "both");
         });
-        assertThat(bodies(queue)).containsExactly(exchange + "both");
+        // A template's message has an id, so it is sent again after a nack.
+        assertThat(bodies(queue))
+                .containsOnly(exchange + "both")
+                .matches(all -> caller.equals("template") || all.size() == 1);
     }
 
-    @Test
+    @ParameterizedTest
+    @ValueSource(booleans = {false, true})
     @Tag("slow")
-    void aForeignConsumerOutlastsAnAlarmAndKeepsItsInputIfTheApplicationStops() throws Exception {
+    void aForeignConsumerOutlastsAnAlarmAndKeepsItsInputIfTheApplicationStops(boolean byTemplate) throws Exception {
         RabbitNode node = closing(RabbitNode.start());
         Wire own = closing(new Wire(node));
         own.sendAll(own.queue(queue), List.of("input"));
@@ -273,7 +280,8 @@ class RawPublishTest extends Fixture {
         container.setDefaultRequeueRejected(false);
         container.setupMessageListener((ChannelAwareMessageListener) (message, channel) -> {
             began.complete(null);
-            on(channel).send("", dlq, "output");
+            Way way = byTemplate ? app.template()::convertAndSend : on(channel);
+            way.send("", dlq, "output");
         });
         app.context().addApplicationListener(event -> {
             if (event instanceof ContextClosedEvent) {

@@ -19,6 +19,7 @@ import io.reliableamqp.tests.support.Wire;
 import java.nio.charset.StandardCharsets;
 import java.time.Duration;
 import java.util.List;
+import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.Executor;
@@ -63,14 +64,18 @@ class TemplateConnectionsTest extends Fixture {
                 .start(listener, WithTransactions.class)));
         RabbitTemplate transacted = app.context().getBean("transacted", RabbitTemplate.class);
 
+        RabbitTemplate toAnotherBroker = start().template();
+        String pager = classic(unique("pager"), Map.of());
+        toAnotherBroker.convertAndSend(pager, "connected");
         List<Object> alerts = new CopyOnWriteArrayList<>();
         app.context().addApplicationListener(event -> {
             if (event instanceof ConnectionBlockedEvent) {
+                toAnotherBroker.convertAndSend(pager, "alert");
                 try {
                     app.template().convertAndSend(requests, "alert");
                 } catch (PublishException e) {
                     alerts.add(e);
-                    throw e;
+                    throw new IllegalStateException(e);
                 }
             }
         });
@@ -101,6 +106,7 @@ class TemplateConnectionsTest extends Fixture {
             eventually(() -> assertThat(listener.runs).containsExactlyElementsOf(Wire.ids(20)));
             // A send from the alarm's own event neither closes the connection nor hides the alarm.
             assertThat(alerts).singleElement().isInstanceOf(RefusedException.class);
+            assertThat(bodies(pager)).containsExactly("connected", "alert");
             assertThat(publishing.isOpen()).isTrue();
             assertThatThrownBy(() -> app.template().convertAndSend(requests, "late"))
                     .hasMessageContaining("alarm");

@@ -4,6 +4,7 @@ import io.reliableamqp.DeliveryAttempt
 import io.reliableamqp.ListenerInterceptor
 import io.reliableamqp.ReliableHandler
 import io.reliableamqp.ReliableListener
+import io.reliableamqp.ReliablePublisher
 import io.reliableamqp.test.RabbitNode
 import io.reliableamqp.tests.support.App
 import io.reliableamqp.tests.support.Conditions.eventually
@@ -14,11 +15,13 @@ import java.time.Duration
 import java.util.concurrent.CompletableFuture
 import java.util.concurrent.CopyOnWriteArrayList
 import kotlinx.coroutines.CompletableDeferred
+import kotlinx.coroutines.Dispatchers
 import kotlinx.coroutines.Job
 import kotlinx.coroutines.awaitCancellation
 import kotlinx.coroutines.delay
 import kotlinx.coroutines.flow.Flow
 import kotlinx.coroutines.flow.flowOf
+import kotlinx.coroutines.withContext
 import org.aopalliance.intercept.MethodInterceptor
 import org.assertj.core.api.Assertions.assertThat
 import org.assertj.core.api.Assertions.assertThatThrownBy
@@ -26,6 +29,7 @@ import org.junit.jupiter.api.AfterAll
 import org.junit.jupiter.api.Test
 import org.junit.jupiter.api.TestInstance
 import org.springframework.aop.framework.ProxyFactory
+import org.springframework.beans.factory.annotation.Autowired
 import org.springframework.messaging.handler.annotation.Header
 import reactor.core.publisher.Flux
 import reactor.core.publisher.Mono
@@ -93,6 +97,17 @@ class SuspendAndMonoTest {
         fun hidden(id: String): Any = Mono.just(id)
     }
 
+    class Careless {
+        @Autowired
+        lateinit var publisher: ReliablePublisher
+
+        @ReliableListener(queue = "careless")
+        suspend fun on(id: String) {
+            delay(1)
+            withContext(Dispatchers.IO) { publisher.publish("", "no such queue", id).let {} }
+        }
+    }
+
     data class Order(val id: String, val quantity: Int)
 
     open class Advised {
@@ -116,7 +131,7 @@ class SuspendAndMonoTest {
     private val app = App.on(node)
         .with("reliable-amqp.listener.max-attempts=1", "reliable-amqp.listeners.ways.ack-timeout=3s")
         // proceed() returns before the work fails, so catching hides nothing.
-        .start(ways, others, advised, ListenerInterceptor { call ->
+        .start(ways, others, advised, Careless(), ListenerInterceptor { call ->
             try { call.proceed() } catch (e: IOException) { caught.add(e) }
         })
 
@@ -124,6 +139,13 @@ class SuspendAndMonoTest {
     fun close() {
         app.close()
         wire.close()
+    }
+
+    @Test
+    fun aSendThatIsDroppedAfterASuspensionFailsTheAttempt() {
+        wire.sendAll("careless", listOf("input"))
+
+        assertThat(Wire.header(wire.take("careless.dlq"), "reliable-exception")).endsWith("UnroutableException")
     }
 
     @Test

@@ -26,10 +26,12 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.Function;
+import java.util.function.Supplier;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
 import org.springframework.amqp.core.Message;
 import org.springframework.amqp.rabbit.batch.SimpleBatchingStrategy;
@@ -40,12 +42,15 @@ class WaitingTest extends OnSharedBroker {
     static class Dependency {
         final AtomicInteger calls = new AtomicInteger();
         final List<String> handled = seen();
+        final List<Long> times = seen();
         volatile boolean down = true;
+        volatile Supplier<RuntimeException> failure = () -> new UncheckedIOException(new ConnectException("refused"));
 
         void call(List<String> ids) {
             calls.incrementAndGet();
+            times.add(System.nanoTime());
             if (down || ids.contains("poison")) {
-                throw new UncheckedIOException(new ConnectException("refused"));
+                throw failure.get();
             }
             handled.addAll(ids);
         }
@@ -109,6 +114,27 @@ class WaitingTest extends OnSharedBroker {
         eventually(() -> assertThat(dependency.handled).hasSize(300 * queues.size()));
         assertThat(new HashSet<>(dependency.handled)).hasSize(300);
         queues.forEach(each -> assertThat(wire.depth(each + ".dlq")).as(each).isZero());
+    }
+
+    @ParameterizedTest
+    @CsvSource({"batch, true", "batch, false", "stage, true", "stage, false", "several, true", "several, false"})
+    void aRateLimitAndRequestsToWaitHoldInEachKindOfListener(String kind, boolean pausing) {
+        Duration wait = Duration.ofMillis(100);
+        dependency.failure =
+                () -> pausing ? RetryLaterException.pausingListener(wait) : RetryLaterException.after(wait);
+        List<String> ids = Wire.ids(kind.equals("batch") ? 100 : 5);
+        wire.sendAll(wire.queue(queue + "." + kind), ids);
+        closing(app("reliable-amqp.listener.rate-limit=20/s", "reliable-amqp.listener.max-attempts=1")
+                .start(kind.equals("several") ? new Several(dependency) : new Others(dependency)));
+
+        eventually(() -> assertThat(dependency.calls).hasValueGreaterThan(6));
+        dependency.down = false;
+
+        eventually(() -> assertThat(copy(dependency.handled)).containsExactlyInAnyOrderElementsOf(ids));
+        List<Long> times = copy(dependency.times);
+        // The last five calls need four gaps of 50 ms. A thread that starts late can shorten them.
+        assertThat(Duration.ofNanos(times.get(times.size() - 1) - times.get(times.size() - 5)))
+                .isGreaterThan(Duration.ofMillis(50));
     }
 
     @Test

@@ -16,6 +16,7 @@ import io.reliableamqp.ReliableListeners.Registration;
 import io.reliableamqp.UnroutableException;
 import io.reliableamqp.test.RabbitNode;
 import io.reliableamqp.tests.support.App;
+import io.reliableamqp.tests.support.Boot;
 import io.reliableamqp.tests.support.Wire;
 import jakarta.annotation.PostConstruct;
 import java.io.IOException;
@@ -195,6 +196,14 @@ class RegisteredListenersTest extends Scenario {
         context.registerBean("never asked for", Worker.class, () -> worker);
         wire.sendAll(queue, List.of("2"));
         eventually(() -> assertThat(worker.ids()).endsWith("2"));
+
+        // Its listener's id is taken, and no caller is there to be told.
+        context.getBeanFactory().registerSingleton("refused", new Worker());
+        eventually(
+                () -> assertThat(Boot.health(app).getDetails().get("problems").toString())
+                        .contains("'refused'"));
+        context.getDefaultListableBeanFactory().destroySingleton("refused");
+        eventually(() -> assertThat(Boot.health(app).getStatus().getCode()).isEqualTo("UP"));
     }
 
     @Test

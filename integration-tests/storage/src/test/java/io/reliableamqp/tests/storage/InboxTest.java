@@ -159,6 +159,23 @@ class InboxTest {
     }
 
     @Test
+    void duplicatesUseNoTurnOfARateLimit() {
+        send(queue, "known");
+        awaitHandled(queue);
+        App app = instances.get(0);
+        String limited = site.queue + ".limited";
+        ListenerSpec spec = ListenerSpec.queue(limited).inboxName("twins").rateLimit("1/h");
+
+        try (var registration =
+                app.bean(ReliableListeners.class).register(spec, String.class, app.bean(Shop.class)::save)) {
+            site.wire.sendAll(limited, List.of("known", "known", "known"));
+            awaitHandled(limited);
+        }
+
+        assertThat(site.entries("known")).isOne();
+    }
+
+    @Test
     void whenTheFirstOfTwoRacersFailsTheOtherHandlesIt() {
         race("first fails", () -> {
             throw new IllegalStateException();

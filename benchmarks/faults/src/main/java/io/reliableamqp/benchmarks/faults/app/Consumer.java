@@ -34,8 +34,9 @@ public final class Consumer {
                 routingKeys = "1",
                 orderBy = "headers['key']")
         public void on(Message message, @Header("key") int key) throws InterruptedException {
-            int holder = ledger.hold(key, (int) ProcessHandle.current().pid());
-            if (holder != 0
+            int process = (int) ProcessHandle.current().pid();
+            int holder = ledger.hold(key, process);
+            if (holder > 0
                     && holder != ledger.get(Total.KILLED_PROCESS)
                     && ProcessHandle.of(holder).isPresent()) {
                 ledger.increment(Total.OVERLAPS);
@@ -43,7 +44,7 @@ public final class Consumer {
             try {
                 handle(message, ledger);
             } finally {
-                ledger.hold(key, 0);
+                ledger.hold(key, -process);
             }
         }
     }

@@ -52,7 +52,7 @@ public final class Ledger {
         FAILED,
         /** Its place in the order in which messages were first handled. */
         PLACE,
-        /** Of a key and not of a message: the process that is handling it, or zero. */
+        /** Of a key and not of a message: the process that is handling it, or the negative of the last that did. */
         HOLDER
     }
 
