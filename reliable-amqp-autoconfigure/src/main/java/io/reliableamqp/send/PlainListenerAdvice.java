@@ -9,6 +9,7 @@ import com.rabbitmq.client.ShutdownListener;
 import com.rabbitmq.client.ShutdownSignalException;
 import com.rabbitmq.client.impl.AMQImpl;
 import io.reliableamqp.PublishException;
+import io.reliableamqp.RefusedException;
 import io.reliableamqp.broker.QueueTraits;
 import io.reliableamqp.broker.Refusal;
 import io.reliableamqp.publish.BrokerClient;
@@ -24,6 +25,8 @@ import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
+import java.util.Map;
+import java.util.Objects;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
 import java.util.concurrent.atomic.AtomicBoolean;
@@ -154,13 +157,12 @@ public final class PlainListenerAdvice implements MethodInterceptor {
                 path.commitReturns().commitSends(channel);
             }
             int earlierFailures = paused ? failuresInARow.get() : failuresInARow.getAndSet(0);
-            if (!paused && earlierFailures > 0) {
-                path.stalledListeners().forget(container);
-            }
             // A transaction that is still open is the container's, and commits its held sends after this returns.
             held.onFailureAtCommit(failure -> {
                 failuresInARow.set(earlierFailures);
-                return beforeSpringSettles(failure, asListenersFailure(failure), messages);
+                // After a failed commit Spring requeues, whatever its settings.
+                pause(failure, messages);
+                return asListenersFailure(failure);
             });
             return result;
         } catch (RuntimeException e) {
@@ -188,7 +190,7 @@ public final class PlainListenerAdvice implements MethodInterceptor {
 
     /** Without the starter the send would not have thrown. Returns false if the messages must be requeued after all. */
     private boolean keepRejected(PublishException failure, List<Message> messages) {
-        if (!messages.stream().map(PlainListenerAdvice::copyOf).allMatch(this::store)) {
+        if (!messages.stream().allMatch(each -> wasDeadLettered(each) || store(each))) {
             pause(failure, messages);
             return false;
         }
@@ -339,8 +341,13 @@ public final class PlainListenerAdvice implements MethodInterceptor {
     }
 
     private boolean isRequeued(Throwable failure) {
+        if (setting("transactionManager") != null
+                && Boolean.TRUE.equals(setting("alwaysRequeueWithTxManagerRollback"))) {
+            return true;
+        }
         return Causes.find(failure, AmqpRejectAndDontRequeueException.class) == null
-                && Boolean.TRUE.equals(setting("defaultRequeueRejected"));
+                && (Boolean.TRUE.equals(setting("defaultRequeueRejected"))
+                        || Causes.find(failure, ImmediateRequeueAmqpException.class) != null);
     }
 
     private String queues() {
@@ -359,12 +366,10 @@ public final class PlainListenerAdvice implements MethodInterceptor {
     }
 
     private int nextPause(String cause) {
-        int seconds = Math.min(failuresInARow.incrementAndGet(), LONGEST_PAUSE_SECONDS);
-        if (seconds == LONGEST_PAUSE_SECONDS) {
-            path.stalledListeners()
-                    .note(container, "The plain listener on " + queues() + " keeps requeuing: " + Text.oneLine(cause));
-        }
-        return seconds;
+        path.stalledListeners()
+                .noteFailure(
+                        container, "The plain listener on " + queues() + " keeps requeuing: " + Text.oneLine(cause));
+        return Math.min(failuresInARow.incrementAndGet(), LONGEST_PAUSE_SECONDS);
     }
 
     private void pause(int seconds, List<Message> messages) {
@@ -388,11 +393,10 @@ public final class PlainListenerAdvice implements MethodInterceptor {
         if (kept.get() && !(last && properties.getMessageId() == null)) {
             return;
         }
-        OutboundMessage copy = copyOf(message);
         // Before the limit, a copy that cannot be made must not hold up a message whose send would now succeed.
-        boolean stored = store(copy);
+        boolean stored = store(message);
         while (!stored && last && !Wait.until(() -> !container.isActive(), Duration.ofSeconds(1))) {
-            stored = store(copy);
+            stored = store(message);
         }
         kept.set(stored);
         log.error(
@@ -403,16 +407,28 @@ public final class PlainListenerAdvice implements MethodInterceptor {
                 CommitReturns.QUEUE);
     }
 
-    private static OutboundMessage copyOf(Message message) {
+    /** Then its queue dead-letters what is rejected, and a retry loop through that would add a copy in each round. */
+    private static boolean wasDeadLettered(Message message) {
         MessageProperties properties = message.getMessageProperties();
-        return CommitReturns.copyOf(
-                "",
-                String.valueOf(properties.getConsumerQueue()),
-                new DefaultMessagePropertiesConverter().fromMessageProperties(properties, "UTF-8"),
-                message.getBody());
+        List<Map<String, ?>> deaths = properties.getXDeathHeader();
+        return deaths != null
+                && deaths.stream()
+                        .anyMatch(death -> "rejected".equals(death.get("reason"))
+                                && Objects.equals(properties.getConsumerQueue(), death.get("queue")));
     }
 
-    private boolean store(OutboundMessage copy) {
+    private boolean store(Message message) {
+        MessageProperties properties = message.getMessageProperties();
+        OutboundMessage copy;
+        try {
+            copy = CommitReturns.copyOf(
+                    "",
+                    String.valueOf(properties.getConsumerQueue()),
+                    new DefaultMessagePropertiesConverter().fromMessageProperties(properties, "UTF-8"),
+                    message.getBody());
+        } catch (RefusedException tooManyHeaders) {
+            return false;
+        }
         CompletableFuture<?> stored = path.commitReturns().storeOnce(broker(), copy);
         Wait.until(() -> stored.isDone() || !container.isActive(), patience);
         return stored.isDone() && !stored.isCompletedExceptionally();

@@ -96,7 +96,7 @@ public final class SendPath {
             PreparedSend.sendAll(List.of(send));
         } catch (PublishException e) {
             // Asked only now, because it walks the stack.
-            if (HandlerSends.isInHandler() || !UnattendedSends.isInConsumer()) {
+            if (HandlerSends.isInHandler() || !UnattendedSends.isInForeignConsumer()) {
                 throw e;
             }
             PreparedSend again = new PreparedSend(broker, send.message(), send.transactional(), null);

@@ -7,34 +7,35 @@ import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 import org.springframework.amqp.rabbit.listener.AbstractMessageListenerContainer;
 
-/** The plain listeners that get nothing done because their sends keep failing. */
+/** The plain listeners whose sends keep failing. Only a quiet time ends that, since a future's success is not seen. */
 public final class StalledListeners {
 
-    /** A listener whose message has gone elsewhere has no success to tell of. */
-    private static final long VALID_FOR = SECONDS.toNanos(30);
+    private static final int FAILURES = 5;
+    private static final long QUIET_TIME = SECONDS.toNanos(20);
 
-    private record Stall(String problem, long at) {}
+    private record Failures(int count, String problem, long lastAt) {}
 
-    private final Map<AbstractMessageListenerContainer, Stall> stalls = new ConcurrentHashMap<>();
+    private final Map<AbstractMessageListenerContainer, Failures> recent = new ConcurrentHashMap<>();
 
     StalledListeners() {}
 
-    void note(AbstractMessageListenerContainer container, String problem) {
+    void noteFailure(AbstractMessageListenerContainer container, String problem) {
         forgetEnded();
-        stalls.put(container, new Stall(problem, System.nanoTime()));
-    }
-
-    void forget(AbstractMessageListenerContainer container) {
-        stalls.remove(container);
+        recent.compute(
+                container,
+                (same, before) -> new Failures(before == null ? 1 : before.count + 1, problem, System.nanoTime()));
     }
 
     public List<String> problems() {
         forgetEnded();
-        return stalls.values().stream().map(Stall::problem).toList();
+        return recent.values().stream()
+                .filter(each -> each.count >= FAILURES)
+                .map(Failures::problem)
+                .toList();
     }
 
     private void forgetEnded() {
         long now = System.nanoTime();
-        stalls.entrySet().removeIf(each -> !each.getKey().isActive() || now - each.getValue().at >= VALID_FOR);
+        recent.entrySet().removeIf(each -> !each.getKey().isActive() || now - each.getValue().lastAt >= QUIET_TIME);
     }
 }

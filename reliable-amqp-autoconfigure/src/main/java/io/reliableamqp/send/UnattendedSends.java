@@ -8,6 +8,7 @@ import io.reliableamqp.publish.Publisher;
 import io.reliableamqp.support.Text;
 import io.reliableamqp.support.Wait;
 import java.time.Duration;
+import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.function.BooleanSupplier;
 import java.util.function.Consumer;
@@ -52,11 +53,14 @@ final class UnattendedSends {
                         .anyMatch(name -> name.equals("handleBlocked") || name.equals("createBareConnection")));
     }
 
-    static boolean isInConsumer() {
-        return StackWalker.getInstance()
-                .walk(frames -> frames.map(StackWalker.StackFrame::getClassName)
+    /** A recoverer in a container that we have set up runs outside the handler, and its exception is safe. */
+    static boolean isInForeignConsumer() {
+        List<String> classes = StackWalker.getInstance()
+                .walk(frames -> frames.map(StackWalker.StackFrame::getClassName).toList());
+        return !classes.contains("io.reliableamqp.send.PlainListenerAdvice")
+                && classes.stream()
                         .anyMatch(name -> name.startsWith("com.rabbitmq.client.impl.ConsumerDispatcher")
-                                || name.equals(AbstractMessageListenerContainer.class.getName())));
+                                || name.equals(AbstractMessageListenerContainer.class.getName()));
     }
 
     /**

@@ -46,7 +46,7 @@ final class OrderedInstances {
                         "Three instances, each with a pool of 8, share 24 ordered queues; a 5 ms handler",
                         load)
                 .with(OURS, round -> play(round, 3))
-                .with(ONE, load.messages(3000), round -> play(round, 1))
+                .with(ONE, load.messages(15_000), round -> play(round, 1))
                 .expect(Target.atLeast(2, ONE));
     }
 

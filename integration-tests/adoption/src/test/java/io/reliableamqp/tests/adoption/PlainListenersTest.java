@@ -40,6 +40,8 @@ import org.springframework.amqp.rabbit.listener.RabbitListenerEndpointRegistry;
 import org.springframework.amqp.rabbit.listener.SimpleMessageListenerContainer;
 import org.springframework.amqp.rabbit.listener.adapter.MessageListenerAdapter;
 import org.springframework.amqp.rabbit.listener.adapter.ReplyingMessageListener;
+import org.springframework.amqp.rabbit.retry.MessageRecoverer;
+import org.springframework.amqp.rabbit.retry.RepublishMessageRecoverer;
 import org.springframework.amqp.support.AmqpHeaders;
 import org.springframework.beans.factory.annotation.Autowired;
 import org.springframework.beans.factory.annotation.Value;
@@ -344,7 +346,7 @@ class PlainListenersTest extends Fixture {
 
     @Test
     @Tag("slow")
-    void aListenerWhoseSendsKeepFailingIsDownUntilOneSucceeds() {
+    void aListenerWhoseSendsKeepFailingIsDownUntilThatEnds() {
         wire.sendAll(classic(queue, Map.of()), List.of("template"));
         App app = start(new Forwarder());
 
@@ -384,6 +386,29 @@ class PlainListenersTest extends Fixture {
             assertThat(kept.getProperties().getMessageId()).isEqualTo("template");
             assertThat(Wire.header(kept, "reliable-routing-key")).isEqualTo(queue);
         });
+    }
+
+    static class Failing {
+        @Bean
+        static MessageRecoverer recoverer(RabbitTemplate template, @Value("${x}") String exchange) {
+            return new RepublishMessageRecoverer(template, exchange, "key");
+        }
+
+        @RabbitListener(queues = "${q}")
+        void on(String text) {
+            throw new IllegalStateException(text);
+        }
+    }
+
+    @Test
+    void aRecovererWhoseSendFailsLeavesTheMessageInItsQueue() {
+        wire.sendAll(classic(queue, Map.of()), List.of("input"));
+        closing(app(
+                        "spring.rabbitmq.listener.simple.retry.enabled=true",
+                        "spring.rabbitmq.listener.simple.retry.initial-interval=10ms")
+                .start(Failing.class));
+
+        assertThat(afterPause(1)).containsExactly("input");
     }
 
     /** Binds a queue once the listener has paused, and gives what then arrives. */
