@@ -1,6 +1,7 @@
 package io.reliableamqp.deadletter;
 
 import com.rabbitmq.client.AMQP.BasicProperties;
+import io.reliableamqp.RefusedException;
 import io.reliableamqp.publish.OutboundMessage;
 import io.reliableamqp.support.Headers;
 import io.reliableamqp.support.Text;
@@ -95,7 +96,12 @@ public final class MessageCopy {
         if (headers.containsKey(History.STACK)) {
             shortenToFit(History.STACK);
         }
-        return excessBytes() > 0 ? null : message(queue);
+        try {
+            OutboundMessage copy = message(queue);
+            return copy.size() - body.length > maxPropertiesBytes ? null : copy;
+        } catch (RefusedException tooLargeForAnyFrame) {
+            return null;
+        }
     }
 
     /** The whole copy if it fits a frame, and otherwise a trimmed one. */

@@ -25,6 +25,10 @@ public final class Text {
 
     /** The longest prefix of whole characters that fits in so many bytes of UTF-8. */
     public static String cut(String text, int bytes) {
+        // No char takes more than three bytes.
+        if (text.length() <= bytes / 3) {
+            return text;
+        }
         CharBuffer unread = CharBuffer.wrap(text);
         UTF_8.newEncoder().onMalformedInput(CodingErrorAction.REPLACE).encode(unread, ByteBuffer.allocate(bytes), true);
         return text.substring(0, unread.position());
