@@ -15,6 +15,7 @@ import java.io.IOException;
 import java.lang.reflect.InvocationHandler;
 import java.lang.reflect.Proxy;
 import java.net.Socket;
+import java.util.ArrayList;
 import java.util.Collections;
 import java.util.Comparator;
 import java.util.List;
@@ -23,6 +24,7 @@ import java.util.Optional;
 import java.util.Set;
 import java.util.WeakHashMap;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.function.Consumer;
 import java.util.function.Predicate;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
@@ -46,6 +48,7 @@ public final class ClientConnections {
     /** Whether an alarm blocks each. */
     private final Map<Connection, Boolean> connections = new WeakHashMap<>();
 
+    private final Map<Connection, List<Consumer<@Nullable String>>> followers = new ConcurrentHashMap<>();
     private final Set<Thread> readers = ConcurrentHashMap.newKeySet();
 
     /** Notes what this factory makes from now on. */
@@ -90,14 +93,14 @@ public final class ClientConnections {
 
     synchronized void add(@Nullable Connection connection) {
         if (connection != null && connections.putIfAbsent(connection, false) == null) {
-            hearAlarmsFirst(connection, reason -> setBlocked(connection, true), () -> setBlocked(connection, false));
+            hearAlarmsFirst(connection, reason -> setAlarm(connection, reason), () -> setAlarm(connection, null));
             readers.removeIf(ended -> !ended.isAlive());
             Optional.ofNullable(readerOf(connection)).ifPresent(readers::add);
         }
     }
 
     /** A listener of the application that throws would keep an alarm from those behind it. */
-    static void hearAlarmsFirst(Connection connection, BlockedCallback begins, UnblockedCallback ends) {
+    private static void hearAlarmsFirst(Connection connection, BlockedCallback begins, UnblockedCallback ends) {
         BlockedListener ours = connection.addBlockedListener(begins, ends);
         if (connection instanceof AMQConnection
                 && new DirectFieldAccessor(connection).getPropertyValue("blockedListeners") instanceof List<?> all) {
@@ -124,8 +127,23 @@ public final class ClientConnections {
                 || thread.getName().startsWith("reliable-amqp-control");
     }
 
-    private synchronized void setBlocked(Connection connection, boolean blocked) {
-        connections.put(connection, blocked);
+    /**
+     * The broker announces an alarm once, and a request may have drawn that before the follower came.
+     *
+     * @param follower is given an alarm's reason, and null at its end
+     */
+    synchronized void followAlarms(Connection connection, Consumer<@Nullable String> follower) {
+        add(connection);
+        followers.computeIfAbsent(connection, first -> new ArrayList<>()).add(follower);
+        connection.addShutdownListener(cause -> followers.remove(connection));
+        if (connections.getOrDefault(connection, false)) {
+            follower.accept("low on memory or disk");
+        }
+    }
+
+    private synchronized void setAlarm(Connection connection, @Nullable String reason) {
+        connections.put(connection, reason != null);
+        followers.getOrDefault(connection, List.of()).forEach(follower -> follower.accept(reason));
     }
 
     private synchronized List<Socket> sockets() {

@@ -147,11 +147,13 @@ public final class ManagedConnection {
                     };
             failures = 0;
             adopt(opened);
-            ClientConnections.hearAlarmsFirst(
-                    opened,
-                    reason -> beginOutage(
-                            opened, System.nanoTime(), Outage.ALARM + " (" + Text.oneLine(reason) + ")", null),
-                    () -> endOutage(opened));
+            known.followAlarms(opened, reason -> {
+                if (reason == null) {
+                    endOutage(opened);
+                } else {
+                    beginOutage(opened, System.nanoTime(), Outage.ALARM + " (" + Text.oneLine(reason) + ")", null);
+                }
+            });
             opened.addShutdownListener(signal -> {
                 if (!signal.isInitiatedByApplication()) {
                     beginOutage(

@@ -87,6 +87,8 @@ class TemplateConnectionsTest extends Fixture {
         Executor threads = task -> new Thread(task).start();
         try (Fault alarm = node.memoryAlarm()) {
             threads.execute(() -> app.template().convertSendAndReceive(requests, "asked"));
+            // The alarm is announced once, here before the first confirmed send uses that connection.
+            eventually(() -> assertThat(alerts).isNotEmpty());
             threads.execute(() -> app.template()
                     .invoke(operations -> operations.execute(channel -> {
                         channel.basicPublish("", requests, null, new byte[0]);
