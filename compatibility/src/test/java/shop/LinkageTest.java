@@ -28,7 +28,7 @@ class LinkageTest {
     private static final String FOR_ANOTHER_BOOT = SpringBootVersion.getVersion().startsWith("3.")
             ? ".*/(Jackson3.*|OperationsAutoConfiguration\\$WithHealth)"
             : ".*/(Jackson2.*|boot3/.*)";
-    private static final String OPTIONAL = "(reactor|org/(reactivestreams|postgresql)|io/micrometer/tracing)/.*";
+    private static final String OPTIONAL = "(reactor|kotlinx|org/(reactivestreams|postgresql)|io/micrometer/tracing)/.*";
 
     private final Set<String> used = new TreeSet<>();
 
