@@ -2,6 +2,7 @@ package io.reliableamqp.autoconfigure;
 
 import com.rabbitmq.client.AMQP.BasicProperties;
 import com.rabbitmq.client.Channel;
+import com.rabbitmq.client.DefaultConsumer;
 import com.rabbitmq.client.Envelope;
 import com.rabbitmq.client.GetResponse;
 import io.reliableamqp.broker.ManagedConnection;
@@ -69,6 +70,11 @@ final class WaitingMessages implements AutoCloseable {
                 .distinct()
                 .toList()) {
             channel.basicGet(queue, false);
+        }
+        // RabbitMQ 3.10 passes on what expired during a basicGet only at the queue's next command of another kind.
+        channel.basicQos(1);
+        for (Duration delay : listener.settings().queuedDelays()) {
+            channel.basicConsume(listener.settings().queues().retry(delay), new DefaultConsumer(channel));
         }
     }
 
