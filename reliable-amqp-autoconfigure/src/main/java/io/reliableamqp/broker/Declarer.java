@@ -39,6 +39,7 @@ public final class Declarer {
     private final Consumer<Declaration> created;
     private final Set<Declaration> seen = ConcurrentHashMap.newKeySet();
     private final Map<Declaration, String> problems = new ConcurrentHashMap<>();
+    private final Set<String> createdQueues = ConcurrentHashMap.newKeySet();
     private final Differences differences = new Differences();
     private final Map<Declaration, FatalRefusal> fatalRefusals = new HashMap<>();
     private final Set<String> foundExchanges = ConcurrentHashMap.newKeySet();
@@ -119,6 +120,9 @@ public final class Declarer {
                 log.error("The {} was deleted, with all it held, and has been declared again", declaration.describe());
             }
             differences.recordNone(declaration);
+            if (declaration instanceof Declaration.OfQueue queue) {
+                createdQueues.add(queue.name());
+            }
             created.accept(declaration);
         }
         return null;
@@ -158,6 +162,9 @@ public final class Declarer {
         problems.remove(declaration);
         differences.forget(declaration);
         fatalRefusals.remove(declaration);
+        if (declaration instanceof Declaration.OfQueue queue) {
+            createdQueues.remove(queue.name());
+        }
     }
 
     boolean hasSeen(Declaration declaration) {
@@ -171,6 +178,17 @@ public final class Declarer {
     /** What could not be declared, and why. */
     public Map<Declaration, String> problems() {
         return Map.copyOf(problems);
+    }
+
+    /** Null for a queue that existed before: someone else may have bound that, and AMQP cannot look a binding up. */
+    public @Nullable String missingBindingOf(String queue) {
+        return problems.entrySet().stream()
+                .filter(each -> each.getKey() instanceof Declaration.OfBinding binding
+                        && binding.queue().equals(queue)
+                        && createdQueues.contains(queue))
+                .map(each -> "its new queue lacks the " + each.getKey().describe() + ": " + each.getValue())
+                .findFirst()
+                .orElse(null);
     }
 
     /** A queue's ready messages and consumers; null if the broker will not say. */

@@ -36,6 +36,7 @@ final class Inbound {
     private final Executor keys;
 
     private final AtomicInteger unpassed = new AtomicInteger();
+    private volatile boolean hasReceived;
     private volatile long readingSince = Long.MAX_VALUE;
 
     Inbound(ListenerSettings settings, MessageHandler handler, ListenerEvents events, Executor handlerThreads) {
@@ -46,6 +47,7 @@ final class Inbound {
     }
 
     Delivery deliveryOf(int consumer, Envelope envelope, BasicProperties properties, byte[] body) {
+        hasReceived = true;
         Map<String, Object> headers = Headers.of(properties);
         boolean suspect = consumer == Receipt.FETCHED;
         // RabbitMQ 4.3 counts a nack and a consumer timeout in the second header only.
@@ -90,6 +92,10 @@ final class Inbound {
             events.send(event);
             unpassed.addAndGet(-count);
         });
+    }
+
+    boolean hasReceived() {
+        return hasReceived;
     }
 
     /** The deliveries that wait for their keys, and that the state machine does not know of yet. */

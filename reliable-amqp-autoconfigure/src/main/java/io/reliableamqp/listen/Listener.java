@@ -183,12 +183,15 @@ public final class Listener implements AutoCloseable {
     public ListenerStatus status() {
         ListenerEvents events = runtime.events;
         ListenerStatus status = events.apply(ListenerStateMachine::status);
-        String keyProblem = runtime.inbound.problem();
+        // A message shows that somebody has made a binding by hand.
+        String inboundProblem = runtime.inbound.hasReceived()
+                ? runtime.inbound.problem()
+                : broker().declarer().missingBindingOf(settings.queues().work());
         if (status != null) {
-            return keyProblem == null || !started
+            return inboundProblem == null || !started
                     ? status
                     : new ListenerStatus(
-                            true, keyProblem, status.waiting(), status.prefetch(), status.held(), status.oldest());
+                            true, inboundProblem, status.waiting(), status.prefetch(), status.held(), status.oldest());
         }
         String problem =
                 "it failed with " + requireNonNull(events.failure()).getClass().getName() + ", and is starting again";

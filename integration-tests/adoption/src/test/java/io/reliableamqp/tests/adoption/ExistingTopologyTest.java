@@ -7,7 +7,9 @@ import static org.assertj.core.api.Assertions.assertThat;
 import io.reliableamqp.autoconfigure.SharedResources;
 import io.reliableamqp.broker.Declaration;
 import io.reliableamqp.tests.support.App;
+import io.reliableamqp.tests.support.Boot;
 import io.reliableamqp.tests.support.Wire;
+import java.util.List;
 import java.util.Map;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -77,6 +79,13 @@ class ExistingTopologyTest extends Fixture {
         eventually(() -> assertThat(log.with("ERROR", queue, exchange, type + " exchange"))
                 .hasSize(1));
         assertThat(problems(app).values()).singleElement().asString().contains(type, "routing keys");
+        eventually(() -> assertThat(Boot.health(app).getDetails().get("problems"))
+                .asString()
+                .contains("its new queue lacks", exchange));
+        assertThat(Boot.health(app).getStatus().getCode()).isEqualTo("DOWN");
+
+        wire.sendAll(queue, List.of("by a binding made by hand"));
+        eventually(() -> assertThat(Boot.health(app).getStatus().getCode()).isEqualTo("UP"));
     }
 
     @Test

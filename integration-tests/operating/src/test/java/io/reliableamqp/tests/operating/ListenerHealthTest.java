@@ -5,6 +5,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import io.micrometer.core.instrument.MeterRegistry;
 import io.reliableamqp.ReliableListener;
+import io.reliableamqp.test.TcpProxy;
 import io.reliableamqp.tests.support.App;
 import io.reliableamqp.tests.support.Boot;
 import io.reliableamqp.tests.support.Conditions;
@@ -144,6 +145,23 @@ class ListenerHealthTest extends Scenario {
         eventually(() -> assertThat(detail(app, "warnings"))
                 .contains("3 retries are overdue", "dead_letter_worker_publisher_confirm_timeout"));
         assertThat(worker.ids()).containsOnly("filler");
+    }
+
+    @Test
+    @Tag("slow")
+    void anIdleListenerWhoseConnectionIsSilentIsDownBeforeAHeartbeatTells() {
+        TcpProxy network = closing(node().proxy());
+        App app = closing(app(network).start(worker));
+        var up = app.bean(MeterRegistry.class).get("reliable.amqp.listener.up").gauge();
+        eventually(() -> assertThat(wire.consumers(queue)).isOne());
+        eventually(() -> assertThat(up.value()).isOne());
+
+        try (var silence = network.stall()) {
+            eventually(() -> assertThat(up.value()).isZero());
+            assertThat(detail(app, "problems")).contains("the broker does not answer");
+        }
+
+        eventually(() -> assertThat(Boot.health(app).getStatus().getCode()).isEqualTo("UP"));
     }
 
     @Test
