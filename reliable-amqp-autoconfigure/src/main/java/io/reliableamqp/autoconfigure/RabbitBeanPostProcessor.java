@@ -2,9 +2,9 @@ package io.reliableamqp.autoconfigure;
 
 import io.reliableamqp.broker.DeliveryThrottle;
 import io.reliableamqp.convert.JsonConverter;
-import io.reliableamqp.convert.JsonFallbackArguments;
 import io.reliableamqp.convert.JsonFallbackConverter;
 import io.reliableamqp.send.HeldSends;
+import io.reliableamqp.send.InputCopies;
 import io.reliableamqp.send.PlainListenerAdvice;
 import io.reliableamqp.send.ProtectedChannel;
 import io.reliableamqp.send.ProtectedTemplate;
@@ -143,9 +143,7 @@ final class RabbitBeanPostProcessor implements BeanPostProcessor {
             if (own != null) {
                 ReflectionUtils.invokeMethod(method, own, arguments);
             }
-            var container = (AbstractMessageListenerContainer) arguments[0];
-            advise(container);
-            JsonFallbackArguments.install(container.getMessageListener());
+            advise((AbstractMessageListenerContainer) arguments[0]);
             return null;
         };
         factory.setContainerCustomizer((ContainerCustomizer<C>) Proxy.newProxyInstance(
@@ -173,8 +171,15 @@ final class RabbitBeanPostProcessor implements BeanPostProcessor {
             return template;
         }
         protectChannels(template.getConnectionFactory(), "");
+        SharedResources shared = resources.get();
         if (template.getMessageConverter().getClass() == SimpleMessageConverter.class && hasNoConverterBean()) {
-            template.setMessageConverter(withJson((SimpleMessageConverter) template.getMessageConverter()));
+            InputCopies copies = new InputCopies(
+                    shared.sendPath().commitReturns(),
+                    () -> shared.brokers().of(template.getConnectionFactory()),
+                    () -> false,
+                    properties.get().publisher().timeout());
+            template.setMessageConverter(withJson((SimpleMessageConverter) template.getMessageConverter())
+                    .beforeRefusing(copies::keepDropped));
         }
         // An alarm stops the broker from reading a connection that publishes, so listeners must not share one with
         // request and reply or invoke. A transacted channel may receive too, and stays where it was.
@@ -182,7 +187,6 @@ final class RabbitBeanPostProcessor implements BeanPostProcessor {
         template.setUsePublisherConnection(template.isUsePublisherConnection() || moved);
         // Whoever has the template may send until it is destroyed itself.
         beans.registerDependentBean(SharedResources.BEAN_NAME, name);
-        SharedResources shared = resources.get();
         return ProtectedTemplate.wrap(template, shared.brokers()::of, shared.sendPath(), moved);
     }
 
@@ -233,7 +237,7 @@ final class RabbitBeanPostProcessor implements BeanPostProcessor {
         return DefaultBeans.unique(beans, MessageConverter.class) == null;
     }
 
-    private MessageConverter withJson(SimpleMessageConverter original) {
+    private JsonFallbackConverter withJson(SimpleMessageConverter original) {
         return new JsonFallbackConverter(original, json, properties.get().json());
     }
 

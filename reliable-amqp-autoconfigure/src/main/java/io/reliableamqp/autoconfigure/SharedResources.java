@@ -182,6 +182,7 @@ public final class SharedResources
                 conversion(listener.converter()),
                 sender(listener.connectionFactory(), listener.converter()),
                 held,
+                sendPath.straySends(),
                 listener.settings().idempotent()
                         ? beans.getBeanProvider(Inbox.class)
                                 .getIfAvailable(
@@ -247,7 +248,7 @@ public final class SharedResources
             parkedEvents.awaitPublished();
         }
         running = false;
-        sendPath.commitReturns().awaitKept(stopTimeout());
+        sendPath.awaitKept(stopTimeout());
         brokers.all().forEach(broker -> broker.quiesce(stopTimeout()));
     }
 

@@ -14,6 +14,7 @@ import java.util.Locale;
 import java.util.Map;
 import java.util.Optional;
 import java.util.Set;
+import java.util.function.Consumer;
 import java.util.function.Function;
 import java.util.function.Predicate;
 import java.util.function.Supplier;
@@ -135,14 +136,29 @@ public final class JsonConverter {
     /** As the application's mapper reads it, with no checks. */
     @SuppressWarnings("unchecked") // Class.cast would refuse a primitive's wrapper.
     public <T> T read(byte[] utf8, Class<T> type) {
-        return (T) readLeniently(new Message(utf8), type);
+        return (T) readLeniently(utf8, type);
     }
 
-    /** For Spring's own readers, which would discard a message that is refused. */
-    Object readLeniently(Message message, Type type) {
+    /**
+     * Never gives null, which Spring's readers do not expect.
+     *
+     * @param beforeRefusing is told if the mapper would have misread the body, in words that quote none of it
+     */
+    Object readForSpring(Message message, Type type, Consumer<String> beforeRefusing) {
         Charset charset = BodyText.lenientCharset(message.getMessageProperties());
         byte[] body = message.getBody();
         byte[] utf8 = charset.equals(UTF_8) ? body : new String(body, charset).getBytes(UTF_8);
+        try {
+            Object payload = readExactly(utf8, type);
+            return payload != null ? payload : readLeniently(utf8, type);
+        } catch (MessageConversionException refusal) {
+            var unused = readLeniently(utf8, type);
+            beforeRefusing.accept("Its JSON would be misread as " + type.getTypeName() + ".");
+            throw refusal;
+        }
+    }
+
+    private Object readLeniently(byte[] utf8, Type type) {
         Object payload;
         try {
             payload = jackson.get().read(utf8, type);
@@ -159,7 +175,10 @@ public final class JsonConverter {
     @Nullable
     Object readExactly(Message message, Type type) {
         // Jackson would accept overlong UTF-8, and guess another charset from zero bytes.
-        byte[] utf8 = BodyText.utf8Of(message);
+        return readExactly(BodyText.utf8Of(message), type);
+    }
+
+    private @Nullable Object readExactly(byte[] utf8, Type type) {
         try {
             return exact.read(jackson.get(), utf8, type);
         } catch (IOException | RuntimeException e) {

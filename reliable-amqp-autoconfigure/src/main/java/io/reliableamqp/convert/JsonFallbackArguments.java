@@ -5,6 +5,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import java.lang.reflect.Array;
 import java.util.Collection;
 import java.util.Optional;
+import java.util.function.BiConsumer;
 import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.core.MessageProperties;
 import org.springframework.amqp.rabbit.listener.adapter.BatchMessagingMessageListenerAdapter;
@@ -32,27 +33,41 @@ public final class JsonFallbackArguments extends HandlerMethodArgumentResolverCo
 
     private final HandlerMethodArgumentResolverComposite springs;
     private final JsonConverter json;
+    private final BiConsumer<byte[], String> beforeRefusing;
 
-    private JsonFallbackArguments(HandlerMethodArgumentResolverComposite springs, JsonConverter json) {
+    private JsonFallbackArguments(
+            HandlerMethodArgumentResolverComposite springs,
+            JsonConverter json,
+            BiConsumer<byte[], String> beforeRefusing) {
+        this.beforeRefusing = beforeRefusing;
         this.springs = springs;
         this.json = json;
     }
 
-    /** Moves the JSON fallback of a container's listener from its converter to its method, if it has both. */
-    public static void install(@Nullable Object listener) {
-        // Spring gives a batch to the method as it is, so only the converter can read its items.
-        if (!(listener instanceof MessagingMessageListenerAdapter adapter)
-                || listener instanceof BatchMessagingMessageListenerAdapter) {
+    /**
+     * Moves the JSON fallback of a container's listener from its converter to its method, if it has both.
+     *
+     * @param beforeRefusing is given each body that would be misread, and why, before Spring drops its message
+     */
+    public static void install(@Nullable Object listener, BiConsumer<byte[], String> beforeRefusing) {
+        if (!(listener instanceof MessagingMessageListenerAdapter adapter)) {
             return;
         }
         // Spring has no getters for these.
         DirectFieldAccessor fields = new DirectFieldAccessor(adapter);
-        if (fields.getPropertyValue("messageConverter") instanceof JsonFallbackConverter converter
-                && fields.isReadableProperty(METHOD)
+        if (!(fields.getPropertyValue("messageConverter") instanceof JsonFallbackConverter converter)) {
+            return;
+        }
+        // Spring gives a batch to the method as it is, so only the converter can read its items.
+        if (listener instanceof BatchMessagingMessageListenerAdapter) {
+            adapter.setMessageConverter(
+                    converter.beforeRefusing((item, why) -> beforeRefusing.accept(item.getBody(), why)));
+        } else if (fields.isReadableProperty(METHOD)
                 && fields.getPropertyValue(METHOD) instanceof InvocableHandlerMethod method
                 && fields.getPropertyValue(METHOD + ".resolvers")
                         instanceof HandlerMethodArgumentResolverComposite springs) {
-            method.setMessageMethodArgumentResolvers(new JsonFallbackArguments(springs, converter.json()));
+            method.setMessageMethodArgumentResolvers(
+                    new JsonFallbackArguments(springs, converter.json(), beforeRefusing));
             adapter.setMessageConverter(converter.forWritingOnly());
         }
     }
@@ -91,8 +106,10 @@ public final class JsonFallbackArguments extends HandlerMethodArgumentResolverCo
             body = message.getPayload().toString().getBytes(UTF_8);
             properties.setContentType(MessageProperties.CONTENT_TYPE_JSON);
         }
-        Object payload =
-                json.readLeniently(new org.springframework.amqp.core.Message(body, properties), type.getType());
+        Object payload = json.readForSpring(
+                new org.springframework.amqp.core.Message(body, properties),
+                type.getType(),
+                why -> beforeRefusing.accept(body, why));
         // Spring's resolver still validates it, and wraps it in a Message or an Optional.
         return springs.resolveArgument(parameter, MessageBuilder.createMessage(payload, message.getHeaders()));
     }

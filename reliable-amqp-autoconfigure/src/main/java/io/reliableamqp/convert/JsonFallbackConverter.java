@@ -5,6 +5,7 @@ import java.io.NotSerializableException;
 import java.io.Serializable;
 import java.lang.reflect.Type;
 import java.util.List;
+import java.util.function.BiConsumer;
 import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.core.Message;
 import org.springframework.amqp.core.MessageProperties;
@@ -24,15 +25,20 @@ public final class JsonFallbackConverter extends SimpleMessageConverter implemen
     private final SimpleMessageConverter original;
     private final JsonConverter json;
     private final boolean alwaysJson;
-    private final boolean readsJson;
+
+    /** Null if it leaves JSON unread. */
+    private final @Nullable BiConsumer<Message, String> beforeRefusing;
 
     public JsonFallbackConverter(SimpleMessageConverter original, JsonConverter json, boolean alwaysJson) {
-        this(original, json, alwaysJson, true);
+        this(original, json, alwaysJson, (message, why) -> {});
     }
 
     private JsonFallbackConverter(
-            SimpleMessageConverter original, JsonConverter json, boolean alwaysJson, boolean readsJson) {
-        this.readsJson = readsJson;
+            SimpleMessageConverter original,
+            JsonConverter json,
+            boolean alwaysJson,
+            @Nullable BiConsumer<Message, String> beforeRefusing) {
+        this.beforeRefusing = beforeRefusing;
         this.original = original;
         this.json = json;
         this.alwaysJson = alwaysJson;
@@ -40,7 +46,12 @@ public final class JsonFallbackConverter extends SimpleMessageConverter implemen
 
     /** Reads as Spring's default converter does. */
     JsonFallbackConverter forWritingOnly() {
-        return new JsonFallbackConverter(original, json, alwaysJson, false);
+        return new JsonFallbackConverter(original, json, alwaysJson, null);
+    }
+
+    /** One like this that tells of each message which it will not misread, and why, since Spring would drop that. */
+    public JsonFallbackConverter beforeRefusing(BiConsumer<Message, String> action) {
+        return new JsonFallbackConverter(original, json, alwaysJson, action);
     }
 
     JsonConverter json() {
@@ -87,13 +98,13 @@ public final class JsonFallbackConverter extends SimpleMessageConverter implemen
             // AsyncRabbitTemplate gives its future no other type.
             throw new MessageConversionException("The reply says that the request failed", e);
         }
-        if (!readsJson
+        if (beforeRefusing == null
                 || type == null
                 || !JsonConverter.isJson(message.getMessageProperties())
                 || tookBytesBefore(type)) {
             return original.fromMessage(message);
         }
-        return json.readLeniently(message, type);
+        return json.readForSpring(message, type, why -> beforeRefusing.accept(message, why));
     }
 
     private static boolean tookBytesBefore(Type type) {

@@ -42,7 +42,7 @@ final class Execution {
     private final Target target;
     private final ListenerSettings settings;
     private final Call call;
-    private final HandlerSends sends = HandlerSends.begin();
+    private final HandlerSends sends;
     private final @Nullable ManualAcknowledgment manual;
 
     /** The inbox takes its duplicates out. */
@@ -57,6 +57,7 @@ final class Execution {
         this.settings = target.settings();
         this.batch = batch;
         this.call = call;
+        this.sends = HandlerSends.begin(target.context().straySends());
         this.manual = target.acknowledges() ? new ManualAcknowledgment() : null;
     }
 
@@ -65,12 +66,21 @@ final class Execution {
         // A commit or a reply that fails overrules the Acknowledgment.
         boolean provisional = inTransaction(settings) || target.replies() != null;
         if (manual != null && !provisional) {
-            manual.chosen.thenAccept(this::giveAfterSends);
+            Thread own = Thread.currentThread();
+            manual.chosen.thenAccept(verdict -> {
+                if (!own.equals(Thread.currentThread())) {
+                    sends.goesOnElsewhere();
+                }
+                giveAfterSends(verdict);
+            });
         }
         Inbox inbox = target.context().inbox();
         CompletableFuture<?> result;
         try (sends) {
             result = inbox == null ? committingSends() : oncePerKey(inbox);
+            if (staged || (manual != null && !duplicate && !manual.chosen.isDone())) {
+                sends.goesOnElsewhere();
+            }
         } catch (Throwable e) {
             call.threw(e, sends);
             result = CompletableFuture.failedFuture(e);

@@ -3,6 +3,7 @@ package io.reliableamqp.handler;
 import io.reliableamqp.convert.Conversion;
 import io.reliableamqp.send.DefaultReliablePublisher;
 import io.reliableamqp.send.HeldSends;
+import io.reliableamqp.send.StraySends;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 import org.springframework.beans.factory.config.ConfigurableBeanFactory;
@@ -18,6 +19,7 @@ public record HandlerContext(
         Conversion conversion,
         DefaultReliablePublisher publisher,
         HeldSends heldSends,
+        StraySends straySends,
         @Nullable Inbox inbox,
         Supplier<@Nullable Validator> validator,
         boolean repliesNeedContext,

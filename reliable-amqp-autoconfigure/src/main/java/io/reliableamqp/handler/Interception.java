@@ -31,7 +31,7 @@ public final class Interception extends ForwardingCall {
 
     private final DeliveryAttempt atEntry;
     private final Thread thread = Thread.currentThread();
-    private final HandlerSends sends = HandlerSends.begin();
+    private final HandlerSends sends = HandlerSends.begin(null);
     private final CompletableFuture<Verdict> handlersVerdict = new CompletableFuture<>();
 
     private @Nullable List<Message> messages;

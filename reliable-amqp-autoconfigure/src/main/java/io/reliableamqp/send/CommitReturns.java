@@ -7,6 +7,7 @@ import com.rabbitmq.client.Channel;
 import com.rabbitmq.client.ReturnListener;
 import com.rabbitmq.client.ShutdownListener;
 import com.rabbitmq.client.ShutdownSignalException;
+import io.reliableamqp.PublishException;
 import io.reliableamqp.RefusedException;
 import io.reliableamqp.UnroutableException;
 import io.reliableamqp.broker.Declaration;
@@ -198,15 +199,9 @@ public final class CommitReturns {
     }
 
     /** Never blocks. It tries until the application closes, and runs the action once the copy is confirmed. */
-    private void keep(
-            BrokerClient broker,
-            String exchange,
-            String routingKey,
-            BasicProperties properties,
-            byte[] body,
-            Runnable kept) {
+    void keep(BrokerClient broker, OutboundMessage copy, Runnable kept) {
         unkept.incrementAndGet();
-        threads.execute(() -> store(broker, copyOf(exchange, routingKey, properties, body), kept));
+        threads.execute(() -> store(broker, copy, kept));
     }
 
     CompletableFuture<?> storeOnce(BrokerClient broker, OutboundMessage copy) {
@@ -230,18 +225,14 @@ public final class CommitReturns {
     }
 
     /** Returns once all that came back is kept, or cannot be. */
-    public void awaitKept(Duration limit) {
+    void awaitKept(Duration limit) {
         Wait.until(() -> unkept.get() == 0 || obstacle != null, limit);
     }
 
     void close() {
         closed = true;
         if (unkept.get() > 0) {
-            log.error(
-                    "{} message(s) that no queue took could not be kept in the queue '{}'. Their inputs are"
-                            + " requeued, or their commits have thrown",
-                    unkept,
-                    QUEUE);
+            log.error("{} message(s) whose sends failed could not be kept in the queue '{}'", unkept, QUEUE);
         }
     }
 
@@ -277,12 +268,19 @@ public final class CommitReturns {
             UnroutableException returned = new UnroutableException(exchange, routingKey, properties.getMessageId());
             first.compareAndSet(null, returned);
             notKept.add(returned);
-            keep(broker, exchange, routingKey, properties, body, () -> notKept.remove(returned));
+            keep(broker, copyOf(exchange, routingKey, properties, body), () -> notKept.remove(returned));
             threads.execute(() -> log.error(
                     "A message that Spring committed came back, and goes to the queue '{}'. {}",
                     QUEUE,
                     Text.oneLine(returned.getMessage())));
         }
+    }
+
+    /** Throws {@link RefusedException} if its properties cannot be encoded. */
+    static OutboundMessage copyOf(SendRequest failed, PublishException cause) {
+        BasicProperties properties =
+                failed.properties().builder().messageId(cause.getMessageId()).build();
+        return copyOf(failed.exchange(), failed.routingKey(), properties, failed.body());
     }
 
     /** The copy must not expire, nor go to the queues that its CC and BCC headers name. */

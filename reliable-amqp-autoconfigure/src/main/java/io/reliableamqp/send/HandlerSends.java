@@ -40,11 +40,22 @@ public final class HandlerSends implements AutoCloseable {
     private @Nullable Marker marker;
     private List<Message> requests = List.of();
 
-    private HandlerSends() {}
+    private final @Nullable StraySends strays;
+    private final long strayMark;
+    private volatile boolean goesOnElsewhere;
 
-    /** Call on the handler's thread, and close it there. */
-    public static HandlerSends begin() {
-        HandlerSends sends = new HandlerSends();
+    private HandlerSends(@Nullable StraySends strays) {
+        this.strays = strays;
+        this.strayMark = strays == null ? 0 : strays.methodBegins();
+    }
+
+    /**
+     * Call on the handler's thread, and close it there.
+     *
+     * @param strays null for what only surrounds a handler
+     */
+    public static HandlerSends begin(@Nullable StraySends strays) {
+        HandlerSends sends = new HandlerSends(strays);
         CURRENT.set(sends);
         return sends;
     }
@@ -54,16 +65,29 @@ public final class HandlerSends implements AutoCloseable {
         return CURRENT;
     }
 
+    /** The handler works on other threads, so any of the {@link StraySends} may be its own. */
+    public void goesOnElsewhere() {
+        goesOnElsewhere = true;
+    }
+
     @Override
     public void close() {
         CURRENT.set(outer);
+        if (strays != null) {
+            strays.methodEnds(goesOnElsewhere);
+        }
     }
 
     /**
      * Completes when the sends begun so far have ended and their callbacks have run, and never on a thread of the
      * connection. Fails if a send failed and the application did not take that outcome. Any thread may call it.
      */
-    public synchronized CompletableFuture<Void> ended() {
+    public CompletableFuture<Void> ended() {
+        CompletableFuture<Void> own = ownEnded();
+        return strays != null && goesOnElsewhere ? CompletableFuture.allOf(own, strays.safeSince(strayMark)) : own;
+    }
+
+    private synchronized CompletableFuture<Void> ownEnded() {
         if (pending > 0) {
             waiter = waiter != null ? waiter : new CompletableFuture<>();
             return waiter;
@@ -121,13 +145,17 @@ public final class HandlerSends implements AutoCloseable {
         this.requests = requests;
     }
 
+    /** What this thread's plain listener handles. */
+    static List<Message> handledHere() {
+        HandlerSends sends = CURRENT.get();
+        return sends == null ? List.of() : sends.requests;
+    }
+
     /** Whether a message that this thread's plain listener handles asks for its reply there. */
     static boolean isReplyAddress(String exchange, String routingKey) {
-        HandlerSends sends = CURRENT.get();
-        return sends != null
-                && sends.requests.stream()
-                        .map(request -> request.getMessageProperties().getReplyToAddress())
-                        .anyMatch(new Address(exchange, routingKey)::equals);
+        return handledHere().stream()
+                .map(request -> request.getMessageProperties().getReplyToAddress())
+                .anyMatch(new Address(exchange, routingKey)::equals);
     }
 
     /** Counts a send of this thread. Null if no handler is running on it. */

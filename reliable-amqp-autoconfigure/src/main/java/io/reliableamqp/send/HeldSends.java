@@ -10,6 +10,7 @@ import java.util.IdentityHashMap;
 import java.util.List;
 import java.util.Set;
 import java.util.concurrent.Callable;
+import java.util.function.BiConsumer;
 import java.util.function.Function;
 import java.util.function.Supplier;
 import javax.sql.DataSource;
@@ -46,6 +47,8 @@ public final class HeldSends {
 
     private volatile Supplier<Store> store = () -> NO_STORE;
 
+    private volatile BiConsumer<PreparedSend, PublishException> onFailureOfSend = PreparedSend::rethrow;
+
     /** Keeps messages in the transaction that is about to commit. */
     public interface Store {
 
@@ -59,6 +62,11 @@ public final class HeldSends {
     /** The store is asked for only when a transaction has sends, so it may be created late. */
     public void keepIn(Supplier<Store> store) {
         this.store = store;
+    }
+
+    /** Is given each send that fails at a commit. The transaction rolls back if it throws. */
+    void onFailureOfSend(BiConsumer<PreparedSend, PublishException> action) {
+        onFailureOfSend = action;
     }
 
     /** The manager of the transaction that holds this thread's sends, if any does. */
@@ -189,7 +197,7 @@ public final class HeldSends {
                 ofListener.addAll(rest);
                 passedToListener = rest;
             } else {
-                PreparedSend.sendAll(rest);
+                PreparedSend.sendAll(rest, onFailureOfSend);
             }
         }
 

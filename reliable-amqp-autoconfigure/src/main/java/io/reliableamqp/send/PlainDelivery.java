@@ -119,11 +119,10 @@ final class PlainDelivery implements Forwarding {
                 }
             }
             case "basicAck" -> {
-                if (settler == Settler.FUTURE || lateReply != null) {
+                if (settler == Settler.FUTURE || lateReply != null || isWorkersAck(arguments)) {
                     acknowledgeAfterSends(method, arguments);
                     return null;
                 }
-                // Elsewhere it may be the callback of a send, and would wait for itself.
                 if (settler == Settler.METHOD && isOnListenersThread()) {
                     Publisher.await(sendsEnded());
                 }
@@ -146,6 +145,18 @@ final class PlainDelivery implements Forwarding {
             default -> {}
         }
         return Forwarding.to(channel, method, arguments);
+    }
+
+    boolean awaitsItsMethodsAck() {
+        return settler == Settler.METHOD && !unsettled.isEmpty();
+    }
+
+    /** An ack of several messages is left alone: if it were put off, a later one could overtake it and close the channel. */
+    private boolean isWorkersAck(Object[] ack) {
+        return settler == Settler.METHOD
+                && !isOnListenersThread()
+                && !(Boolean) ack[1]
+                && unsettled.containsKey((Long) ack[0]);
     }
 
     private boolean isOnListenersThread() {
@@ -185,6 +196,10 @@ final class PlainDelivery implements Forwarding {
     @SuppressWarnings("FutureReturnValueIgnored") // If the ack fails, the channel is closed and the message requeued.
     private void acknowledgeAfterSends(Method basicAck, Object[] arguments) {
         List<Message> messages = settle(basicAck, arguments);
+        HandlerSends begun = sends;
+        if (begun != null) {
+            begun.goesOnElsewhere();
+        }
         CompletableFuture.allOf(requireNonNullElse(lateReply, DONE), sendsEnded())
                 .whenComplete((ended, cause) -> {
                     if (cause == null) {

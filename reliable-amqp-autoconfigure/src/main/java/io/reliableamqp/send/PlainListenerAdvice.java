@@ -1,6 +1,5 @@
 package io.reliableamqp.send;
 
-import static java.nio.charset.StandardCharsets.UTF_8;
 import static java.util.Objects.requireNonNull;
 
 import com.rabbitmq.client.AMQP;
@@ -9,27 +8,20 @@ import com.rabbitmq.client.ShutdownListener;
 import com.rabbitmq.client.ShutdownSignalException;
 import com.rabbitmq.client.impl.AMQImpl;
 import io.reliableamqp.PublishException;
-import io.reliableamqp.RefusedException;
-import io.reliableamqp.broker.QueueTraits;
 import io.reliableamqp.broker.Refusal;
+import io.reliableamqp.convert.JsonFallbackArguments;
 import io.reliableamqp.publish.BrokerClient;
-import io.reliableamqp.publish.OutboundMessage;
 import io.reliableamqp.publish.Publisher;
 import io.reliableamqp.support.Causes;
-import io.reliableamqp.support.Sha256;
 import io.reliableamqp.support.Text;
 import io.reliableamqp.support.Wait;
 import java.io.IOException;
-import java.nio.ByteBuffer;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
-import java.util.Map;
-import java.util.Objects;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
-import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicReference;
 import java.util.function.Function;
@@ -45,17 +37,14 @@ import org.springframework.amqp.AmqpRejectAndDontRequeueException;
 import org.springframework.amqp.ImmediateRequeueAmqpException;
 import org.springframework.amqp.core.AcknowledgeMode;
 import org.springframework.amqp.core.Message;
-import org.springframework.amqp.core.MessageProperties;
 import org.springframework.amqp.rabbit.connection.ChannelProxy;
 import org.springframework.amqp.rabbit.connection.ConnectionFactory;
 import org.springframework.amqp.rabbit.connection.RoutingConnectionFactory;
 import org.springframework.amqp.rabbit.listener.AbstractMessageListenerContainer;
 import org.springframework.amqp.rabbit.listener.SimpleMessageListenerContainer;
 import org.springframework.amqp.rabbit.listener.adapter.MessagingMessageListenerAdapter;
-import org.springframework.amqp.rabbit.support.DefaultMessagePropertiesConverter;
 import org.springframework.amqp.rabbit.transaction.RabbitTransactionManager;
 import org.springframework.beans.DirectFieldAccessor;
-import org.springframework.util.ConcurrentLruCache;
 
 /**
  * What a Spring listener container needs now that its listener's sends can fail. Spring requeues at once when a listener
@@ -67,8 +56,6 @@ public final class PlainListenerAdvice implements MethodInterceptor {
     /** Spring's 250 prefetched messages, each with this pause, stay within the broker's consumer timeout of 30 minutes. */
     private static final int LONGEST_PAUSE_SECONDS = 5;
 
-    private static final int REMEMBERED_COPIES = 10_000;
-
     /** A channel that closes counts against the delivery limit of all that it has prefetched, which no copy covers. */
     private static final int REFUSALS_WITH_PREFETCH = 3;
 
@@ -79,8 +66,7 @@ public final class PlainListenerAdvice implements MethodInterceptor {
     private final boolean hasResults;
     private final AtomicInteger failuresInARow = new AtomicInteger();
     private final Duration patience;
-    private final ConcurrentLruCache<ByteBuffer, AtomicBoolean> copied =
-            new ConcurrentLruCache<>(REMEMBERED_COPIES, message -> new AtomicBoolean());
+    private final InputCopies copies;
     private final AtomicInteger refusals = new AtomicInteger();
     private final AtomicReference<@Nullable Refusal> lastRefusal = new AtomicReference<>();
     private final ShutdownListener notesRefusal = this::noteRefusal;
@@ -97,6 +83,7 @@ public final class PlainListenerAdvice implements MethodInterceptor {
         this.held = held;
         this.path = path;
         this.brokers = brokers;
+        this.copies = new InputCopies(path.commitReturns(), this::broker, () -> !container.isActive(), patience);
         this.hasResults = PlainListenerMethods.haveResults(container.getMessageListener());
     }
 
@@ -115,6 +102,7 @@ public final class PlainListenerAdvice implements MethodInterceptor {
             chain.add((MethodInterceptor) advice::awaitSends);
             container.setAdviceChain(chain.toArray(Advice[]::new));
             PlainListenerMethods.reportFailures(container.getMessageListener());
+            JsonFallbackArguments.install(container.getMessageListener(), advice::keepUnreadable);
             if (advice.setting("transactionManager") instanceof RabbitTransactionManager manager) {
                 path.commitReturns().attachTo(manager);
             }
@@ -190,16 +178,30 @@ public final class PlainListenerAdvice implements MethodInterceptor {
 
     /** Without the starter the send would not have thrown. Returns false if the messages must be requeued after all. */
     private boolean keepRejected(PublishException failure, List<Message> messages) {
-        if (!messages.stream().allMatch(each -> wasDeadLettered(each) || store(each))) {
+        String why = "A send of its listener failed. " + failure.getMessage();
+        boolean kept = messages.stream().allMatch(each -> copies.keepDropped(each, why));
+        if (!kept) {
             pause(failure, messages);
-            return false;
         }
-        log.error(
-                "A send of the listener on {} failed, so its message is rejected. A copy is in the queue '{}'. {}",
-                queues(),
-                CommitReturns.QUEUE,
-                Text.oneLine(failure.getMessage()));
-        return true;
+        return kept;
+    }
+
+    /** Spring rejects what cannot be converted, in places that no advice sees. So this returns only once that is safe. */
+    private void keepUnreadable(byte[] body, String why) {
+        List<Message> delivered = HandlerSends.handledHere();
+        @SuppressWarnings({"ReferenceEquality", "ArrayEquals"})
+        List<Message> known =
+                delivered.stream().filter(each -> each.getBody() == body).toList();
+        for (Message message : known.isEmpty() ? delivered : known) {
+            while (!copies.keepDropped(message, why)) {
+                pause(nextPause("no copy of an unreadable message can be put into " + CommitReturns.QUEUE), List.of());
+                if (!container.isActive() || Thread.currentThread().isInterrupted()) {
+                    // A retry interceptor would reject it, whatever is thrown.
+                    broker().cutSpringsConnections();
+                    throw new ImmediateRequeueAmqpException("The container stops before a copy is kept. " + why);
+                }
+            }
+        }
     }
 
     /** A full queue refuses a commit by closing the channel, often after this advice has returned. Spring begins again. */
@@ -239,15 +241,20 @@ public final class PlainListenerAdvice implements MethodInterceptor {
 
     /** As for our own listeners, the message is acknowledged only once the sends of {@code ReliablePublisher} have ended. */
     private @Nullable Object awaitSends(MethodInvocation call) throws Throwable {
-        try (HandlerSends sends = HandlerSends.begin()) {
+        try (HandlerSends sends = HandlerSends.begin(path.straySends())) {
             sends.handles(messagesIn(call.getArguments()[1]));
             PlainDelivery delivery = PlainDelivery.of(call.getArguments()[0]);
             if (delivery != null) {
                 delivery.awaits(sends);
             }
+            if (settler() == PlainDelivery.Settler.FUTURE) {
+                sends.goesOnElsewhere();
+                return call.proceed();
+            }
             Object result = call.proceed();
-            if (settler() != PlainDelivery.Settler.FUTURE) {
-                Publisher.await(sends.endedWithin(patience));
+            Publisher.await(sends.endedWithin(patience));
+            if (delivery != null && delivery.awaitsItsMethodsAck()) {
+                sends.goesOnElsewhere();
             }
             return result;
         }
@@ -373,64 +380,7 @@ public final class PlainListenerAdvice implements MethodInterceptor {
     }
 
     private void pause(int seconds, List<Message> messages) {
-        messages.forEach(this::keepIfCounted);
+        messages.forEach(copies::keepIfCounted);
         Wait.until(() -> !container.isActive(), Duration.ofSeconds(seconds));
-    }
-
-    /**
-     * Keeps a copy of a message whose returns the broker counts, at its first such failure: no client can read a queue's
-     * limit, and a lost connection returns every prefetched message at once.
-     */
-    private void keepIfCounted(Message message) {
-        MessageProperties properties = message.getMessageProperties();
-        if (!(properties.getHeaders().get("x-delivery-count") instanceof Number count) || count.intValue() == 0) {
-            return;
-        }
-        byte[] id = String.valueOf(properties.getMessageId()).getBytes(UTF_8);
-        AtomicBoolean kept = copied.get(ByteBuffer.wrap(Sha256.of(id, message.getBody())));
-        // Messages with no id may look alike, so each gets a copy of its own at the default limit.
-        boolean last = count.intValue() == QueueTraits.DEFAULT_DELIVERY_LIMIT;
-        if (kept.get() && !(last && properties.getMessageId() == null)) {
-            return;
-        }
-        // Before the limit, a copy that cannot be made must not hold up a message whose send would now succeed.
-        boolean stored = store(message);
-        while (!stored && last && !Wait.until(() -> !container.isActive(), Duration.ofSeconds(1))) {
-            stored = store(message);
-        }
-        kept.set(stored);
-        log.error(
-                "The broker may drop message {} of the listener on {} at its delivery limit. A copy {} the queue '{}'",
-                Text.oneLine(properties.getMessageId()),
-                queues(),
-                stored ? "is in" : "could not be put into",
-                CommitReturns.QUEUE);
-    }
-
-    /** Then its queue dead-letters what is rejected, and a retry loop through that would add a copy in each round. */
-    private static boolean wasDeadLettered(Message message) {
-        MessageProperties properties = message.getMessageProperties();
-        List<Map<String, ?>> deaths = properties.getXDeathHeader();
-        return deaths != null
-                && deaths.stream()
-                        .anyMatch(death -> "rejected".equals(death.get("reason"))
-                                && Objects.equals(properties.getConsumerQueue(), death.get("queue")));
-    }
-
-    private boolean store(Message message) {
-        MessageProperties properties = message.getMessageProperties();
-        OutboundMessage copy;
-        try {
-            copy = CommitReturns.copyOf(
-                    "",
-                    String.valueOf(properties.getConsumerQueue()),
-                    new DefaultMessagePropertiesConverter().fromMessageProperties(properties, "UTF-8"),
-                    message.getBody());
-        } catch (RefusedException tooManyHeaders) {
-            return false;
-        }
-        CompletableFuture<?> stored = path.commitReturns().storeOnce(broker(), copy);
-        Wait.until(() -> stored.isDone() || !container.isActive(), patience);
-        return stored.isDone() && !stored.isCompletedExceptionally();
     }
 }

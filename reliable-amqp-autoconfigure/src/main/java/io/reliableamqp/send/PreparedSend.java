@@ -11,6 +11,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.concurrent.CompletableFuture;
+import java.util.function.BiConsumer;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -43,11 +44,20 @@ public record PreparedSend(
                 : broker.publisher().publish(message, began);
     }
 
-    /**
-     * Sends them all within one timeout, pipelined or in one transaction per broker, waits for every outcome, and throws
-     * the first failure.
-     */
+    /** Throws the first failure. */
     static void sendAll(List<PreparedSend> sends) {
+        sendAll(sends, PreparedSend::rethrow);
+    }
+
+    static void rethrow(PreparedSend send, PublishException failure) {
+        throw failure;
+    }
+
+    /**
+     * Sends them all within one timeout, pipelined or in one transaction per broker, waits for every outcome, and then
+     * passes on the failures in order.
+     */
+    static void sendAll(List<PreparedSend> sends, BiConsumer<PreparedSend, PublishException> onFailure) {
         long began = System.nanoTime();
         Map<BrokerClient, CompletableFuture<List<OutboundMessage>>> commits = new HashMap<>();
         List<CompletableFuture<List<OutboundMessage>>> outcomes = new ArrayList<>(sends.size());
@@ -57,14 +67,15 @@ public record PreparedSend(
                             ? commits.computeIfAbsent(send.broker, broker -> commit(broker, sends, began))
                             : send.submit(began));
         }
-        PublishException first = null;
+        List<Runnable> failures = new ArrayList<>();
         for (int i = 0; i < sends.size(); i++) {
-            PublishException failure = sends.get(i).await(outcomes.get(i));
-            first = first != null ? first : failure;
+            PreparedSend send = sends.get(i);
+            PublishException failure = send.await(outcomes.get(i));
+            if (failure != null) {
+                failures.add(() -> onFailure.accept(send, failure));
+            }
         }
-        if (first != null) {
-            throw first;
-        }
+        failures.forEach(Runnable::run);
     }
 
     private static CompletableFuture<List<OutboundMessage>> commit(

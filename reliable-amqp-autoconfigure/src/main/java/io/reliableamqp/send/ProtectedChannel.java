@@ -181,7 +181,7 @@ public final class ProtectedChannel implements MethodInterceptor {
                 .sendAsItIs(
                         broker.get(),
                         new SendRequest(exchange, routingKey, properties, body, kind),
-                        !HandlerSends.isInHandler() && (consumes || UnattendedSends.isInForeignConsumer()));
+                        UnattendedSends.isInForeignConsumer(consumes));
         return true;
     }
 

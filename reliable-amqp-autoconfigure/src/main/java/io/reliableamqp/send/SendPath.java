@@ -9,8 +9,10 @@ import io.reliableamqp.publish.BrokerClient;
 import io.reliableamqp.publish.OutboundMessage;
 import io.reliableamqp.publish.OutboundMessage.Routing;
 import io.reliableamqp.publish.Publisher;
+import io.reliableamqp.support.Causes;
 import io.reliableamqp.support.Tracing;
 import java.io.IOException;
+import java.time.Duration;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
@@ -32,6 +34,7 @@ public final class SendPath {
     private final HeldSends held;
     private final Executor callbacks;
     private final UnobservedFailures unobserved;
+    private final StraySends strays;
     private final CommitReturns commitReturns;
     private final UnattendedSends unattended;
     private final StalledListeners stalledListeners = new StalledListeners();
@@ -55,6 +58,8 @@ public final class SendPath {
         this.commitReturns = new CommitReturns(unroutableQueue, rules, callbacks);
         this.unattended = new UnattendedSends(commitReturns);
         this.unobserved = new UnobservedFailures(callbacks);
+        this.strays = new StraySends(commitReturns, unobserved, callbacks);
+        held.onFailureOfSend(this::keepForForeignConsumer);
     }
 
     /** Returns once it is held or confirmed, and otherwise throws a {@link PublishException}. */
@@ -82,7 +87,8 @@ public final class SendPath {
                     template);
         } catch (RefusedException e) {
             template.confirm(e);
-            throw e;
+            keepForForeignConsumer(broker, request, e);
+            return;
         }
         if (request.isHoldable() && held.hold(send)) {
             return;
@@ -92,21 +98,35 @@ public final class SendPath {
                     broker, send.message(), client -> PreparedSend.sendAll(List.of(send.through(client))));
             return;
         }
-        try {
-            PreparedSend.sendAll(List.of(send));
-        } catch (PublishException e) {
-            // Asked only now, because it walks the stack.
-            if (HandlerSends.isInHandler() || !UnattendedSends.isInForeignConsumer()) {
-                throw e;
-            }
-            PreparedSend again = new PreparedSend(broker, send.message(), send.transactional(), null);
-            unattended.fromForeignConsumer(broker, send.message(), () -> {
-                if (!(e instanceof UnconfirmedException)) {
-                    throw e;
-                }
-                PreparedSend.sendAll(List.of(again));
-            });
+        PreparedSend.sendAll(List.of(send), this::keepForForeignConsumer);
+    }
+
+    /** Throws the failure to any other caller. */
+    private void keepForForeignConsumer(PreparedSend send, PublishException failure) {
+        if (!UnattendedSends.isInForeignConsumer(false)) {
+            throw failure;
         }
+        PreparedSend again = new PreparedSend(send.broker(), send.message(), send.transactional(), null);
+        unattended.fromForeignConsumer(send.broker(), send.message(), () -> {
+            if (!(failure instanceof UnconfirmedException)) {
+                throw failure;
+            }
+            PreparedSend.sendAll(List.of(again));
+        });
+    }
+
+    /** For a send that the rules have refused. What cannot be encoded throws, as it does without the starter. */
+    private void keepForForeignConsumer(BrokerClient broker, SendRequest request, RefusedException refusal) {
+        if (!UnattendedSends.isInForeignConsumer(false)) {
+            throw refusal;
+        }
+        OutboundMessage copy;
+        try {
+            copy = CommitReturns.copyOf(request, refusal);
+        } catch (RefusedException notEncodable) {
+            throw refusal;
+        }
+        unattended.keepForForeignConsumer(broker, copy, refusal);
     }
 
     /** For a publish on a channel. A nack ends it, since its other queues would take a repeat with no id for a new one. */
@@ -130,21 +150,35 @@ public final class SendPath {
 
     /**
      * The future completes once the message is held or confirmed, and never on a thread of the connection. If the
-     * application ignores its failure, the running handler's attempt fails, or else the failure is logged.
+     * application ignores its failure, the running handler's attempt fails, or else it is one of the {@link StraySends}.
      */
     @SuppressWarnings("FutureReturnValueIgnored") // Both outcomes are passed on.
     CompletableFuture<Void> sendWithoutWaiting(BrokerClient broker, SendRequest request) {
-        CompletableFuture<?> outcome = start(broker, request);
         SendFuture<Void> sent = new SendFuture<>();
+        CompletableFuture<?> outcome = start(broker, request);
         HandlerSends handler = HandlerSends.enlist();
+        StraySends.Stray stray = handler == null ? strays.add(sent, broker, request) : null;
         outcome.whenCompleteAsync(
-                (returned, failure) -> complete(sent, failure, handler), outcome.isDone() ? Runnable::run : callbacks);
+                (returned, failure) -> complete(sent, failure, handler, stray),
+                outcome.isDone() ? Runnable::run : callbacks);
         return sent;
     }
 
-    private void complete(SendFuture<Void> sent, @Nullable Throwable failure, @Nullable HandlerSends handler) {
-        if (failure != null && (handler == null || !handler.noteFailure(sent, failure))) {
-            unobserved.watch(sent, failure);
+    private void complete(
+            SendFuture<Void> sent,
+            @Nullable Throwable failure,
+            @Nullable HandlerSends handler,
+            StraySends.@Nullable Stray stray) {
+        PublishException cause = failure == null ? null : Causes.find(failure, PublishException.class);
+        if (stray != null && cause != null) {
+            stray.failed(cause);
+        } else {
+            if (stray != null) {
+                stray.end();
+            }
+            if (failure != null && (handler == null || !handler.noteFailure(sent, failure))) {
+                unobserved.watch(sent, failure, ignored -> false);
+            }
         }
         Runnable completion = failure == null ? () -> sent.complete(null) : () -> sent.completeExceptionally(failure);
         if (handler != null) {
@@ -179,7 +213,8 @@ public final class SendPath {
         } catch (RefusedException e) {
             // Nobody looks at the future of a held send, and its transaction must not commit without it.
             if (request.isHoldable() && held.isHolding()) {
-                throw e;
+                keepForForeignConsumer(broker, request, e);
+                return HELD;
             }
             return CompletableFuture.failedFuture(e);
         }
@@ -230,6 +265,16 @@ public final class SendPath {
 
     public CommitReturns commitReturns() {
         return commitReturns;
+    }
+
+    public StraySends straySends() {
+        return strays;
+    }
+
+    /** Returns once all that is to be kept is stored, or cannot be. */
+    public void awaitKept(Duration limit) {
+        unobserved.awaitJudged();
+        commitReturns.awaitKept(limit);
     }
 
     public StalledListeners stalledListeners() {

@@ -20,6 +20,11 @@ record SendRequest(String exchange, String routingKey, BasicProperties propertie
         return new SendRequest(exchange, routingKey, others, body, kind);
     }
 
+    /** For when the caller may use its array again. */
+    SendRequest withCopyOfBody() {
+        return new SendRequest(exchange, routingKey, properties, body.clone(), kind);
+    }
+
     SendRequest as(Kind other) {
         return new SendRequest(exchange, routingKey, properties, body, other);
     }

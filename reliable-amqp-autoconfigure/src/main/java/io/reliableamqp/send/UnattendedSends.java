@@ -54,7 +54,11 @@ final class UnattendedSends {
     }
 
     /** A recoverer in a container that we have set up runs outside the handler, and its exception is safe. */
-    static boolean isInForeignConsumer() {
+    static boolean isInForeignConsumer(boolean usesConsumersChannel) {
+        return !HandlerSends.isInHandler() && (usesConsumersChannel || isCalledByForeignConsumer());
+    }
+
+    private static boolean isCalledByForeignConsumer() {
         List<String> classes = StackWalker.getInstance()
                 .walk(frames -> frames.map(StackWalker.StackFrame::getClassName).toList());
         return !classes.contains("io.reliableamqp.send.PlainListenerAdvice")
@@ -68,8 +72,17 @@ final class UnattendedSends {
      * drop the input. So it waits out an outage or an alarm, as it would in the socket.
      */
     void fromForeignConsumer(BrokerClient broker, OutboundMessage message, Runnable send) {
+        cuttingAtStop(
+                broker, () -> sendOrKeep(broker, message, () -> untilAnswered(send, () -> stopping), () -> stopping));
+    }
+
+    void keepForForeignConsumer(BrokerClient broker, OutboundMessage copy, PublishException failure) {
+        cuttingAtStop(broker, () -> keep(broker, copy, failure, () -> stopping));
+    }
+
+    private static void cuttingAtStop(BrokerClient broker, Runnable send) {
         try {
-            sendOrKeep(broker, message, () -> untilAnswered(send, () -> stopping), () -> stopping);
+            send.run();
         } catch (UnconfirmedException stops) {
             // Whatever the consumer makes of the exception must not reach the broker, so that its input comes again.
             broker.cutSpringsConnections();
@@ -84,14 +97,18 @@ final class UnattendedSends {
             if (e instanceof UnconfirmedException && givesUp.getAsBoolean()) {
                 throw e;
             }
-            log.error(
-                    "A send whose caller cannot be told has failed, and goes to the queue '{}'. {}",
-                    CommitReturns.QUEUE,
-                    Text.oneLine(e.getMessage()));
             OutboundMessage copy = CommitReturns.copyOf(
                     message.exchange(), message.routingKey(), message.properties(), message.body());
-            untilAnswered(() -> store(broker, copy, e), givesUp);
+            keep(broker, copy, e, givesUp);
         }
+    }
+
+    private void keep(BrokerClient broker, OutboundMessage copy, PublishException failure, BooleanSupplier givesUp) {
+        log.error(
+                "A send whose caller cannot be told has failed, and goes to the queue '{}'. {}",
+                CommitReturns.QUEUE,
+                Text.oneLine(failure.getMessage()));
+        untilAnswered(() -> store(broker, copy, failure), givesUp);
     }
 
     private void store(BrokerClient broker, OutboundMessage copy, PublishException failure) {

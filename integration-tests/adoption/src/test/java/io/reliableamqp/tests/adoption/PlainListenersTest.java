@@ -4,8 +4,10 @@ import static io.reliableamqp.tests.support.Conditions.eventually;
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static java.util.concurrent.TimeUnit.SECONDS;
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import com.rabbitmq.client.Channel;
+import com.rabbitmq.client.Delivery;
 import io.reliableamqp.ReliablePublisher;
 import io.reliableamqp.test.RabbitNode;
 import io.reliableamqp.tests.support.App;
@@ -16,6 +18,7 @@ import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.time.Duration;
 import java.time.LocalDate;
+import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
@@ -27,6 +30,7 @@ import java.util.concurrent.LinkedBlockingQueue;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.parallel.ResourceLock;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
@@ -34,6 +38,7 @@ import org.springframework.amqp.core.Message;
 import org.springframework.amqp.rabbit.annotation.RabbitListener;
 import org.springframework.amqp.rabbit.annotation.RabbitListenerConfigurer;
 import org.springframework.amqp.rabbit.config.ContainerCustomizer;
+import org.springframework.amqp.rabbit.config.SimpleRabbitListenerContainerFactory;
 import org.springframework.amqp.rabbit.connection.ConnectionFactory;
 import org.springframework.amqp.rabbit.core.RabbitTemplate;
 import org.springframework.amqp.rabbit.listener.RabbitListenerEndpointRegistry;
@@ -43,10 +48,12 @@ import org.springframework.amqp.rabbit.listener.adapter.ReplyingMessageListener;
 import org.springframework.amqp.rabbit.retry.MessageRecoverer;
 import org.springframework.amqp.rabbit.retry.RepublishMessageRecoverer;
 import org.springframework.amqp.support.AmqpHeaders;
+import org.springframework.amqp.support.converter.MessageConversionException;
 import org.springframework.beans.factory.annotation.Autowired;
 import org.springframework.beans.factory.annotation.Value;
 import org.springframework.context.Lifecycle;
 import org.springframework.context.annotation.Bean;
+import org.springframework.core.ParameterizedTypeReference;
 import org.springframework.core.env.Environment;
 import org.springframework.jdbc.support.JdbcTransactionManager;
 import org.springframework.messaging.handler.annotation.Header;
@@ -158,6 +165,49 @@ class PlainListenersTest extends Fixture {
         assertThat(reader.next()).isEqualTo(List.of(order));
         sendJson(queue + ".number", "42");
         assertThat(reader.next()).isEqualTo(42L);
+    }
+
+    static class Batches extends Reader {
+        @Bean
+        static SimpleRabbitListenerContainerFactory batches(ConnectionFactory connections) {
+            SimpleRabbitListenerContainerFactory factory = new SimpleRabbitListenerContainerFactory();
+            factory.setConnectionFactory(connections);
+            factory.setConsumerBatchEnabled(true);
+            factory.setBatchListener(true);
+            factory.setBatchSize(2);
+            factory.setReceiveTimeout(200L);
+            return factory;
+        }
+
+        @RabbitListener(queues = "${q}.batch", containerFactory = "batches")
+        void batch(List<Order> orders) {
+            read.addAll(orders);
+        }
+    }
+
+    @Test
+    @ResourceLock("reliable-amqp.unroutable")
+    void jsonThatWouldBeMisreadIsKeptAndReachesNoListenerAndNoCaller() throws Exception {
+        List<String> queues = List.of(queue, queue + ".batch", queue + ".polled");
+        String misnamed = "{\"order_id\":\"secret\"}";
+        for (String name : queues) {
+            sendJson(classic(name, Map.of()), misnamed);
+            sendJson(name, "{\"orderId\":\"good\"}");
+        }
+        App app = start(Batches.class);
+        Reader reader = app.bean(Batches.class);
+        var order = new ParameterizedTypeReference<Order>() {};
+
+        assertThatThrownBy(() -> app.template().receiveAndConvert(queue + ".polled", order))
+                .isInstanceOf(MessageConversionException.class);
+        Order good = new Order("good", null);
+        assertThat(app.template().receiveAndConvert(queue + ".polled", order)).isEqualTo(good);
+        assertThat(Arrays.asList(reader.next(), reader.next())).containsExactly(good, good);
+
+        List<Delivery> kept = wire.take("reliable-amqp.unroutable", 3);
+        assertThat(kept).map(Wire::text).containsOnly(misnamed);
+        assertThat(kept).map(each -> Wire.header(each, "reliable-routing-key")).hasSameElementsAs(queues);
+        assertThat(log.with("ERROR", queue, "would be misread")).hasSize(3).noneMatch(line -> line.contains("secret"));
     }
 
     static class Forwarder {
@@ -380,7 +430,7 @@ class PlainListenersTest extends Fixture {
             Conditions.work(5000);
         }
 
-        eventually(() -> assertThat(log.with("ERROR", queue, "is rejected", "reliable-amqp.unroutable"))
+        eventually(() -> assertThat(log.with("ERROR", queue, "Spring drops", "reliable-amqp.unroutable"))
                 .isNotEmpty());
         assertThat(own.take("reliable-amqp.unroutable")).satisfies(kept -> {
             assertThat(kept.getProperties().getMessageId()).isEqualTo("template");

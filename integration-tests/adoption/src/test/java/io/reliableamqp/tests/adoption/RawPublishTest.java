@@ -11,6 +11,7 @@ import static org.junit.jupiter.api.Assumptions.assumeTrue;
 import com.rabbitmq.client.AMQP.BasicProperties;
 import com.rabbitmq.client.Channel;
 import io.reliableamqp.RefusedException;
+import io.reliableamqp.SendOptions;
 import io.reliableamqp.UnroutableException;
 import io.reliableamqp.test.RabbitNode;
 import io.reliableamqp.tests.support.App;
@@ -48,6 +49,8 @@ import org.springframework.beans.factory.DisposableBean;
 import org.springframework.context.annotation.Bean;
 import org.springframework.context.event.ContextClosedEvent;
 import org.springframework.core.env.Environment;
+import org.springframework.jdbc.support.JdbcTransactionManager;
+import org.springframework.transaction.support.TransactionTemplate;
 import org.springframework.util.ClassUtils;
 
 /** {@code basicPublish} on a channel of the application's factory, which is also how a template that is no bean sends. */
@@ -261,6 +264,30 @@ class RawPublishTest extends Fixture {
         assertThat(bodies(queue))
                 .containsOnly(exchange + "both")
                 .matches(all -> caller.equals("template") || all.size() == 1);
+    }
+
+    @Test
+    void aForeignConsumersSendThatFailsAtItsCommitOrThatTheRulesRefuseIsKept() {
+        App app = start(TransactionalChannelTest.databaseManager());
+        TransactionTemplate transaction = new TransactionTemplate(app.bean(JdbcTransactionManager.class));
+        wire.bind(classic(dlq, Map.of()), exchange, "bound");
+        wire.sendAll(classic(queue, Map.of()), List.of("input"));
+        SimpleMessageListenerContainer container =
+                new SimpleMessageListenerContainer(app.bean(ConnectionFactory.class));
+        container.setQueueNames(queue);
+        container.setDefaultRequeueRejected(false);
+        container.setMessageListener(message -> transaction.executeWithoutResult(status -> {
+            app.template().convertAndSend(exchange, "nobody", "unroutable");
+            app.template().convertAndSend(exchange, "bound", "scheduling is off", SendOptions.after(PATIENCE));
+            app.template().convertAndSend(exchange, "bound", "stored");
+        }));
+        container.start();
+        closing(container::stop);
+
+        assertThat(Wire.text(wire.take(dlq))).isEqualTo("stored");
+        assertThat(wire.take("reliable-amqp.unroutable", 2))
+                .map(Wire::text)
+                .containsExactlyInAnyOrder("unroutable", "scheduling is off");
     }
 
     @ParameterizedTest

@@ -1,0 +1,133 @@
+package io.reliableamqp.tests.adoption;
+
+import static io.reliableamqp.tests.support.Conditions.eventually;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import com.rabbitmq.client.Channel;
+import com.rabbitmq.client.Delivery;
+import io.reliableamqp.Acknowledgment;
+import io.reliableamqp.ReliableListener;
+import io.reliableamqp.ReliablePublisher;
+import io.reliableamqp.test.RabbitNode;
+import io.reliableamqp.tests.support.App;
+import io.reliableamqp.tests.support.Wire;
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.concurrent.Executor;
+import java.util.concurrent.TimeUnit;
+import org.junit.jupiter.api.Tag;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.parallel.ResourceLock;
+import org.springframework.amqp.rabbit.annotation.RabbitListener;
+import org.springframework.amqp.support.AmqpHeaders;
+import org.springframework.beans.factory.annotation.Autowired;
+import org.springframework.beans.factory.annotation.Value;
+import org.springframework.messaging.handler.annotation.Header;
+
+/** A future that a handler makes on another thread, where nothing says whose it is, and then drops. */
+class StraySendsTest extends Fixture {
+
+    private static final String KEPT = "reliable-amqp.unroutable";
+    private static final Executor LATER = CompletableFuture.delayedExecutor(20, TimeUnit.MILLISECONDS);
+    private static final List<String> WAYS = List.of("stage", "joined", "worker", "plainFuture", "plainWorker");
+
+    @SuppressWarnings("FutureReturnValueIgnored")
+    static class Handlers {
+        final List<String> sent = new CopyOnWriteArrayList<>();
+
+        @Autowired
+        ReliablePublisher publisher;
+
+        @Value("${x}")
+        String exchange;
+
+        private void send(String text) {
+            CompletableFuture<Void> future = publisher.publish(exchange, "key", text);
+            if (text.equals("looked at")) {
+                future.exceptionally(e -> null);
+            }
+            sent.add(text);
+        }
+
+        @ReliableListener(queue = "${q}.stage")
+        CompletableFuture<Void> stage(String text) {
+            return CompletableFuture.runAsync(() -> send(text), LATER);
+        }
+
+        @ReliableListener(queue = "${q}.joined")
+        void joined(String text) {
+            stage(text).join();
+        }
+
+        @ReliableListener(queue = "${q}.worker")
+        void worker(String text, Acknowledgment acknowledgment) {
+            stage(text).thenRun(acknowledgment::ack);
+        }
+
+        @RabbitListener(queues = "${q}.plainFuture")
+        CompletableFuture<Void> plainFuture(String text) {
+            return stage(text);
+        }
+
+        @RabbitListener(queues = "${q}.plainWorker", ackMode = "MANUAL")
+        void plainWorker(String text, Channel channel, @Header(AmqpHeaders.DELIVERY_TAG) long tag) {
+            stage(text).thenRun(() -> {
+                try {
+                    channel.basicAck(tag, false);
+                } catch (IOException e) {
+                    throw new UncheckedIOException(e);
+                }
+            });
+        }
+    }
+
+    @Test
+    @ResourceLock(KEPT)
+    void itsMessageIsKeptIfItFailsAlsoWhenTheApplicationStopsAtOnce() {
+        WAYS.forEach(way -> classic(queue + "." + way, Map.of()));
+        wire.bind(classic(queue, Map.of()), exchange, "another");
+        Handlers handlers = new Handlers();
+        App app = start(handlers);
+
+        WAYS.forEach(way -> wire.sendAll(queue + "." + way, List.of(way, "looked at")));
+        eventually(() -> assertThat(handlers.sent).hasSize(2 * WAYS.size()));
+        app.close();
+
+        List<Delivery> kept = wire.drain(KEPT).stream()
+                .filter(each -> exchange.equals(Wire.header(each, "reliable-exchange")))
+                .toList();
+        assertThat(kept).map(Wire::text).containsExactlyInAnyOrderElementsOf(WAYS);
+        assertThat(kept).map(each -> Wire.header(each, "reliable-routing-key")).containsOnly("key");
+        assertThat(Wire.idsOf(kept)).doesNotContainNull().doesNotHaveDuplicates();
+        assertThat(log.with("ERROR", exchange, KEPT)).isNotEmpty();
+    }
+
+    @Test
+    @Tag("slow")
+    void anAsynchronousHandlersInputIsAcknowledgedOnlyOnceItIsStored() throws Exception {
+        RabbitNode node = closing(RabbitNode.start());
+        Wire own = closing(new Wire(node));
+        WAYS.forEach(way -> own.queue(queue + "." + way));
+        own.bind(own.queue(queue), exchange, "key");
+        List<String> asynchronous =
+                WAYS.stream().filter(way -> !way.equals("joined")).toList();
+        asynchronous.forEach(way -> own.sendAll(queue + "." + way, List.of(way)));
+        Handlers handlers = new Handlers();
+
+        try (var alarm = node.memoryAlarm()) {
+            App app = closing(App.on(node)
+                    .with("q=" + queue, "x=" + exchange, "reliable-amqp.publisher.timeout=1s")
+                    .with("spring.lifecycle.timeout-per-shutdown-phase=3s")
+                    .start(handlers));
+            eventually(() -> assertThat(handlers.sent).containsAll(asynchronous));
+            app.close();
+        }
+
+        asynchronous.forEach(
+                way -> assertThat(Wire.text(own.take(queue + "." + way))).isEqualTo(way));
+    }
+}
