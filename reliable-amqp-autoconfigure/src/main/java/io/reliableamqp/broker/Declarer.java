@@ -16,7 +16,9 @@ import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.Consumer;
+import java.util.function.LongPredicate;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -30,6 +32,9 @@ public final class Declarer {
     private static final Backoff RETRY = new Backoff(Duration.ofSeconds(2), Duration.ofMinutes(1));
     private static final int REMEMBERED_EXCHANGES = 10_000;
 
+    /** Less than the two heartbeats after which the client gives a dead connection up. */
+    private static final Duration SILENCE = Duration.ofSeconds(20);
+
     /** A refusal that closed a connection, and when to ask again, by {@link System#nanoTime()}. */
     private record FatalRefusal(Refusal refusal, int count, long nextAttempt) {}
 
@@ -39,7 +44,9 @@ public final class Declarer {
     private final Consumer<Declaration> created;
     private final Set<Declaration> seen = ConcurrentHashMap.newKeySet();
     private final Map<Declaration, String> problems = new ConcurrentHashMap<>();
-    private final Set<String> createdQueues = ConcurrentHashMap.newKeySet();
+    private final Map<String, Long> queuesCreatedAt = new ConcurrentHashMap<>();
+    private final AtomicInteger openInspections = new AtomicInteger();
+    private volatile long lastAsked;
     private final Differences differences = new Differences();
     private final Map<Declaration, FatalRefusal> fatalRefusals = new HashMap<>();
     private final Set<String> foundExchanges = ConcurrentHashMap.newKeySet();
@@ -121,7 +128,7 @@ public final class Declarer {
             }
             differences.recordNone(declaration);
             if (declaration instanceof Declaration.OfQueue queue) {
-                createdQueues.add(queue.name());
+                queuesCreatedAt.put(queue.name(), System.nanoTime());
             }
             created.accept(declaration);
         }
@@ -163,7 +170,7 @@ public final class Declarer {
         differences.forget(declaration);
         fatalRefusals.remove(declaration);
         if (declaration instanceof Declaration.OfQueue queue) {
-            createdQueues.remove(queue.name());
+            queuesCreatedAt.remove(queue.name());
         }
     }
 
@@ -180,12 +187,25 @@ public final class Declarer {
         return Map.copyOf(problems);
     }
 
-    /** Null for a queue that existed before: someone else may have bound that, and AMQP cannot look a binding up. */
-    public @Nullable String missingBindingOf(String queue) {
+    /**
+     * What keeps messages from a queue's consumer, if anything is known to.
+     *
+     * @param receivedSince whether a message has come since that {@link System#nanoTime()}
+     */
+    public @Nullable String whyNothingComes(String queue, LongPredicate receivedSince) {
+        long longAgo = System.nanoTime() - SILENCE.toNanos();
+        // The connection is left open. It may be busy with a large body, which a new one would begin again.
+        if (openInspections.get() > 0 && lastAsked - longAgo < 0 && !receivedSince.test(longAgo)) {
+            return "the broker does not answer. A dead connection is replaced after two heartbeats (spring.rabbitmq.requested-heartbeat)";
+        }
+        // Someone else may have bound an older queue, or this one by hand, and AMQP cannot look a binding up.
+        Long createdAt = queuesCreatedAt.get(queue);
+        if (createdAt == null || receivedSince.test(createdAt)) {
+            return null;
+        }
         return problems.entrySet().stream()
                 .filter(each -> each.getKey() instanceof Declaration.OfBinding binding
-                        && binding.queue().equals(queue)
-                        && createdQueues.contains(queue))
+                        && binding.queue().equals(queue))
                 .map(each -> "its new queue lacks the " + each.getKey().describe() + ": " + each.getValue())
                 .findFirst()
                 .orElse(null);
@@ -193,6 +213,10 @@ public final class Declarer {
 
     /** A queue's ready messages and consumers; null if the broker will not say. */
     public CompletableFuture<AMQP.Queue.@Nullable DeclareOk> inspect(String queue) {
+        if (openInspections.get() == 0) {
+            lastAsked = System.nanoTime();
+        }
+        openInspections.incrementAndGet();
         return CompletableFuture.supplyAsync(
                 () -> {
                     try {
@@ -200,6 +224,8 @@ public final class Declarer {
                     } catch (IOException | RuntimeException e) {
                         channel = null;
                         return null;
+                    } finally {
+                        openInspections.decrementAndGet();
                     }
                 },
                 control);
@@ -288,6 +314,7 @@ public final class Declarer {
     }
 
     private Channel channel() throws IOException {
+        lastAsked = System.nanoTime();
         if (channel == null || !channel.isOpen()) {
             channel = connection.openChannel();
         }

@@ -36,7 +36,7 @@ final class Inbound {
     private final Executor keys;
 
     private final AtomicInteger unpassed = new AtomicInteger();
-    private volatile boolean hasReceived;
+    private volatile long lastArrival = Long.MIN_VALUE;
     private volatile long readingSince = Long.MAX_VALUE;
 
     Inbound(ListenerSettings settings, MessageHandler handler, ListenerEvents events, Executor handlerThreads) {
@@ -47,7 +47,7 @@ final class Inbound {
     }
 
     Delivery deliveryOf(int consumer, Envelope envelope, BasicProperties properties, byte[] body) {
-        hasReceived = true;
+        lastArrival = System.nanoTime();
         Map<String, Object> headers = Headers.of(properties);
         boolean suspect = consumer == Receipt.FETCHED;
         // RabbitMQ 4.3 counts a nack and a consumer timeout in the second header only.
@@ -94,8 +94,10 @@ final class Inbound {
         });
     }
 
-    boolean hasReceived() {
-        return hasReceived;
+    /** @param time by {@link System#nanoTime()} */
+    boolean hasReceivedSince(long time) {
+        long last = lastArrival;
+        return last != Long.MIN_VALUE && last - time > 0;
     }
 
     /** The deliveries that wait for their keys, and that the state machine does not know of yet. */

@@ -183,11 +183,12 @@ public final class Listener implements AutoCloseable {
     public ListenerStatus status() {
         ListenerEvents events = runtime.events;
         ListenerStatus status = events.apply(ListenerStateMachine::status);
-        // A message shows that somebody has made a binding by hand.
-        String inboundProblem = runtime.inbound.hasReceived()
-                ? runtime.inbound.problem()
-                : broker().declarer().missingBindingOf(settings.queues().work());
         if (status != null) {
+            String inboundProblem = runtime.inbound.problem();
+            if (inboundProblem == null && status.problem() == null) {
+                inboundProblem = broker().declarer()
+                        .whyNothingComes(settings.queues().work(), runtime.inbound::hasReceivedSince);
+            }
             return inboundProblem == null || !started
                     ? status
                     : new ListenerStatus(

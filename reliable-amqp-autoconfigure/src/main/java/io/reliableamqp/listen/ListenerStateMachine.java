@@ -111,6 +111,7 @@ final class ListenerStateMachine {
         effects.startFinished();
         flow.forgetRequeues(open);
         if (open != null) {
+
             enter(Phase.DRAINING, stopDeadline, now);
         } else if (phase == Phase.CONNECTING && !reopening) {
             channel++;
@@ -292,7 +293,7 @@ final class ListenerStateMachine {
     private void arrivedFromWorkQueue(OpenChannel on, Receipt receipt, long now) {
         on.subscription().arrived(receipt, now);
         on.suspects().activate(now);
-        stalls.heardFromBroker(false);
+        stalls.inspected(false);
         deliveriesExpectedUntil = receipt.returns() > 0 ? now + NEXT_REDELIVERY_TIME : now;
         if (on.keepsOrder()) {
             on.order().arrived(receipt, now);
@@ -336,7 +337,7 @@ final class ListenerStateMachine {
     void inspected(int number, QueueCounts counts, long now) {
         if (number == channel && open != null) {
             // A standby rightly gets nothing.
-            stalls.heardFromBroker(counts.backlog() > 0
+            stalls.inspected(counts.backlog() > 0
                     && (counts.consumers() == 0 || open.subscription().isKnownToBeActive()));
             open.suspects().inspected(counts, now);
             advance(now);
@@ -470,11 +471,11 @@ final class ListenerStateMachine {
     private void watchProgress(OpenChannel on, long now) {
         if (now >= nextInspection) {
             nextInspection = now + INSPECTION_INTERVAL;
-            stalls.askedBroker(now);
             effects.inspectQueues();
         }
+
         if (stalls.review(!on.subscription().held().isEmpty(), now)) {
-            lost(channel, requireNonNull(stalls.problem(now)), false, now);
+            lost(channel, requireNonNull(stalls.problem()), false, now);
         } else if (phase == Phase.CONSUMING && renewal.review(on, now)) {
             reopenWhenDrained(now);
         }
@@ -572,7 +573,7 @@ final class ListenerStateMachine {
     }
 
     ListenerStatus status(long now) {
-        String problem = Stream.of(connectProblem, flow.problem(now), lookAhead.problem(), stalls.problem(now))
+        String problem = Stream.of(connectProblem, flow.problem(now), lookAhead.problem(), stalls.problem())
                 .filter(Objects::nonNull)
                 .findFirst()
                 .orElse(null);

@@ -8,10 +8,6 @@ import org.jspecify.annotations.Nullable;
 final class StallDetector {
     private static final Duration LIMIT = Duration.ofSeconds(30);
 
-    /** Less than the two heartbeats after which the client gives a dead connection up. */
-    private static final Duration SILENCE = Duration.ofSeconds(20);
-
-    private long askedAt = Long.MAX_VALUE;
     private long quietSince;
     private boolean hasBacklog;
     private boolean stalled;
@@ -22,18 +18,12 @@ final class StallDetector {
         stalled = false;
     }
 
-    void askedBroker(long now) {
-        askedAt = Math.min(askedAt, now);
-    }
-
     /** @param backlog whether the queue has messages that this listener should be getting */
-    void heardFromBroker(boolean backlog) {
-        askedAt = Long.MAX_VALUE;
+    void inspected(boolean backlog) {
         hasBacklog = backlog;
     }
 
     void subscribed(long now) {
-        askedAt = Long.MAX_VALUE;
         quietSince = now;
     }
 
@@ -47,14 +37,10 @@ final class StallDetector {
         return overdue;
     }
 
-    /** A silent connection is only reported. It may be busy with a large body, which a new one would begin again. */
     @Nullable
-    String problem(long now) {
-        if (stalled) {
-            return "it has work and has finished nothing for " + Text.of(LIMIT) + ", so it subscribes again";
-        }
-        return now - SILENCE.toNanos() < askedAt
-                ? null
-                : "the broker does not answer. A dead connection is replaced after two heartbeats (spring.rabbitmq.requested-heartbeat)";
+    String problem() {
+        return stalled
+                ? "it has work and has finished nothing for " + Text.of(LIMIT) + ", so it subscribes again"
+                : null;
     }
 }
