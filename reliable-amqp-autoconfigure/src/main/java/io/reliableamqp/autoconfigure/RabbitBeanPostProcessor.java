@@ -1,5 +1,7 @@
 package io.reliableamqp.autoconfigure;
 
+import static java.util.Objects.requireNonNull;
+
 import io.reliableamqp.broker.DeliveryThrottle;
 import io.reliableamqp.convert.JsonConverter;
 import io.reliableamqp.convert.JsonFallbackConverter;
@@ -129,7 +131,8 @@ final class RabbitBeanPostProcessor implements BeanPostProcessor {
             AbstractRabbitListenerContainerFactory<C> factory, String name) {
         DirectFieldAccessor fields = new DirectFieldAccessor(factory);
         if (hasNoConverterBean() && fields.getPropertyValue("messageConverter") == null) {
-            factory.setMessageConverter(withJson(new SimpleMessageConverter()));
+            factory.setMessageConverter(withJson(new SimpleMessageConverter(), () ->
+                    (ConnectionFactory) requireNonNull(fields.getPropertyValue("connectionFactory"))));
         }
         Object own = fields.getPropertyValue("containerCustomizer");
         if (own != null) {
@@ -171,15 +174,9 @@ final class RabbitBeanPostProcessor implements BeanPostProcessor {
             return template;
         }
         protectChannels(template.getConnectionFactory(), "");
-        SharedResources shared = resources.get();
         if (template.getMessageConverter().getClass() == SimpleMessageConverter.class && hasNoConverterBean()) {
-            InputCopies copies = new InputCopies(
-                    shared.sendPath().commitReturns(),
-                    () -> shared.brokers().of(template.getConnectionFactory()),
-                    () -> false,
-                    properties.get().publisher().timeout());
-            template.setMessageConverter(withJson((SimpleMessageConverter) template.getMessageConverter())
-                    .beforeRefusing(copies::keepDropped));
+            template.setMessageConverter(
+                    withJson((SimpleMessageConverter) template.getMessageConverter(), template::getConnectionFactory));
         }
         // An alarm stops the broker from reading a connection that publishes, so listeners must not share one with
         // request and reply or invoke. A transacted channel may receive too, and stays where it was.
@@ -187,6 +184,7 @@ final class RabbitBeanPostProcessor implements BeanPostProcessor {
         template.setUsePublisherConnection(template.isUsePublisherConnection() || moved);
         // Whoever has the template may send until it is destroyed itself.
         beans.registerDependentBean(SharedResources.BEAN_NAME, name);
+        SharedResources shared = resources.get();
         return ProtectedTemplate.wrap(template, shared.brokers()::of, shared.sendPath(), moved);
     }
 
@@ -237,8 +235,16 @@ final class RabbitBeanPostProcessor implements BeanPostProcessor {
         return DefaultBeans.unique(beans, MessageConverter.class) == null;
     }
 
-    private JsonFallbackConverter withJson(SimpleMessageConverter original) {
-        return new JsonFallbackConverter(original, json, properties.get().json());
+    private JsonFallbackConverter withJson(SimpleMessageConverter original, Supplier<ConnectionFactory> connections) {
+        return new JsonFallbackConverter(original, json, properties.get().json(), (message, why) -> {
+            SharedResources shared = resources.get();
+            new InputCopies(
+                            shared.sendPath().commitReturns(),
+                            () -> shared.brokers().of(connections.get()),
+                            () -> false,
+                            properties.get().publisher().timeout())
+                    .keepOrHandBack(message, why);
+        });
     }
 
     HeldSends held() {

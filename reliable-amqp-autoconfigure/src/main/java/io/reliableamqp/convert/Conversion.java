@@ -36,7 +36,7 @@ public final class Conversion {
         this.json = json;
         this.templateConverter = converterBean != null
                 ? converterBean
-                : new JsonFallbackConverter(new SimpleMessageConverter(), json, alwaysJson);
+                : new JsonFallbackConverter(new SimpleMessageConverter(), json, alwaysJson, null);
     }
 
     /** For {@code ReliablePublisher}, which sends every object as JSON. */

@@ -26,14 +26,10 @@ public final class JsonFallbackConverter extends SimpleMessageConverter implemen
     private final JsonConverter json;
     private final boolean alwaysJson;
 
-    /** Null if it leaves JSON unread. */
     private final @Nullable BiConsumer<Message, String> beforeRefusing;
 
-    public JsonFallbackConverter(SimpleMessageConverter original, JsonConverter json, boolean alwaysJson) {
-        this(original, json, alwaysJson, (message, why) -> {});
-    }
-
-    private JsonFallbackConverter(
+    /** @param beforeRefusing is given each message that would be misread, and why, since Spring drops it. Null to read no JSON. */
+    public JsonFallbackConverter(
             SimpleMessageConverter original,
             JsonConverter json,
             boolean alwaysJson,
@@ -49,8 +45,7 @@ public final class JsonFallbackConverter extends SimpleMessageConverter implemen
         return new JsonFallbackConverter(original, json, alwaysJson, null);
     }
 
-    /** One like this that tells of each message which it will not misread, and why, since Spring would drop that. */
-    public JsonFallbackConverter beforeRefusing(BiConsumer<Message, String> action) {
+    JsonFallbackConverter beforeRefusing(BiConsumer<Message, String> action) {
         return new JsonFallbackConverter(original, json, alwaysJson, action);
     }
 

@@ -199,7 +199,7 @@ public final class CommitReturns {
     }
 
     /** Never blocks. It tries until the application closes, and runs the action once the copy is confirmed. */
-    void keep(BrokerClient broker, OutboundMessage copy, Runnable kept) {
+    private void keep(BrokerClient broker, OutboundMessage copy, Runnable kept) {
         unkept.incrementAndGet();
         threads.execute(() -> store(broker, copy, kept));
     }

@@ -9,6 +9,7 @@ import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
 import java.util.concurrent.TimeUnit;
+import java.util.concurrent.TimeoutException;
 import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.core.Address;
 import org.springframework.amqp.core.Message;
@@ -46,7 +47,7 @@ public final class HandlerSends implements AutoCloseable {
 
     private HandlerSends(@Nullable StraySends strays) {
         this.strays = strays;
-        this.strayMark = strays == null ? 0 : strays.methodBegins();
+        this.strayMark = strays == null ? 0 : strays.handlerBegins();
     }
 
     /**
@@ -73,9 +74,6 @@ public final class HandlerSends implements AutoCloseable {
     @Override
     public void close() {
         CURRENT.set(outer);
-        if (strays != null) {
-            strays.methodEnds(goesOnElsewhere);
-        }
     }
 
     /**
@@ -96,26 +94,32 @@ public final class HandlerSends implements AutoCloseable {
         return failure == null ? NO_FAILURE : CompletableFuture.failedFuture(failure);
     }
 
-    /** For a listener with no timeout of its own: an executor may discard a callback and tell nobody. */
-    CompletableFuture<Void> endedWithin(Duration limit) {
+    /**
+     * For a listener with no timeout of its own: an executor may discard a callback and tell nobody.
+     *
+     * @param threads pass a failure on, since what follows it may pause, and the JDK's timers share one thread
+     */
+    CompletableFuture<Void> endedWithin(Duration limit, Executor threads) {
         CompletableFuture<Void> ended = ended();
         if (ended.isDone()) {
             return ended;
         }
-        return ended.thenApply(done -> true)
-                .completeOnTimeout(false, limit.toMillis(), TimeUnit.MILLISECONDS)
-                .thenAccept(inTime -> {
-                    if (!inTime) {
-                        throw new UnconfirmedException(
-                                "?",
-                                "?",
-                                "?",
-                                "a callback of the listener's sends has not ended within " + limit.toSeconds()
-                                        + " s. Give it an executor that discards no task, or raise"
-                                        + " reliable-amqp.publisher.timeout.",
-                                null);
-                    }
-                });
+        return ended.copy()
+                .orTimeout(limit.toMillis(), TimeUnit.MILLISECONDS)
+                .exceptionallyComposeAsync(
+                        failure -> CompletableFuture.failedFuture(
+                                failure instanceof TimeoutException ? overdue(limit) : failure),
+                        threads);
+    }
+
+    private static UnconfirmedException overdue(Duration limit) {
+        return new UnconfirmedException(
+                "?",
+                "?",
+                "?",
+                "a callback of the listener's sends has not ended within " + limit.toSeconds()
+                        + " s. Give it an executor that discards no task, or raise reliable-amqp.publisher.timeout.",
+                null);
     }
 
     /** Is given each further send, and returns the properties to send. */
@@ -198,12 +202,15 @@ public final class HandlerSends implements AutoCloseable {
         return lastFailure;
     }
 
-    /** Returns false if the handler sent this after its explicit ack, so that no attempt is left to fail. */
-    synchronized boolean noteFailure(SendFuture<Void> send, Throwable cause) {
+    /** True after an explicit ack, when no attempt is left to fail. */
+    synchronized boolean isJudged() {
+        return judged;
+    }
+
+    synchronized void noteFailure(SendFuture<Void> send, Throwable cause) {
         lastFailure = cause;
         failures = failures.isEmpty() ? new ArrayList<>() : failures;
         failures.add(new FailedSend(send, cause));
-        return !judged;
     }
 
     /** The callbacks run before the send stops counting, so that what they send is waited for as well. */

@@ -80,6 +80,7 @@ public final class HeldSends {
         Transaction current = transaction.get();
         if (current != null) {
             current.sendFailure = translation;
+            current.onFailure = PreparedSend::rethrow;
         }
     }
 
@@ -158,6 +159,7 @@ public final class HeldSends {
         private final IdentityHashMap<Object, Integer> savepoints = new IdentityHashMap<>();
         private List<PreparedSend> passedToListener = List.of();
         private Function<PublishException, RuntimeException> sendFailure = failure -> failure;
+        private BiConsumer<PreparedSend, PublishException> onFailure = onFailureOfSend;
         private boolean commitRequested;
         private boolean rollbackOnly;
         private boolean committing;
@@ -197,7 +199,7 @@ public final class HeldSends {
                 ofListener.addAll(rest);
                 passedToListener = rest;
             } else {
-                PreparedSend.sendAll(rest, onFailureOfSend);
+                PreparedSend.sendAll(rest, onFailure);
             }
         }
 

@@ -26,12 +26,17 @@ import org.slf4j.LoggerFactory;
 import org.springframework.amqp.core.Message;
 import org.springframework.amqp.core.MessageProperties;
 import org.springframework.amqp.rabbit.support.DefaultMessagePropertiesConverter;
+import org.springframework.messaging.converter.MessageConversionException;
+import org.springframework.messaging.support.GenericMessage;
 import org.springframework.util.ConcurrentLruCache;
 
 /** Puts copies of what Spring has received, and it or the broker may drop, into the queue of {@link CommitReturns}. */
 public final class InputCopies {
     private static final Logger log = LoggerFactory.getLogger(InputCopies.class);
     private static final int REMEMBERED_COPIES = 10_000;
+
+    /** A container that stops works off its prefetch, and Spring waits 5 s for that. */
+    private static final Duration PATIENCE_AT_A_STOP = Duration.ofSeconds(3);
 
     private final CommitReturns keeper;
     private final Supplier<BrokerClient> broker;
@@ -58,9 +63,8 @@ public final class InputCopies {
      *
      * @param why for the log
      */
-    public boolean keepDropped(Message message, String why) {
-        // An empty body may be one array for all messages.
-        if (wasDeadLettered(message) || (message.getBody().length > 0 && droppedBodies.contains(message.getBody()))) {
+    boolean keepDropped(Message message, String why) {
+        if (hasKept(message)) {
             return true;
         }
         boolean stored = store(message);
@@ -69,6 +73,21 @@ public final class InputCopies {
         }
         report("Spring drops", message, stored, why);
         return stored;
+    }
+
+    /** An empty body may be one array for all messages. */
+    boolean hasKept(Message message) {
+        return message.getBody().length > 0 && droppedBodies.contains(message.getBody());
+    }
+
+    /** For a message that a template has acknowledged. If no copy can be kept, it throws an exception that has the body. */
+    public void keepOrHandBack(Message message, String why) {
+        if (!keepDropped(message, why)) {
+            throw new MessageConversionException(
+                    new GenericMessage<>(message.getBody()),
+                    why + " No copy could be put into the queue '" + CommitReturns.QUEUE
+                            + "', so take the body from getFailedMessage().");
+        }
     }
 
     /**
@@ -114,7 +133,7 @@ public final class InputCopies {
     }
 
     /** Then its queue dead-letters what is rejected, and a retry loop through that would add a copy in each round. */
-    private static boolean wasDeadLettered(Message message) {
+    static boolean wasDeadLettered(Message message) {
         MessageProperties properties = message.getMessageProperties();
         List<Map<String, ?>> deaths = properties.getXDeathHeader();
         return deaths != null
@@ -136,7 +155,9 @@ public final class InputCopies {
             return false;
         }
         CompletableFuture<?> stored = keeper.storeOnce(broker.get(), copy);
-        Wait.until(() -> stored.isDone() || stopping.getAsBoolean(), patience);
+        if (!Wait.until(stored::isDone, PATIENCE_AT_A_STOP)) {
+            Wait.until(() -> stored.isDone() || stopping.getAsBoolean(), patience);
+        }
         return stored.isDone() && !stored.isCompletedExceptionally();
     }
 }

@@ -7,7 +7,6 @@ import com.rabbitmq.client.Channel;
 import io.reliableamqp.PublishException;
 import io.reliableamqp.publish.Publisher;
 import java.lang.reflect.Method;
-import java.time.Duration;
 import java.util.List;
 import java.util.NavigableMap;
 import java.util.concurrent.CompletableFuture;
@@ -47,26 +46,29 @@ final class PlainDelivery implements Forwarding {
     private final Requeues requeues;
     private final boolean requested;
     private final Function<SendRequest, CompletableFuture<Void>> replies;
-    private final Duration patience;
+    private final Function<HandlerSends, CompletableFuture<Void>> endOfSends;
+    private final PutOffAcks putOff;
     private final NavigableMap<Long, Message> unsettled = new ConcurrentSkipListMap<>();
     private volatile @Nullable HandlerSends sends;
     private volatile @Nullable CompletableFuture<Void> lateReply;
     private volatile @Nullable Throwable failure;
 
-    /** @param patience how long an ack waits for the listener's sends */
+    /** @param endOfSends what an ack waits for */
     PlainDelivery(
             Channel channel,
             List<Message> messages,
             Settler settler,
             Requeues requeues,
             Function<SendRequest, CompletableFuture<Void>> replies,
-            Duration patience) {
+            Function<HandlerSends, CompletableFuture<Void>> endOfSends,
+            PutOffAcks putOff) {
         this.channel = channel;
         this.settler = settler;
         this.requeues = requeues;
         this.requested = messages.get(0).getMessageProperties().getReplyTo() != null;
         this.replies = replies;
-        this.patience = patience;
+        this.endOfSends = endOfSends;
+        this.putOff = putOff;
         messages.forEach(each -> unsettled.put(each.getMessageProperties().getDeliveryTag(), each));
     }
 
@@ -119,14 +121,16 @@ final class PlainDelivery implements Forwarding {
                 }
             }
             case "basicAck" -> {
-                if (settler == Settler.FUTURE || lateReply != null || isWorkersAck(arguments)) {
-                    acknowledgeAfterSends(method, arguments);
-                    return null;
-                }
-                if (settler == Settler.METHOD && isOnListenersThread()) {
+                boolean late = settler == Settler.FUTURE || lateReply != null;
+                if (!late && settler == Settler.METHOD && isOnListenersThread()) {
                     Publisher.await(sendsEnded());
                 }
-                var unused = settle(method, arguments);
+                List<Message> acknowledged = settle(method, arguments);
+                if (late || (settler == Settler.METHOD && !isOnListenersThread() && !acknowledged.isEmpty())) {
+                    acknowledgeAfterSends(method, arguments, acknowledged);
+                    return null;
+                }
+                return forwardInTurn(method, arguments);
             }
             case "basicReject", "basicNack" -> {
                 if (requeueLater(failure)) {
@@ -141,22 +145,28 @@ final class PlainDelivery implements Forwarding {
                         && begun.lastFailure() instanceof PublishException failed) {
                     requeues.pause(failed, rejected);
                 }
+                return forwardInTurn(method, arguments);
             }
             default -> {}
         }
         return Forwarding.to(channel, method, arguments);
     }
 
-    boolean awaitsItsMethodsAck() {
-        return settler == Settler.METHOD && !unsettled.isEmpty();
+    private @Nullable Object forwardInTurn(Method settling, Object[] arguments) throws Throwable {
+        CompletableFuture<?> turn = turnOf(settling, arguments);
+        if (turn.isDone()) {
+            return Forwarding.to(channel, settling, arguments);
+        }
+        putOff.add(turn.thenRun(() -> ReflectionUtils.invokeMethod(settling, channel, arguments)));
+        return null;
     }
 
-    /** An ack of several messages is left alone: if it were put off, a later one could overtake it and close the channel. */
-    private boolean isWorkersAck(Object[] ack) {
-        return settler == Settler.METHOD
-                && !isOnListenersThread()
-                && !(Boolean) ack[1]
-                && unsettled.containsKey((Long) ack[0]);
+    private CompletableFuture<?> turnOf(Method settling, Object[] arguments) {
+        return isMultiple(settling, arguments) ? putOff.written() : DONE;
+    }
+
+    private static boolean isMultiple(Method settling, Object[] arguments) {
+        return !settling.getName().equals("basicReject") && (Boolean) arguments[1];
     }
 
     private boolean isOnListenersThread() {
@@ -181,7 +191,7 @@ final class PlainDelivery implements Forwarding {
     /** Gives the messages that this ack, nack or reject covers. */
     private List<Message> settle(Method method, Object[] arguments) {
         long tag = (Long) arguments[0];
-        boolean multiple = !method.getName().equals("basicReject") && (Boolean) arguments[1];
+        boolean multiple = isMultiple(method, arguments);
         var covered = unsettled.subMap(multiple ? 0 : tag, true, multiple && tag == 0 ? Long.MAX_VALUE : tag, true);
         List<Message> messages = List.copyOf(covered.values());
         covered.clear();
@@ -190,24 +200,24 @@ final class PlainDelivery implements Forwarding {
 
     private CompletableFuture<Void> sendsEnded() {
         HandlerSends begun = sends;
-        return begun == null ? DONE : begun.endedWithin(patience);
+        return begun == null ? DONE : endOfSends.apply(begun);
     }
 
-    @SuppressWarnings("FutureReturnValueIgnored") // If the ack fails, the channel is closed and the message requeued.
-    private void acknowledgeAfterSends(Method basicAck, Object[] arguments) {
-        List<Message> messages = settle(basicAck, arguments);
+    /** If the ack fails, the channel is closed and the message requeued. */
+    private void acknowledgeAfterSends(Method basicAck, Object[] arguments, List<Message> messages) {
         HandlerSends begun = sends;
         if (begun != null) {
             begun.goesOnElsewhere();
         }
-        CompletableFuture.allOf(requireNonNullElse(lateReply, DONE), sendsEnded())
+        putOff.add(CompletableFuture.allOf(
+                        turnOf(basicAck, arguments), requireNonNullElse(lateReply, DONE), sendsEnded())
                 .whenComplete((ended, cause) -> {
                     if (cause == null) {
                         ReflectionUtils.invokeMethod(basicAck, channel, arguments);
                     } else {
                         var unused = requeues.later(cause, messages);
                     }
-                });
+                }));
     }
 
     /** What the method itself publishes is left to {@link ProtectedChannel}. */

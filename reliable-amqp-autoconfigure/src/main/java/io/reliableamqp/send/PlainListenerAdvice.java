@@ -37,6 +37,7 @@ import org.springframework.amqp.AmqpRejectAndDontRequeueException;
 import org.springframework.amqp.ImmediateRequeueAmqpException;
 import org.springframework.amqp.core.AcknowledgeMode;
 import org.springframework.amqp.core.Message;
+import org.springframework.amqp.core.MessageProperties;
 import org.springframework.amqp.rabbit.connection.ChannelProxy;
 import org.springframework.amqp.rabbit.connection.ConnectionFactory;
 import org.springframework.amqp.rabbit.connection.RoutingConnectionFactory;
@@ -44,6 +45,7 @@ import org.springframework.amqp.rabbit.listener.AbstractMessageListenerContainer
 import org.springframework.amqp.rabbit.listener.SimpleMessageListenerContainer;
 import org.springframework.amqp.rabbit.listener.adapter.MessagingMessageListenerAdapter;
 import org.springframework.amqp.rabbit.transaction.RabbitTransactionManager;
+import org.springframework.amqp.support.AmqpHeaders;
 import org.springframework.beans.DirectFieldAccessor;
 
 /**
@@ -67,6 +69,7 @@ public final class PlainListenerAdvice implements MethodInterceptor {
     private final AtomicInteger failuresInARow = new AtomicInteger();
     private final Duration patience;
     private final InputCopies copies;
+    private final PutOffAcks putOffAcks = new PutOffAcks();
     private final AtomicInteger refusals = new AtomicInteger();
     private final AtomicReference<@Nullable Refusal> lastRefusal = new AtomicReference<>();
     private final ShutdownListener notesRefusal = this::noteRefusal;
@@ -159,10 +162,22 @@ public final class PlainListenerAdvice implements MethodInterceptor {
             }
             PublishException failure = Causes.find(e, PublishException.class);
             RuntimeException thrown = e instanceof PublishException own ? asListenersFailure(own) : e;
-            throw failure != null && container.getAcknowledgeMode() == AcknowledgeMode.AUTO
-                    ? beforeSpringSettles(failure, thrown, messages)
-                    : thrown;
+            if (failure != null && container.getAcknowledgeMode() == AcknowledgeMode.AUTO) {
+                thrown = beforeSpringSettles(failure, thrown, messages);
+            }
+            // Spring would drop the rest of the sender's batch with it.
+            if (call.getArguments()[1] instanceof Message item && isFollowedInItsBatch(item) && copies.hasKept(item)) {
+                return null;
+            }
+            throw thrown;
         }
+    }
+
+    private static boolean isFollowedInItsBatch(Message item) {
+        MessageProperties properties = item.getMessageProperties();
+        return properties.getHeaders().containsKey(AmqpHeaders.BATCH_SIZE)
+                && !properties.getHeaders().containsKey(MessageProperties.SPRING_BATCH_FORMAT)
+                && !properties.isLastInBatch();
     }
 
     /** Returns what to throw. */
@@ -179,7 +194,8 @@ public final class PlainListenerAdvice implements MethodInterceptor {
     /** Without the starter the send would not have thrown. Returns false if the messages must be requeued after all. */
     private boolean keepRejected(PublishException failure, List<Message> messages) {
         String why = "A send of its listener failed. " + failure.getMessage();
-        boolean kept = messages.stream().allMatch(each -> copies.keepDropped(each, why));
+        boolean kept =
+                messages.stream().allMatch(each -> InputCopies.wasDeadLettered(each) || copies.keepDropped(each, why));
         if (!kept) {
             pause(failure, messages);
         }
@@ -247,17 +263,16 @@ public final class PlainListenerAdvice implements MethodInterceptor {
             if (delivery != null) {
                 delivery.awaits(sends);
             }
-            if (settler() == PlainDelivery.Settler.FUTURE) {
-                sends.goesOnElsewhere();
-                return call.proceed();
-            }
             Object result = call.proceed();
-            Publisher.await(sends.endedWithin(patience));
-            if (delivery != null && delivery.awaitsItsMethodsAck()) {
-                sends.goesOnElsewhere();
+            if (settler() != PlainDelivery.Settler.FUTURE) {
+                Publisher.await(endOf(sends));
             }
             return result;
         }
+    }
+
+    private CompletableFuture<Void> endOf(HandlerSends sends) {
+        return sends.endedWithin(patience, path.threads());
     }
 
     @SuppressWarnings("unchecked")
@@ -301,7 +316,13 @@ public final class PlainListenerAdvice implements MethodInterceptor {
             }
         };
         return new PlainDelivery(
-                channel, delivered, settler(), requeues, reply -> sendReply(channel, broker, reply), patience);
+                channel,
+                delivered,
+                settler(),
+                requeues,
+                reply -> sendReply(channel, broker, reply),
+                this::endOf,
+                putOffAcks);
     }
 
     private CompletableFuture<Void> sendReply(Channel channel, BrokerClient broker, SendRequest reply) {

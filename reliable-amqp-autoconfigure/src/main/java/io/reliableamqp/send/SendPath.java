@@ -157,7 +157,7 @@ public final class SendPath {
         SendFuture<Void> sent = new SendFuture<>();
         CompletableFuture<?> outcome = start(broker, request);
         HandlerSends handler = HandlerSends.enlist();
-        StraySends.Stray stray = handler == null ? strays.add(sent, broker, request) : null;
+        StraySends.Stray stray = handler == null || handler.isJudged() ? strays.add(sent, broker, request) : null;
         outcome.whenCompleteAsync(
                 (returned, failure) -> complete(sent, failure, handler, stray),
                 outcome.isDone() ? Runnable::run : callbacks);
@@ -176,7 +176,9 @@ public final class SendPath {
             if (stray != null) {
                 stray.end();
             }
-            if (failure != null && (handler == null || !handler.noteFailure(sent, failure))) {
+            if (failure != null && handler != null) {
+                handler.noteFailure(sent, failure);
+            } else if (failure != null && !sent.isCombined()) {
                 unobserved.watch(sent, failure, ignored -> false);
             }
         }
@@ -273,7 +275,7 @@ public final class SendPath {
 
     /** Returns once all that is to be kept is stored, or cannot be. */
     public void awaitKept(Duration limit) {
-        unobserved.awaitJudged();
+        strays.awaitKept(limit);
         commitReturns.awaitKept(limit);
     }
 
@@ -288,6 +290,7 @@ public final class SendPath {
     /** Logs the failures that are still waiting to be looked at, and the returned messages that were not kept. */
     public void close() {
         unattended.close();
+        strays.close();
         unobserved.close();
         commitReturns.close();
     }

@@ -1,17 +1,24 @@
 package io.reliableamqp.send;
 
+import static java.util.concurrent.TimeUnit.SECONDS;
+
 import io.reliableamqp.PublishException;
 import io.reliableamqp.RefusedException;
+import io.reliableamqp.UnconfirmedException;
 import io.reliableamqp.publish.BrokerClient;
+import io.reliableamqp.publish.OutboundMessage;
+import io.reliableamqp.support.Causes;
+import io.reliableamqp.support.Wait;
+import java.time.Duration;
 import java.util.HashSet;
 import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
-import java.util.concurrent.atomic.AtomicInteger;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Sends whose futures are made on a thread that runs no handler, while a handler may be at work. Nothing tells a
+ * Sends whose futures are made on a thread that runs no handler, in an application that has run one, or after their
+ * handler's ack. Nothing tells a
  * handler's helper thread from any other, so no attempt can be blamed for such a send. If it fails and nobody looks, its
  * message is kept in the queue of {@link CommitReturns}.
  */
@@ -24,17 +31,19 @@ public final class StraySends {
     private final CommitReturns keeper;
     private final UnobservedFailures unobserved;
     private final Executor threads;
-    private final AtomicInteger runningMethods = new AtomicInteger();
 
-    /** Stays set, because a handler that has timed out never says that it has ended. */
-    private volatile boolean handlersOutliveTheirMethods;
+    /** Stays set, because a task that a handler has handed to an executor may run at any time. */
+    private volatile boolean handlerHasRun;
+
+    private volatile boolean lastCopyFailed;
+    private volatile boolean closed;
 
     // Written under the lock of this.
     private final Set<Stray> unawaited = new HashSet<>();
     private CompletableFuture<Void> awaited = CompletableFuture.completedFuture(null);
     private volatile long begun;
     private volatile @Nullable Loss lastLoss;
-    private int held;
+    private volatile int held;
     private long heldBytes;
 
     StraySends(CommitReturns keeper, UnobservedFailures unobserved, Executor threads) {
@@ -44,22 +53,17 @@ public final class StraySends {
     }
 
     /** Returns the mark for {@link #safeSince}. */
-    long methodBegins() {
-        runningMethods.incrementAndGet();
+    long handlerBegins() {
+        if (!handlerHasRun) {
+            handlerHasRun = true;
+        }
         return begun;
     }
 
-    void methodEnds(boolean handlerGoesOn) {
-        if (handlerGoesOn) {
-            handlersOutliveTheirMethods = true;
-        }
-        runningMethods.decrementAndGet();
-    }
-
-    /** Null if no handler can be at work. */
+    /** Null if it cannot be a handler's. */
     @Nullable
     Stray add(SendFuture<Void> send, BrokerClient broker, SendRequest request) {
-        if (runningMethods.get() == 0 && !handlersOutliveTheirMethods) {
+        if (!handlerHasRun) {
             return null;
         }
         SendRequest unshared = request.withCopyOfBody();
@@ -70,13 +74,13 @@ public final class StraySends {
         }
     }
 
-    /** Completes when each send so far is confirmed, looked at or kept. Fails if one after the mark was none of these. */
+    /** Completes when each dropped send so far has ended. Fails if one after the mark is neither confirmed nor kept. */
     synchronized CompletableFuture<Void> safeSince(long mark) {
         if (begun == mark) {
             return CompletableFuture.completedFuture(null);
         }
         for (Stray stray : unawaited) {
-            if (stray.isIgnored()) {
+            if (stray.isDropped()) {
                 awaited = CompletableFuture.allOf(awaited, stray.ended);
             }
         }
@@ -87,6 +91,19 @@ public final class StraySends {
                 throw loss.cause;
             }
         });
+    }
+
+    /** Returns once those so far are confirmed, looked at or kept, or cannot be. */
+    void awaitKept(Duration limit) {
+        CompletableFuture<Void> ended;
+        synchronized (this) {
+            ended = unawaited.stream().map(stray -> stray.ended).reduce(awaited, CompletableFuture::allOf);
+        }
+        Wait.until(() -> ended.isDone() && (held == 0 || lastCopyFailed), limit);
+    }
+
+    void close() {
+        closed = true;
     }
 
     private synchronized boolean reserve(int bytes) {
@@ -110,6 +127,9 @@ public final class StraySends {
         private final CompletableFuture<Void> ended = new CompletableFuture<>();
         private volatile @Nullable SendRequest request;
 
+        /** A future forgets what waited for it once it is complete. */
+        private volatile boolean wasCombined;
+
         private Stray(long number, SendFuture<Void> send, BrokerClient broker, SendRequest request) {
             this.number = number;
             this.send = send;
@@ -117,8 +137,9 @@ public final class StraySends {
             this.request = request;
         }
 
-        private boolean isIgnored() {
-            return !send.isTaken() && !send.isCombined();
+        /** No ack waits for one in {@code allOf}, or every sender of a batch would hold up the listeners. */
+        private boolean isDropped() {
+            return !send.isTaken() && !send.isCombined() && !wasCombined;
         }
 
         /** For a send that is confirmed or held, or whose failure is its caller's. */
@@ -131,39 +152,58 @@ public final class StraySends {
 
         /** Call before the future is completed. */
         void failed(PublishException cause) {
+            wasCombined = send.isCombined();
             SendRequest failed = request;
             request = null;
-            if (failed != null && reserve(failed.body().length)) {
+            if (failed != null && !send.isTaken() && reserve(failed.body().length)) {
                 unobserved.watch(send, cause, ignored -> keepIf(ignored, failed, cause));
+            } else if (wasCombined) {
+                endAside(null);
             } else {
-                unobserved.watch(send, cause, ignored -> endAside(ignored ? cause : null));
+                unobserved.watch(send, cause, ignored -> endAside(cause));
             }
         }
 
-        /** Returns whether it will be kept. */
+        /** Returns whether it goes to the queue. */
         private boolean keepIf(boolean ignored, SendRequest failed, PublishException cause) {
-            int bytes = failed.body().length;
             try {
                 if (ignored) {
-                    keeper.keep(broker, CommitReturns.copyOf(failed, cause), () -> {
-                        release(bytes);
-                        endAside(null);
-                    });
+                    OutboundMessage copy = CommitReturns.copyOf(failed, cause);
+                    threads.execute(() -> store(copy, cause));
                     return true;
                 }
             } catch (RefusedException notEncodable) {
                 // No queue can hold it, so it counts as lost.
             }
-            release(bytes);
-            return endAside(ignored ? cause : null);
+            release(failed.body().length);
+            return endAside(cause);
+        }
+
+        /** It waits out an outage, but no ack waits with it: that broker may not be the listener's. */
+        @SuppressWarnings("FutureReturnValueIgnored") // Both outcomes are handled.
+        private void store(OutboundMessage copy, PublishException cause) {
+            keeper.storeOnce(broker, copy).whenComplete((stored, failure) -> {
+                lastCopyFailed = failure != null;
+                endAside(failure == null ? null : cause);
+                if (failure != null && !closed && Causes.find(failure, UnconfirmedException.class) != null) {
+                    CompletableFuture.delayedExecutor(1, SECONDS, threads).execute(() -> store(copy, cause));
+                    return;
+                }
+                release(copy.body().length);
+                if (failure != null) {
+                    unobserved.notKept(failure);
+                }
+            });
         }
 
         /** The acks that wait for it must not be written under a lock, or by a thread of the connection. */
         private boolean endAside(@Nullable PublishException loss) {
-            synchronized (StraySends.this) {
-                Loss last = lastLoss;
-                if (loss != null && (last == null || last.number < number)) {
-                    lastLoss = new Loss(number, loss);
+            if (loss != null && isDropped()) {
+                synchronized (StraySends.this) {
+                    Loss last = lastLoss;
+                    if (last == null || last.number < number) {
+                        lastLoss = new Loss(number, loss);
+                    }
                 }
             }
             threads.execute(this::end);

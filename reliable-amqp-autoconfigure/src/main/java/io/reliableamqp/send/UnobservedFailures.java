@@ -4,8 +4,6 @@ import static java.util.concurrent.TimeUnit.NANOSECONDS;
 import static java.util.concurrent.TimeUnit.SECONDS;
 
 import io.reliableamqp.support.Text;
-import io.reliableamqp.support.Wait;
-import java.time.Duration;
 import java.util.ArrayDeque;
 import java.util.Deque;
 import java.util.concurrent.CompletableFuture;
@@ -35,6 +33,8 @@ final class UnobservedFailures {
     private @Nullable Throwable first;
     private int count;
     private int kept;
+    private @Nullable Throwable firstObstacle;
+    private int notKept;
     private long lastLine = System.nanoTime() - BETWEEN_LINES;
     private boolean scheduled;
     private boolean closed;
@@ -43,9 +43,8 @@ final class UnobservedFailures {
         this.threads = threads;
     }
 
-    /** Call before the future is completed, while it still knows what depends on it. */
     synchronized void watch(SendFuture<?> send, Throwable cause, Rescue rescue) {
-        if (send.isTaken() || send.isCombined()) {
+        if (send.isTaken()) {
             rescue.judged(false);
         } else {
             recent.add(new Failure(send, cause, rescue, System.nanoTime()));
@@ -53,14 +52,12 @@ final class UnobservedFailures {
         }
     }
 
-    /** Waits out the time that callers have to look, so that what is to be kept can still be sent. */
-    void awaitJudged() {
-        Wait.until(this::hasJudgedAll, Duration.ofNanos(3 * GRACE));
-    }
-
-    private synchronized boolean hasJudgedAll() {
+    /** For a message whose copy has failed too. */
+    synchronized void notKept(Throwable cause) {
+        if (notKept++ == 0) {
+            firstObstacle = cause;
+        }
         review();
-        return recent.isEmpty();
     }
 
     /** The JVM may exit before the next review. */
@@ -79,7 +76,22 @@ final class UnobservedFailures {
                 first = failure.cause;
             }
         }
-        if (first != null && (closed || now - lastLine >= BETWEEN_LINES)) {
+        if (hasNews() && (closed || now - lastLine >= BETWEEN_LINES)) {
+            report();
+            lastLine = now;
+        }
+        if (!scheduled && (hasNews() || !recent.isEmpty())) {
+            scheduled = true;
+            CompletableFuture.delayedExecutor(GRACE, NANOSECONDS, threads).execute(this::reviewAgain);
+        }
+    }
+
+    private boolean hasNews() {
+        return first != null || firstObstacle != null;
+    }
+
+    private void report() {
+        if (first != null) {
             log.error(
                     "{} send(s) failed, and the application has not looked at their futures.{} The first: {}",
                     count,
@@ -88,15 +100,19 @@ final class UnobservedFailures {
                             : " A handler may have begun them, so " + kept + " go to the queue '" + CommitReturns.QUEUE
                                     + "'.",
                     Text.oneLine(first.getMessage()));
-            first = null;
-            count = 0;
-            kept = 0;
-            lastLine = now;
         }
-        if (!scheduled && (first != null || !recent.isEmpty())) {
-            scheduled = true;
-            CompletableFuture.delayedExecutor(GRACE, NANOSECONDS, threads).execute(this::reviewAgain);
+        if (firstObstacle != null) {
+            log.error(
+                    "{} message(s) whose sends failed could not be kept in the queue '{}'. The first: {}",
+                    notKept,
+                    CommitReturns.QUEUE,
+                    Text.oneLine(firstObstacle.getMessage()));
         }
+        first = null;
+        firstObstacle = null;
+        count = 0;
+        kept = 0;
+        notKept = 0;
     }
 
     private synchronized void reviewAgain() {

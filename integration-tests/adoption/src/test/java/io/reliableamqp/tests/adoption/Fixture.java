@@ -3,9 +3,11 @@ package io.reliableamqp.tests.adoption;
 import static io.reliableamqp.tests.support.Conditions.eventually;
 import static io.reliableamqp.tests.support.Wire.unique;
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatNoException;
 import static org.assertj.core.api.Assertions.catchThrowable;
 import static org.junit.jupiter.params.provider.Arguments.arguments;
 
+import com.rabbitmq.client.Delivery;
 import io.reliableamqp.ReliableListener;
 import io.reliableamqp.autoconfigure.SharedResources;
 import io.reliableamqp.support.SetupException;
@@ -105,5 +107,22 @@ abstract class Fixture extends OnBroker {
         void on(String text) {
             handle(text);
         }
+    }
+
+    /** The queue is declared with its first message. */
+    List<Delivery> takeKept(int count) {
+        String kept = "reliable-amqp.unroutable";
+        eventually(() -> assertThatNoException().isThrownBy(() -> wire.depth(kept)));
+        return wire.take(kept, count);
+    }
+
+    static String newVirtualHost() {
+        String name = Wire.unique("vhost");
+        NODE.ctl("eval", """
+                ok = rabbit_vhost:add(<<"%1$s">>, <<"test">>),
+                ok = rabbit_auth_backend_internal:set_permissions(
+                    <<"guest">>, <<"%1$s">>, <<".*">>, <<".*">>, <<".*">>, <<"test">>).
+                """.formatted(name));
+        return name;
     }
 }

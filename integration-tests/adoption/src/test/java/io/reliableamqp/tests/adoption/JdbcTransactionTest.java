@@ -17,12 +17,17 @@ import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.CopyOnWriteArrayList;
 import org.junit.jupiter.api.AutoClose;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
 import org.springframework.amqp.rabbit.annotation.RabbitListener;
+import org.springframework.amqp.rabbit.config.AbstractRabbitListenerContainerFactory;
+import org.springframework.amqp.rabbit.config.DirectRabbitListenerContainerFactory;
 import org.springframework.amqp.rabbit.config.SimpleRabbitListenerContainerFactory;
 import org.springframework.amqp.rabbit.connection.ConnectionFactory;
 import org.springframework.amqp.rabbit.core.RabbitTemplate;
 import org.springframework.amqp.support.AmqpHeaders;
 import org.springframework.beans.factory.annotation.Autowired;
+import org.springframework.beans.factory.annotation.Value;
 import org.springframework.context.annotation.Bean;
 import org.springframework.context.annotation.Configuration;
 import org.springframework.jdbc.core.JdbcTemplate;
@@ -137,9 +142,12 @@ class JdbcTransactionTest extends HeldSendsContract {
         RabbitTemplate template;
 
         @Bean
-        static SimpleRabbitListenerContainerFactory inTransaction(
-                ConnectionFactory connections, PlatformTransactionManager transactions) {
-            SimpleRabbitListenerContainerFactory factory = new SimpleRabbitListenerContainerFactory();
+        static AbstractRabbitListenerContainerFactory<?> inTransaction(
+                ConnectionFactory connections,
+                PlatformTransactionManager transactions,
+                @Value("${direct}") boolean direct) {
+            AbstractRabbitListenerContainerFactory<?> factory =
+                    direct ? new DirectRabbitListenerContainerFactory() : new SimpleRabbitListenerContainerFactory();
             factory.setConnectionFactory(connections);
             factory.setTransactionManager(transactions);
             return factory;
@@ -154,11 +162,12 @@ class JdbcTransactionTest extends HeldSendsContract {
     }
 
     /** A restart of the consumer would count against the delivery limit of every prefetched message. */
-    @Test
-    void aSendThatFailsAtAPlainContainersCommitNeitherSpinsNorRestartsTheConsumer() {
+    @ParameterizedTest
+    @ValueSource(booleans = {false, true})
+    void aSendThatFailsAtAPlainContainersCommitNeitherSpinsNorRestartsTheConsumer(boolean direct) {
         String out = unique("out");
         InTheContainersTransaction listener = closing(app(DATABASE.properties())
-                        .with("without=${without-jpa}")
+                        .with("without=${without-jpa}", "direct=" + direct)
                         .start(InTheContainersTransaction.class))
                 .bean(InTheContainersTransaction.class);
 

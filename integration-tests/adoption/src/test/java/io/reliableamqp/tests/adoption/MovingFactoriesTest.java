@@ -13,7 +13,6 @@ import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
-import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -35,18 +34,9 @@ import org.springframework.expression.spel.standard.SpelExpressionParser;
 
 /** Connection factories whose broker depends on the thread or on the time. */
 class MovingFactoriesTest extends Fixture {
-    private static final String OTHER = unique("tenant");
+    private static final String OTHER = newVirtualHost();
 
     private Wire other;
-
-    @BeforeAll
-    static void addVirtualHost() {
-        NODE.ctl("eval", """
-                ok = rabbit_vhost:add(<<"%1$s">>, <<"test">>),
-                ok = rabbit_auth_backend_internal:set_permissions(
-                    <<"guest">>, <<"%1$s">>, <<".*">>, <<".*">>, <<".*">>, <<"test">>).
-                """.formatted(OTHER));
-    }
 
     @BeforeEach
     void declareOnBoth() throws Exception {

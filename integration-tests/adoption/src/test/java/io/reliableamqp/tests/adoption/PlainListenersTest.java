@@ -35,8 +35,10 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
 import org.springframework.amqp.core.Message;
+import org.springframework.amqp.core.MessageProperties;
 import org.springframework.amqp.rabbit.annotation.RabbitListener;
 import org.springframework.amqp.rabbit.annotation.RabbitListenerConfigurer;
+import org.springframework.amqp.rabbit.batch.SimpleBatchingStrategy;
 import org.springframework.amqp.rabbit.config.ContainerCustomizer;
 import org.springframework.amqp.rabbit.config.SimpleRabbitListenerContainerFactory;
 import org.springframework.amqp.rabbit.connection.ConnectionFactory;
@@ -204,10 +206,34 @@ class PlainListenersTest extends Fixture {
         assertThat(app.template().receiveAndConvert(queue + ".polled", order)).isEqualTo(good);
         assertThat(Arrays.asList(reader.next(), reader.next())).containsExactly(good, good);
 
-        List<Delivery> kept = wire.take("reliable-amqp.unroutable", 3);
+        List<Delivery> kept = takeKept(3);
         assertThat(kept).map(Wire::text).containsOnly(misnamed);
         assertThat(kept).map(each -> Wire.header(each, "reliable-routing-key")).hasSameElementsAs(queues);
         assertThat(log.with("ERROR", queue, "would be misread")).hasSize(3).noneMatch(line -> line.contains("secret"));
+    }
+
+    @Test
+    @ResourceLock("reliable-amqp.unroutable")
+    void misreadJsonIsKeptAfterAnEarlierRejectionAndTakesNoOtherItemOfASendersBatchWithIt() throws Exception {
+        String misnamed = "{\"order_id\":\"a\"}";
+        var death = Map.of("reason", "rejected", "queue", classic(queue, Map.of()), "count", 1L);
+        MessageProperties json = new MessageProperties();
+        json.setContentType("application/json");
+        App app = start(Reader.class);
+        var batching = new SimpleBatchingStrategy(2, 10_000, 10_000);
+        batching.addToBatch("", queue, new Message(misnamed.getBytes(UTF_8), json));
+        Message batch = batching.addToBatch("", queue, new Message("{\"orderId\":\"good\"}".getBytes(UTF_8), json))
+                .message();
+
+        wire.send(
+                "",
+                queue,
+                Wire.withId("m").contentType("application/json").headers(Map.of("x-death", List.of(death))),
+                misnamed);
+        app.template().send(queue, batch);
+
+        assertThat(app.bean(Reader.class).next()).isEqualTo(new Order("good", null));
+        assertThat(takeKept(2)).map(Wire::text).containsOnly(misnamed);
     }
 
     static class Forwarder {

@@ -285,9 +285,7 @@ class RawPublishTest extends Fixture {
         closing(container::stop);
 
         assertThat(Wire.text(wire.take(dlq))).isEqualTo("stored");
-        assertThat(wire.take("reliable-amqp.unroutable", 2))
-                .map(Wire::text)
-                .containsExactlyInAnyOrder("unroutable", "scheduling is off");
+        assertThat(takeKept(2)).map(Wire::text).containsExactlyInAnyOrder("unroutable", "scheduling is off");
     }
 
     @ParameterizedTest

@@ -10,7 +10,9 @@ import io.reliableamqp.ReliableListener;
 import io.reliableamqp.ReliablePublisher;
 import io.reliableamqp.test.RabbitNode;
 import io.reliableamqp.tests.support.App;
+import io.reliableamqp.tests.support.Conditions;
 import io.reliableamqp.tests.support.Wire;
+import jakarta.annotation.PreDestroy;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.util.List;
@@ -18,6 +20,8 @@ import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.Executor;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.Executors;
 import java.util.concurrent.TimeUnit;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
@@ -46,7 +50,8 @@ class StraySendsTest extends Fixture {
         String exchange;
 
         private void send(String text) {
-            CompletableFuture<Void> future = publisher.publish(exchange, "key", text);
+            CompletableFuture<Void> future =
+                    publisher.publish(exchange, text.equals("unroutable") ? "nobody" : "key", text);
             if (text.equals("looked at")) {
                 future.exceptionally(e -> null);
             }
@@ -104,6 +109,90 @@ class StraySendsTest extends Fixture {
         assertThat(kept).map(each -> Wire.header(each, "reliable-routing-key")).containsOnly("key");
         assertThat(Wire.idsOf(kept)).doesNotContainNull().doesNotHaveDuplicates();
         assertThat(log.with("ERROR", exchange, KEPT)).isNotEmpty();
+    }
+
+    @SuppressWarnings("FutureReturnValueIgnored")
+    static class Careless extends Handlers {
+        @ReliableListener(queue = "${q}")
+        void on(String text, Acknowledgment acknowledgment) {
+            acknowledgment.ack();
+            switch (text) {
+                case "handed on" -> LATER.execute(() -> publisher.publish(exchange, "key", text));
+                case "combined" ->
+                    LATER.execute(() -> CompletableFuture.allOf(publisher.publish(exchange, "key", text)));
+                default -> publisher.publish(exchange, "key", text);
+            }
+        }
+    }
+
+    @Test
+    @ResourceLock(KEPT)
+    void soIsOneThatBeginsAfterTheAckOrIsDroppedInAllOf() {
+        WAYS.forEach(way -> classic(queue + "." + way, Map.of()));
+        List<String> ways = List.of("handed on", "combined", "after the ack");
+        wire.sendAll(classic(queue, Map.of()), ways);
+        start(Careless.class);
+
+        assertThat(takeKept(3)).map(Wire::text).containsExactlyInAnyOrderElementsOf(ways);
+    }
+
+    @Test
+    void oneThatCannotBeKeptFailsTheAttemptAndHoldsUpNoLaterAck() throws Exception {
+        var client = NODE.connectionFactory();
+        client.setVirtualHost(newVirtualHost());
+        Wire own = closing(new Wire(client));
+        own.call(channel -> channel.queueDeclare(
+                KEPT, true, false, false, Map.of("x-max-length", 0, "x-overflow", "reject-publish")));
+        WAYS.forEach(way -> own.queue(queue + "." + way));
+        own.bind(own.queue(queue), exchange, "key");
+        closing(app("reliable-amqp.listener.max-attempts=1", "reliable-amqp.publisher.timeout=2s")
+                .with("spring.rabbitmq.virtual-host=" + client.getVirtualHost())
+                .start(Handlers.class));
+
+        own.sendAll(queue + ".stage", List.of("unroutable"));
+        assertThat(Wire.text(own.take(queue + ".stage.dlq"))).isEqualTo("unroutable");
+        own.sendAll(queue + ".stage", List.of("first", "second"));
+
+        assertThat(own.take(queue, 2)).map(Wire::text).containsExactly("first", "second");
+    }
+
+    static class MixedAcks extends Handlers {
+        final List<Long> tags = new CopyOnWriteArrayList<>();
+        private final ExecutorService worker = Executors.newSingleThreadExecutor();
+
+        @RabbitListener(queues = "${q}", ackMode = "MANUAL")
+        void on(String text, Channel channel, @Header(AmqpHeaders.DELIVERY_TAG) long tag) {
+            tags.add(tag);
+            var unused = worker.submit(() -> {
+                if (text.equals("single")) {
+                    var unusedSend = publisher.publish(exchange, "nobody", text);
+                }
+                channel.basicAck(tag, text.equals("multiple"));
+                return null;
+            });
+        }
+
+        @PreDestroy
+        void close() {
+            worker.shutdown();
+        }
+    }
+
+    @Test
+    @ResourceLock(KEPT)
+    void aWorkersAckOfSeveralMessagesDoesNotOvertakeOneThatWaitsForIt() {
+        WAYS.forEach(way -> classic(queue + "." + way, Map.of()));
+        wire.sendAll(classic(queue, Map.of()), List.of("single", "multiple"));
+        MixedAcks listener = new MixedAcks();
+        start(listener);
+
+        assertThat(takeKept(1)).map(Wire::text).containsExactly("single");
+        // Time for an ack that would close the channel.
+        Conditions.work(300);
+        wire.sendAll(queue, List.of("last"));
+        eventually(() -> assertThat(listener.tags).hasSize(3));
+
+        assertThat(listener.tags).as("on one channel").containsExactly(1L, 2L, 3L);
     }
 
     @Test
