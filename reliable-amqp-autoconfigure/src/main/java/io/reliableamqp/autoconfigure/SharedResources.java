@@ -106,7 +106,13 @@ public final class SharedResources
         }
         this.listenerThreads = new ListenerThreads(ListenerThreads.areVirtual(environment), beans.getBeanClassLoader());
         this.sendPath = new SendPath(
-                rules, new SendInterceptors(sendInterceptors), tracing, held, callbacks, brokers.unroutableQueue());
+                rules,
+                new SendInterceptors(sendInterceptors),
+                tracing,
+                held,
+                callbacks,
+                brokers.unroutableQueue(),
+                properties.publisher().timeout());
         this.parkedEvents = new ParkedEvents(
                 events::publishEvent, callbacks, Runtime.getRuntime().maxMemory() / 8, logsThrowables());
 

@@ -142,7 +142,7 @@ public final class JsonConverter {
     /**
      * Never gives null, which Spring's readers do not expect.
      *
-     * @param beforeRefusing is told if the mapper would have misread the body, in words that quote none of it
+     * @param beforeRefusing is told of each refusal, in words that quote none of it
      */
     Object readForSpring(Message message, Type type, Consumer<String> beforeRefusing) {
         Charset charset = BodyText.lenientCharset(message.getMessageProperties());
@@ -152,8 +152,7 @@ public final class JsonConverter {
             Object payload = readExactly(utf8, type);
             return payload != null ? payload : readLeniently(utf8, type);
         } catch (MessageConversionException refusal) {
-            var unused = readLeniently(utf8, type);
-            beforeRefusing.accept("Its JSON would be misread as " + type.getTypeName() + ".");
+            beforeRefusing.accept("Its JSON cannot be read as " + type.getTypeName() + ".");
             throw refusal;
         }
     }

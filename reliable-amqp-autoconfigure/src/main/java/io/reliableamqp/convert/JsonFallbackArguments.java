@@ -47,7 +47,7 @@ public final class JsonFallbackArguments extends HandlerMethodArgumentResolverCo
     /**
      * Moves the JSON fallback of a container's listener from its converter to its method, if it has both.
      *
-     * @param beforeRefusing is given each body that would be misread, and why, before Spring drops its message
+     * @param beforeRefusing is given each body whose JSON is refused, and why, before Spring drops its message
      */
     public static void install(@Nullable Object listener, BiConsumer<byte[], String> beforeRefusing) {
         if (!(listener instanceof MessagingMessageListenerAdapter adapter)) {

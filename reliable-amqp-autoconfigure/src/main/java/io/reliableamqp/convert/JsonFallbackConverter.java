@@ -28,7 +28,7 @@ public final class JsonFallbackConverter extends SimpleMessageConverter implemen
 
     private final @Nullable BiConsumer<Message, String> beforeRefusing;
 
-    /** @param beforeRefusing is given each message that would be misread, and why, since Spring drops it. Null to read no JSON. */
+    /** @param beforeRefusing is given each message whose JSON it refuses, and why, since Spring drops it. Null to read no JSON. */
     public JsonFallbackConverter(
             SimpleMessageConverter original,
             JsonConverter json,

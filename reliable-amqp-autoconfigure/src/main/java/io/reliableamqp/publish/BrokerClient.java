@@ -101,7 +101,12 @@ public final class BrokerClient implements AutoCloseable {
 
     /** Whether it is connected for sending, and no connection of its factory is blocked. */
     public boolean isSound() {
-        return canConfirmForThisThread() && publishing.outage() == null && !isSpringsConnectionBlocked();
+        return canConfirmForThisThread() && canSend() && !isSpringsConnectionBlocked();
+    }
+
+    /** False during an outage or an alarm. */
+    public boolean canSend() {
+        return publishing.outage() == null;
     }
 
     private boolean isMakingConnection() {

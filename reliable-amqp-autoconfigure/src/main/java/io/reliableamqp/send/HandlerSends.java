@@ -202,9 +202,15 @@ public final class HandlerSends implements AutoCloseable {
         return lastFailure;
     }
 
-    /** True after an explicit ack, when no attempt is left to fail. */
-    synchronized boolean isJudged() {
-        return judged;
+    /** False outside a handler, and after an explicit ack, when no attempt is left to fail. */
+    static boolean answersForThisThread() {
+        HandlerSends sends = CURRENT.get();
+        if (sends == null) {
+            return false;
+        }
+        synchronized (sends) {
+            return !sends.judged;
+        }
     }
 
     synchronized void noteFailure(SendFuture<Void> send, Throwable cause) {

@@ -1,5 +1,6 @@
 package io.reliableamqp.send;
 
+import java.util.Objects;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.atomic.AtomicReference;
 
@@ -13,7 +14,7 @@ final class PutOffAcks {
 
     /** Completes, and never fails, once those so far are written or given up. */
     CompletableFuture<?> written() {
-        return all.get();
+        return Objects.requireNonNull(all.get());
     }
 
     void add(CompletableFuture<?> ack) {

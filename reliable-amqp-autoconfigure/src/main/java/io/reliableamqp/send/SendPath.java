@@ -49,7 +49,8 @@ public final class SendPath {
             Supplier<Tracing> tracing,
             HeldSends held,
             Executor callbacks,
-            Declaration unroutableQueue) {
+            Declaration unroutableQueue,
+            Duration timeout) {
         this.rules = rules;
         this.interceptors = interceptors;
         this.tracing = tracing;
@@ -58,7 +59,7 @@ public final class SendPath {
         this.commitReturns = new CommitReturns(unroutableQueue, rules, callbacks);
         this.unattended = new UnattendedSends(commitReturns);
         this.unobserved = new UnobservedFailures(callbacks);
-        this.strays = new StraySends(commitReturns, unobserved, callbacks);
+        this.strays = new StraySends(commitReturns, unobserved, callbacks, timeout);
         held.onFailureOfSend(this::keepForForeignConsumer);
     }
 
@@ -154,10 +155,11 @@ public final class SendPath {
      */
     @SuppressWarnings("FutureReturnValueIgnored") // Both outcomes are passed on.
     CompletableFuture<Void> sendWithoutWaiting(BrokerClient broker, SendRequest request) {
+        strays.awaitRoom(request);
         SendFuture<Void> sent = new SendFuture<>();
         CompletableFuture<?> outcome = start(broker, request);
         HandlerSends handler = HandlerSends.enlist();
-        StraySends.Stray stray = handler == null || handler.isJudged() ? strays.add(sent, broker, request) : null;
+        StraySends.Stray stray = HandlerSends.answersForThisThread() ? null : strays.add(sent, broker, request);
         outcome.whenCompleteAsync(
                 (returned, failure) -> complete(sent, failure, handler, stray),
                 outcome.isDone() ? Runnable::run : callbacks);

@@ -4,52 +4,58 @@ import static java.util.concurrent.TimeUnit.SECONDS;
 
 import io.reliableamqp.PublishException;
 import io.reliableamqp.RefusedException;
-import io.reliableamqp.UnconfirmedException;
 import io.reliableamqp.publish.BrokerClient;
-import io.reliableamqp.publish.OutboundMessage;
-import io.reliableamqp.support.Causes;
 import io.reliableamqp.support.Wait;
 import java.time.Duration;
 import java.util.HashSet;
 import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
+import java.util.concurrent.atomic.AtomicLong;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Sends whose futures are made on a thread that runs no handler, in an application that has run one, or after their
- * handler's ack. Nothing tells a
- * handler's helper thread from any other, so no attempt can be blamed for such a send. If it fails and nobody looks, its
- * message is kept in the queue of {@link CommitReturns}.
+ * Sends whose futures no attempt answers for, in an application that has run a handler. They may come from a handler's
+ * helper thread, so if one fails and nobody looks, its message is kept in the queue of {@link CommitReturns}.
  */
 public final class StraySends {
-    private static final int MOST_HELD = 1000;
     private static final long MOST_HELD_BYTES = 64L << 20;
+
+    /** Its properties, its future and its exception. */
+    private static final int BYTES_BESIDE_A_BODY = 2048;
 
     private record Loss(long number, PublishException cause) {}
 
-    private final CommitReturns keeper;
+    /** What one thread has sent. */
+    private static final class Sender {
+        final Set<Stray> unsafe = new HashSet<>();
+        volatile @Nullable Loss lastLoss;
+    }
+
+    private final StrayCopies copies;
     private final UnobservedFailures unobserved;
     private final Executor threads;
+    private final Duration timeout;
+    private final AtomicLong heldBytes = new AtomicLong();
+
+    @SuppressWarnings("ThreadLocalUsage") // A thread may send for several application contexts.
+    private final ThreadLocal<Sender> senders = ThreadLocal.withInitial(Sender::new);
 
     /** Stays set, because a task that a handler has handed to an executor may run at any time. */
     private volatile boolean handlerHasRun;
 
-    private volatile boolean lastCopyFailed;
-    private volatile boolean closed;
-
-    // Written under the lock of this.
-    private final Set<Stray> unawaited = new HashSet<>();
+    // Written under the lock of this, as each sender is.
+    private Set<Stray> unawaited = new HashSet<>();
     private CompletableFuture<Void> awaited = CompletableFuture.completedFuture(null);
     private volatile long begun;
-    private volatile @Nullable Loss lastLoss;
-    private volatile int held;
-    private long heldBytes;
+    private volatile long ended;
 
-    StraySends(CommitReturns keeper, UnobservedFailures unobserved, Executor threads) {
-        this.keeper = keeper;
+    StraySends(CommitReturns keeper, UnobservedFailures unobserved, Executor threads, Duration timeout) {
+        this.copies = new StrayCopies(keeper, unobserved, threads);
         this.unobserved = unobserved;
         this.threads = threads;
+        this.timeout = timeout;
     }
 
     /** Returns the mark for {@link #safeSince}. */
@@ -60,6 +66,27 @@ public final class StraySends {
         return begun;
     }
 
+    /** Call before the send. It throws, because a failed future might be dropped too. */
+    void awaitRoom(SendRequest request) {
+        if (hasRoom() || HandlerSends.answersForThisThread()) {
+            return;
+        }
+        unobserved.forgetTaken();
+        if (!Wait.until(this::hasRoom, timeout)) {
+            throw new RefusedException(
+                    request.exchange(),
+                    request.routingKey(),
+                    request.properties().getMessageId(),
+                    "64 MiB of failed sends whose futures nobody looked at wait to be kept in the queue '"
+                            + CommitReturns.QUEUE + "'. Let the broker take them, and look at each future.",
+                    copies.obstacle());
+        }
+    }
+
+    private boolean hasRoom() {
+        return heldBytes.get() < MOST_HELD_BYTES;
+    }
+
     /** Null if it cannot be a handler's. */
     @Nullable
     Stray add(SendFuture<Void> send, BrokerClient broker, SendRequest request) {
@@ -67,147 +94,133 @@ public final class StraySends {
             return null;
         }
         SendRequest unshared = request.withCopyOfBody();
+        Sender sender = senders.get();
         synchronized (this) {
-            Stray stray = new Stray(++begun, send, broker, unshared);
+            Stray stray = new Stray(++begun, sender, send, broker, unshared);
+            sender.unsafe.add(stray);
             unawaited.add(stray);
             return stray;
         }
     }
 
-    /** Completes when each dropped send so far has ended. Fails if one after the mark is neither confirmed nor kept. */
-    synchronized CompletableFuture<Void> safeSince(long mark) {
+    /**
+     * Call on the thread that has finished a handler's work. What that thread has sent since the mark counts as the
+     * handler's: this completes when it is confirmed, looked at or kept, and fails if it cannot be.
+     */
+    CompletableFuture<Void> safeSince(long mark) {
         if (begun == mark) {
             return CompletableFuture.completedFuture(null);
         }
-        for (Stray stray : unawaited) {
-            if (stray.isDropped()) {
-                awaited = CompletableFuture.allOf(awaited, stray.ended);
-            }
+        Sender sender = senders.get();
+        CompletableFuture<Void> safe;
+        synchronized (this) {
+            Stream<CompletableFuture<Void>> own =
+                    sender.unsafe.stream().filter(stray -> stray.number > mark).map(stray -> stray.safe);
+            safe = Wait.forAll(Stream.concat(own, Stream.of(promptAnswers())));
         }
-        unawaited.clear();
-        return awaited.thenRun(() -> {
-            Loss loss = lastLoss;
+        return safe.thenRun(() -> {
+            Loss loss = sender.lastLoss;
             if (loss != null && loss.number > mark) {
                 throw loss.cause;
             }
         });
     }
 
-    /** Returns once those so far are confirmed, looked at or kept, or cannot be. */
-    void awaitKept(Duration limit) {
-        CompletableFuture<Void> ended;
-        synchronized (this) {
-            ended = unawaited.stream().map(stray -> stray.ended).reduce(awaited, CompletableFuture::allOf);
+    /**
+     * Any other thread may be a handler's helper too, or an unrelated sender. To wait out its failures would slow healthy
+     * listeners, and in an alarm stop those that can end it.
+     */
+    private CompletableFuture<Void> promptAnswers() {
+        if (!unawaited.isEmpty()) {
+            CompletableFuture<Void> answered = Wait.forAll(unawaited.stream()
+                    .filter(stray -> stray.isDropped() && stray.broker.canSend())
+                    .map(stray -> stray.answered));
+            unawaited = new HashSet<>();
+            if (!answered.isDone()) {
+                // The acks that follow must not hold up the one thread of the JDK's timers.
+                awaited = CompletableFuture.allOf(
+                        awaited, answered.completeOnTimeout(null, 1, SECONDS).thenRunAsync(() -> {}, threads));
+            }
         }
-        Wait.until(() -> ended.isDone() && (held == 0 || lastCopyFailed), limit);
+        return awaited;
+    }
+
+    /** Returns once all are confirmed, looked at or kept, or cannot be. */
+    void awaitKept(Duration limit) {
+        long before = copies.failedRounds();
+        Wait.until(() -> ended == begun || copies.failedRounds() > before, limit);
     }
 
     void close() {
-        closed = true;
-    }
-
-    private synchronized boolean reserve(int bytes) {
-        boolean fits = held < MOST_HELD && heldBytes < MOST_HELD_BYTES;
-        if (fits) {
-            held++;
-            heldBytes += bytes;
-        }
-        return fits;
-    }
-
-    private synchronized void release(int bytes) {
-        held--;
-        heldBytes -= bytes;
+        copies.close();
     }
 
     final class Stray {
         private final long number;
+        private final Sender sender;
         private final SendFuture<Void> send;
         private final BrokerClient broker;
-        private final CompletableFuture<Void> ended = new CompletableFuture<>();
-        private volatile @Nullable SendRequest request;
+        private final SendRequest request;
+        private final CompletableFuture<Void> answered = new CompletableFuture<>();
+        private final CompletableFuture<Void> safe = new CompletableFuture<>();
 
-        /** A future forgets what waited for it once it is complete. */
-        private volatile boolean wasCombined;
-
-        private Stray(long number, SendFuture<Void> send, BrokerClient broker, SendRequest request) {
+        private Stray(long number, Sender sender, SendFuture<Void> send, BrokerClient broker, SendRequest request) {
             this.number = number;
+            this.sender = sender;
             this.send = send;
             this.broker = broker;
             this.request = request;
         }
 
-        /** No ack waits for one in {@code allOf}, or every sender of a batch would hold up the listeners. */
         private boolean isDropped() {
-            return !send.isTaken() && !send.isCombined() && !wasCombined;
+            return !send.isTaken() && !send.isCombined();
         }
 
         /** For a send that is confirmed or held, or whose failure is its caller's. */
         void end() {
             synchronized (StraySends.this) {
                 unawaited.remove(this);
+                sender.unsafe.remove(this);
+                ended++;
             }
-            ended.complete(null);
+            answered.complete(null);
+            safe.complete(null);
         }
 
-        /** Call before the future is completed. */
         void failed(PublishException cause) {
-            wasCombined = send.isCombined();
-            SendRequest failed = request;
-            request = null;
-            if (failed != null && !send.isTaken() && reserve(failed.body().length)) {
-                unobserved.watch(send, cause, ignored -> keepIf(ignored, failed, cause));
-            } else if (wasCombined) {
-                endAside(null);
-            } else {
-                unobserved.watch(send, cause, ignored -> endAside(cause));
-            }
+            heldBytes.addAndGet(size());
+            answered.complete(null);
+            unobserved.watch(send, cause, ignored -> keepIf(ignored, cause));
         }
 
         /** Returns whether it goes to the queue. */
-        private boolean keepIf(boolean ignored, SendRequest failed, PublishException cause) {
+        private boolean keepIf(boolean ignored, PublishException cause) {
             try {
                 if (ignored) {
-                    OutboundMessage copy = CommitReturns.copyOf(failed, cause);
-                    threads.execute(() -> store(copy, cause));
-                    return true;
+                    return copies.keep(
+                            broker, CommitReturns.copyOf(request, cause), kept -> release(kept ? null : cause));
                 }
             } catch (RefusedException notEncodable) {
                 // No queue can hold it, so it counts as lost.
             }
-            release(failed.body().length);
-            return endAside(cause);
+            // The acks that wait for it must not be written under the caller's lock.
+            threads.execute(() -> release(ignored ? cause : null));
+            return false;
         }
 
-        /** It waits out an outage, but no ack waits with it: that broker may not be the listener's. */
-        @SuppressWarnings("FutureReturnValueIgnored") // Both outcomes are handled.
-        private void store(OutboundMessage copy, PublishException cause) {
-            keeper.storeOnce(broker, copy).whenComplete((stored, failure) -> {
-                lastCopyFailed = failure != null;
-                endAside(failure == null ? null : cause);
-                if (failure != null && !closed && Causes.find(failure, UnconfirmedException.class) != null) {
-                    CompletableFuture.delayedExecutor(1, SECONDS, threads).execute(() -> store(copy, cause));
-                    return;
-                }
-                release(copy.body().length);
-                if (failure != null) {
-                    unobserved.notKept(failure);
-                }
-            });
-        }
-
-        /** The acks that wait for it must not be written under a lock, or by a thread of the connection. */
-        private boolean endAside(@Nullable PublishException loss) {
-            if (loss != null && isDropped()) {
-                synchronized (StraySends.this) {
-                    Loss last = lastLoss;
-                    if (last == null || last.number < number) {
-                        lastLoss = new Loss(number, loss);
-                    }
+        private void release(@Nullable PublishException loss) {
+            heldBytes.addAndGet(-size());
+            synchronized (StraySends.this) {
+                Loss last = sender.lastLoss;
+                if (loss != null && (last == null || last.number < number)) {
+                    sender.lastLoss = new Loss(number, loss);
                 }
             }
-            threads.execute(this::end);
-            return false;
+            end();
+        }
+
+        private long size() {
+            return (long) request.body().length + BYTES_BESIDE_A_BODY;
         }
     }
 }

@@ -4,6 +4,7 @@ import static java.util.concurrent.TimeUnit.NANOSECONDS;
 import static java.util.concurrent.TimeUnit.SECONDS;
 
 import io.reliableamqp.support.Text;
+import java.time.Duration;
 import java.util.ArrayDeque;
 import java.util.Deque;
 import java.util.concurrent.CompletableFuture;
@@ -18,6 +19,8 @@ final class UnobservedFailures {
 
     /** How long a caller has to look at a future that has failed. */
     private static final long GRACE = SECONDS.toNanos(1);
+
+    static final Duration LONGEST_REVIEW = Duration.ofNanos(3 * GRACE);
 
     private static final long BETWEEN_LINES = SECONDS.toNanos(10);
 
@@ -52,11 +55,15 @@ final class UnobservedFailures {
         }
     }
 
+    /** Lets go of those that have been looked at, before their second is over. */
+    synchronized void forgetTaken() {
+        recent.removeIf(failure -> failure.send.isTaken() && !failure.rescue.judged(false));
+    }
+
     /** For a message whose copy has failed too. */
     synchronized void notKept(Throwable cause) {
-        if (notKept++ == 0) {
-            firstObstacle = cause;
-        }
+        notKept++;
+        firstObstacle = firstObstacle != null ? firstObstacle : cause;
         review();
     }
 

@@ -209,7 +209,21 @@ class PlainListenersTest extends Fixture {
         List<Delivery> kept = takeKept(3);
         assertThat(kept).map(Wire::text).containsOnly(misnamed);
         assertThat(kept).map(each -> Wire.header(each, "reliable-routing-key")).hasSameElementsAs(queues);
-        assertThat(log.with("ERROR", queue, "would be misread")).hasSize(3).noneMatch(line -> line.contains("secret"));
+        assertThat(log.with("ERROR", queue, "cannot be read as")).hasSize(3).noneMatch(line -> line.contains("secret"));
+    }
+
+    @Test
+    @ResourceLock("reliable-amqp.unroutable")
+    void jsonThatCannotBeReadAtAllIsKeptToo() throws Exception {
+        List<String> bodies = List.of("{\"orderId\":\"a\",\"due\":\"2027-02-31\"}", "{\"orderId\":");
+        classic(queue, Map.of());
+        for (String body : bodies) {
+            sendJson(queue, body);
+        }
+
+        start(Reader.class);
+
+        assertThat(takeKept(2)).map(Wire::text).containsExactlyElementsOf(bodies);
     }
 
     @Test

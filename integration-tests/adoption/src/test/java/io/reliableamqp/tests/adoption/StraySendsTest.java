@@ -2,12 +2,15 @@ package io.reliableamqp.tests.adoption;
 
 import static io.reliableamqp.tests.support.Conditions.eventually;
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import com.rabbitmq.client.Channel;
 import com.rabbitmq.client.Delivery;
 import io.reliableamqp.Acknowledgment;
+import io.reliableamqp.RefusedException;
 import io.reliableamqp.ReliableListener;
 import io.reliableamqp.ReliablePublisher;
+import io.reliableamqp.UnroutableException;
 import io.reliableamqp.test.RabbitNode;
 import io.reliableamqp.tests.support.App;
 import io.reliableamqp.tests.support.Conditions;
@@ -17,11 +20,15 @@ import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.Executor;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
+import java.util.concurrent.ForkJoinPool;
+import java.util.concurrent.ScheduledExecutorService;
 import java.util.concurrent.TimeUnit;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
@@ -136,24 +143,92 @@ class StraySendsTest extends Fixture {
         assertThat(takeKept(3)).map(Wire::text).containsExactlyInAnyOrderElementsOf(ways);
     }
 
+    /** A virtual host whose queue for the copies refuses them while it holds a message. */
+    private Wire withFullQueueForCopies(String virtualHost) throws Exception {
+        var client = NODE.connectionFactory();
+        client.setVirtualHost(virtualHost);
+        Wire own = closing(new Wire(client));
+        own.call(channel -> channel.queueDeclare(
+                KEPT, true, false, false, Map.of("x-max-length", 1, "x-overflow", "reject-publish")));
+        own.sendAll(KEPT, List.of("in the way"));
+        WAYS.forEach(way -> own.queue(queue + "." + way));
+        own.bind(own.queue(queue), exchange, "key");
+        return own;
+    }
+
     @Test
-    void oneThatCannotBeKeptFailsTheAttemptAndHoldsUpNoLaterAck() throws Exception {
+    @SuppressWarnings("FutureReturnValueIgnored")
+    void anUnrelatedSendersFailuresHoldUpNoListenerAndWaitUntilTheyCanBeKept() throws Exception {
+        String virtualHost = newVirtualHost();
+        Wire own = withFullQueueForCopies(virtualHost);
+        Handlers handlers = new Handlers();
+        App app = closing(app("reliable-amqp.listener.max-attempts=1", "reliable-amqp.listener.prefetch=1")
+                .with("reliable-amqp.publisher.timeout=2s", "spring.rabbitmq.virtual-host=" + virtualHost)
+                .start(handlers));
+        own.sendAll(queue + ".stage", Wire.ids(20));
+        eventually(() -> assertThat(handlers.sent).isNotEmpty());
+
+        app.publisher().publish(exchange, "nobody", "unrelated");
+
+        assertThat(own.take(queue, 20)).map(Wire::text).containsExactlyElementsOf(Wire.ids(20));
+        eventually(() -> assertThat(log.with("ERROR", "wait in memory", KEPT)).isNotEmpty());
+        assertThat(own.take(KEPT, 2)).map(Wire::text).containsExactly("in the way", "unrelated");
+        assertThat(own.depth(queue + ".stage.dlq")).isZero();
+    }
+
+    @Test
+    @Tag("slow")
+    @SuppressWarnings("FutureReturnValueIgnored")
+    void aSenderIsRefusedOnceTooMuchWaitsToBeKeptButNotForFailuresThatItLooksAt() throws Exception {
+        String virtualHost = newVirtualHost();
+        Wire own = withFullQueueForCopies(virtualHost);
+        App app = closing(app("reliable-amqp.publisher.timeout=2s", "spring.rabbitmq.virtual-host=" + virtualHost)
+                .start(Handlers.class));
+        own.sendAll(queue + ".stage", List.of("first"));
+        own.take(queue);
+        byte[] large = new byte[8 << 20];
+
+        for (int i = 0; i < 10; i++) {
+            assertThat(app.publisher()
+                            .publish(exchange, "nobody", large)
+                            .handle((sent, failure) -> failure)
+                            .join())
+                    .isInstanceOf(UnroutableException.class);
+        }
+
+        assertThatThrownBy(() -> {
+                    for (int i = 0; i < 40; i++) {
+                        CompletableFuture<Void> dropped = app.publisher().publish(exchange, "nobody", large);
+                        eventually(() ->
+                                assertThat(CompletableFuture.allOf(dropped)).isDone());
+                    }
+                })
+                .isInstanceOf(RefusedException.class)
+                .hasMessageContainingAll("64 MiB", KEPT);
+    }
+
+    @Test
+    void noneOfThousandsIsLost() throws Exception {
         var client = NODE.connectionFactory();
         client.setVirtualHost(newVirtualHost());
         Wire own = closing(new Wire(client));
-        own.call(channel -> channel.queueDeclare(
-                KEPT, true, false, false, Map.of("x-max-length", 0, "x-overflow", "reject-publish")));
-        WAYS.forEach(way -> own.queue(queue + "." + way));
-        own.bind(own.queue(queue), exchange, "key");
-        closing(app("reliable-amqp.listener.max-attempts=1", "reliable-amqp.publisher.timeout=2s")
-                .with("spring.rabbitmq.virtual-host=" + client.getVirtualHost())
-                .start(Handlers.class));
+        own.queue(KEPT);
+        own.sendAll(own.queue(queue), Wire.ids(3000));
 
-        own.sendAll(queue + ".stage", List.of("unroutable"));
-        assertThat(Wire.text(own.take(queue + ".stage.dlq"))).isEqualTo("unroutable");
-        own.sendAll(queue + ".stage", List.of("first", "second"));
+        closing(app("spring.rabbitmq.virtual-host=" + client.getVirtualHost()).start(HandsOn.class));
 
-        assertThat(own.take(queue, 2)).map(Wire::text).containsExactly("first", "second");
+        assertThat(own.take(KEPT, 3000)).map(Wire::text).hasSameElementsAs(Wire.ids(3000));
+    }
+
+    static class HandsOn {
+        @Autowired
+        ReliablePublisher publisher;
+
+        @ReliableListener(queue = "${q}")
+        @SuppressWarnings("FutureReturnValueIgnored")
+        void on(String text) {
+            ForkJoinPool.commonPool().execute(() -> publisher.publish("amq.direct", "nobody", text));
+        }
     }
 
     static class MixedAcks extends Handlers {
@@ -195,9 +270,20 @@ class StraySendsTest extends Fixture {
         assertThat(listener.tags).as("on one channel").containsExactly(1L, 2L, 3L);
     }
 
+    static class Quiet {
+        final Set<String> handled = ConcurrentHashMap.newKeySet();
+
+        @ReliableListener(queue = "${q}.quiet")
+        CompletableFuture<Void> on(String text) {
+            return CompletableFuture.runAsync(
+                    () -> handled.add(text), CompletableFuture.delayedExecutor(2, TimeUnit.MILLISECONDS));
+        }
+    }
+
     @Test
     @Tag("slow")
-    void anAsynchronousHandlersInputIsAcknowledgedOnlyOnceItIsStored() throws Exception {
+    @SuppressWarnings("FutureReturnValueIgnored")
+    void inAnAlarmTheAckWaitsForTheHandlersOwnAndNotForAnUnrelatedSenders() throws Exception {
         RabbitNode node = closing(RabbitNode.start());
         Wire own = closing(new Wire(node));
         WAYS.forEach(way -> own.queue(queue + "." + way));
@@ -205,7 +291,10 @@ class StraySendsTest extends Fixture {
         List<String> asynchronous =
                 WAYS.stream().filter(way -> !way.equals("joined")).toList();
         asynchronous.forEach(way -> own.sendAll(queue + "." + way, List.of(way)));
+        own.sendAll(own.queue(queue + ".quiet"), Wire.ids(1000));
         Handlers handlers = new Handlers();
+        Quiet quiet = new Quiet();
+        ScheduledExecutorService unrelated = Executors.newSingleThreadScheduledExecutor();
 
         try (var alarm = node.memoryAlarm()) {
             App app = closing(App.on(node)
@@ -214,6 +303,24 @@ class StraySendsTest extends Fixture {
                     .start(handlers));
             eventually(() -> assertThat(handlers.sent).containsAll(asynchronous));
             app.close();
+
+            App draining = closing(App.on(node)
+                    .with("q=" + queue, "reliable-amqp.listener.prefetch=5")
+                    .start(quiet));
+            eventually(() -> assertThat(quiet.handled).isNotEmpty());
+            List<String> sent = new CopyOnWriteArrayList<>();
+            unrelated.scheduleWithFixedDelay(
+                    () -> {
+                        draining.publisher().publish(exchange, "key", "unrelated");
+                        sent.add("unrelated");
+                    },
+                    0,
+                    5,
+                    TimeUnit.MILLISECONDS);
+            eventually(() -> assertThat(quiet.handled).hasSize(1000));
+            assertThat(sent).hasSizeGreaterThan(10);
+        } finally {
+            unrelated.shutdownNow();
         }
 
         asynchronous.forEach(
