@@ -65,22 +65,14 @@ final class Execution {
     CompletableFuture<?> run() {
         // A commit or a reply that fails overrules the Acknowledgment.
         boolean provisional = inTransaction(settings) || target.replies() != null;
-        if (manual != null && !provisional) {
-            Thread own = Thread.currentThread();
-            manual.chosen.thenAccept(verdict -> {
-                if (!own.equals(Thread.currentThread())) {
-                    sends.goesOnElsewhere();
-                }
-                giveAfterSends(verdict);
-            });
+        CompletableFuture<Verdict> chosen = manual == null ? null : notingItsThread(manual.chosen);
+        if (chosen != null && !provisional) {
+            chosen.thenAccept(this::giveAfterSends);
         }
         Inbox inbox = target.context().inbox();
         CompletableFuture<?> result;
         try (sends) {
             result = inbox == null ? committingSends() : oncePerKey(inbox);
-            if (staged || (manual != null && !duplicate && !manual.chosen.isDone())) {
-                sends.goesOnElsewhere();
-            }
         } catch (Throwable e) {
             call.threw(e, sends);
             result = CompletableFuture.failedFuture(e);
@@ -88,13 +80,22 @@ final class Execution {
         CompletableFuture<?> finished = result.whenComplete((value, failure) -> {
             if (failure != null) {
                 fail(failure);
-            } else if (manual == null || duplicate) {
+            } else if (chosen == null || duplicate) {
                 giveAfterSends(duplicate ? Verdict.DUPLICATE : Verdict.HANDLED);
             } else if (provisional) {
-                manual.chosen.thenAccept(this::giveAfterSends);
+                chosen.thenAccept(this::giveAfterSends);
             }
         });
         return staged ? finished : DONE;
+    }
+
+    private CompletableFuture<Verdict> notingItsThread(CompletableFuture<Verdict> chosen) {
+        Thread own = Thread.currentThread();
+        return chosen.whenComplete((verdict, failure) -> {
+            if (!own.equals(Thread.currentThread())) {
+                sends.finishesOnThisThread();
+            }
+        });
     }
 
     /** An ack waits for the sends that the handler began, and becomes a failure if one that it ignored has failed. */
@@ -232,7 +233,7 @@ final class Execution {
             return CompletableFuture.<@Nullable Object>completedFuture(result);
         }
         if (result instanceof CompletionStage<?> stage) {
-            return stage.thenCompose(this::valueOf).toCompletableFuture();
+            return stage.thenCompose(this::completedWith).toCompletableFuture();
         }
         if (Stages.kindOf(result.getClass()) == null) {
             throw new AmqpRejectAndDontRequeueException(
@@ -243,7 +244,12 @@ final class Execution {
             throw new AmqpRejectAndDontRequeueException(
                     "The listener has " + outsideTransaction(settings, "Mono") + ". Do the work in the method.");
         }
-        return Stages.Reactor.subscribe(result, call).thenCompose(this::valueOf);
+        return Stages.Reactor.subscribe(result, call).thenCompose(this::completedWith);
+    }
+
+    private CompletableFuture<@Nullable Object> completedWith(@Nullable Object value) {
+        sends.finishesOnThisThread();
+        return valueOf(value);
     }
 
     static boolean inTransaction(ListenerSettings settings) {

@@ -205,10 +205,13 @@ public final class CommitReturns {
     }
 
     CompletableFuture<?> storeOnce(BrokerClient broker, OutboundMessage copy) {
-        broker.reconciler().want(List.of(queue));
-        return broker.reconciler()
-                .start()
+        return declareQueue(broker)
                 .thenComposeAsync(declared -> broker.publisher().publish(copy), threads);
+    }
+
+    CompletableFuture<?> declareQueue(BrokerClient broker) {
+        broker.reconciler().want(List.of(queue));
+        return broker.reconciler().start();
     }
 
     @SuppressWarnings("FutureReturnValueIgnored") // Both outcomes are handled.

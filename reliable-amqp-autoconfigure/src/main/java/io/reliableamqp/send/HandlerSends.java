@@ -10,6 +10,7 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.TimeoutException;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.core.Address;
 import org.springframework.amqp.core.Message;
@@ -43,7 +44,9 @@ public final class HandlerSends implements AutoCloseable {
 
     private final @Nullable StraySends strays;
     private final long strayMark;
-    private volatile boolean goesOnElsewhere;
+
+    /** Written under the lock of this. */
+    private volatile List<StraySends.Sender> helpers = List.of();
 
     private HandlerSends(@Nullable StraySends strays) {
         this.strays = strays;
@@ -66,9 +69,13 @@ public final class HandlerSends implements AutoCloseable {
         return CURRENT;
     }
 
-    /** The handler works on other threads, so any of the {@link StraySends} may be its own. */
-    public void goesOnElsewhere() {
-        goesOnElsewhere = true;
+    /** For a thread that completes the handler's stage or acknowledges for it: its {@link StraySends} are the handler's. */
+    public synchronized void finishesOnThisThread() {
+        if (strays != null && strays.anySince(strayMark)) {
+            helpers = Stream.concat(helpers.stream(), Stream.of(strays.thisThread()))
+                    .distinct()
+                    .toList();
+        }
     }
 
     @Override
@@ -82,7 +89,9 @@ public final class HandlerSends implements AutoCloseable {
      */
     public CompletableFuture<Void> ended() {
         CompletableFuture<Void> own = ownEnded();
-        return strays != null && goesOnElsewhere ? CompletableFuture.allOf(own, strays.safeSince(strayMark)) : own;
+        return strays == null || helpers.isEmpty()
+                ? own
+                : CompletableFuture.allOf(own, strays.safeSince(strayMark, helpers));
     }
 
     private synchronized CompletableFuture<Void> ownEnded() {

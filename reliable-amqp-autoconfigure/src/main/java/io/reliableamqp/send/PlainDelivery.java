@@ -207,7 +207,7 @@ final class PlainDelivery implements Forwarding {
     private void acknowledgeAfterSends(Method basicAck, Object[] arguments, List<Message> messages) {
         HandlerSends begun = sends;
         if (begun != null) {
-            begun.goesOnElsewhere();
+            begun.finishesOnThisThread();
         }
         putOff.add(CompletableFuture.allOf(
                         turnOf(basicAck, arguments), requireNonNullElse(lateReply, DONE), sendsEnded())

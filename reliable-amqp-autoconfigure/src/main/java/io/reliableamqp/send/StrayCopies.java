@@ -5,7 +5,6 @@ import io.reliableamqp.RefusedException;
 import io.reliableamqp.broker.Refusal;
 import io.reliableamqp.publish.BrokerClient;
 import io.reliableamqp.publish.OutboundMessage;
-import io.reliableamqp.support.Causes;
 import io.reliableamqp.support.Text;
 import io.reliableamqp.support.Wait;
 import java.time.Duration;
@@ -17,21 +16,21 @@ import java.util.concurrent.CompletionException;
 import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.concurrent.Executor;
 import java.util.concurrent.atomic.AtomicInteger;
-import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.Consumer;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
-/** The copies of failed {@link StraySends}. One thread stores them, and waits out whatever can be put right. */
+/** The copies of one broker's failed {@link StraySends}. One thread stores them, and waits out whatever can be put right. */
 final class StrayCopies {
     private static final Logger log = LoggerFactory.getLogger(StrayCopies.class);
     private static final int MOST_IN_FLIGHT = 500;
     private static final Duration PAUSE = Duration.ofSeconds(1);
 
-    private record Copy(BrokerClient broker, OutboundMessage message, Consumer<Boolean> ended) {}
+    private record Copy(OutboundMessage message, Consumer<Boolean> ended) {}
 
+    private final BrokerClient broker;
     private final CommitReturns keeper;
     private final UnobservedFailures unobserved;
     private final Executor threads;
@@ -40,41 +39,30 @@ final class StrayCopies {
     /** Whoever raises it from zero starts the thread. */
     private final AtomicInteger unkept = new AtomicInteger();
 
-    private final AtomicLong failedRounds = new AtomicLong();
-    private volatile @Nullable Throwable obstacle;
+    /** When the last round ended, if the broker took none of it. */
+    private volatile @Nullable Long failedAt;
+
     private volatile boolean closed;
 
-    StrayCopies(CommitReturns keeper, UnobservedFailures unobserved, Executor threads) {
+    StrayCopies(BrokerClient broker, CommitReturns keeper, UnobservedFailures unobserved, Executor threads) {
+        this.broker = broker;
         this.keeper = keeper;
         this.unobserved = unobserved;
         this.threads = threads;
     }
 
-    /**
-     * Returns false once the application has stopped.
-     *
-     * @param ended is told whether the copy is stored, or never can be
-     */
-    boolean keep(BrokerClient broker, OutboundMessage copy, Consumer<Boolean> ended) {
-        if (closed) {
-            return false;
-        }
-        copies.add(new Copy(broker, copy, ended));
+    /** @param ended is told whether the copy is stored, or never can be */
+    void keep(OutboundMessage copy, Consumer<Boolean> ended) {
+        copies.add(new Copy(copy, ended));
         if (unkept.getAndIncrement() == 0) {
             threads.execute(this::storeAll);
         }
-        return true;
     }
 
-    /** How often the broker has taken none of those that it was offered. */
-    long failedRounds() {
-        return failedRounds.get();
-    }
-
-    /** Why the last round left some unkept. */
-    @Nullable
-    Throwable obstacle() {
-        return obstacle;
+    /** How many wait for a broker that has taken none in a round that ended after that time. */
+    int stuckSince(long nanoTime) {
+        Long failed = failedAt;
+        return failed != null && failed - nanoTime > 0 ? unkept.get() : 0;
     }
 
     void close() {
@@ -94,9 +82,9 @@ final class StrayCopies {
                     .map(Objects::requireNonNull)
                     .toList();
             int done = store(round);
+            failedAt = done == 0 ? System.nanoTime() : null;
             left = unkept.addAndGet(-done);
             if (done == 0) {
-                failedRounds.incrementAndGet();
                 Wait.until(() -> closed, PAUSE);
             }
         }
@@ -104,18 +92,20 @@ final class StrayCopies {
 
     /** Returns how many are dealt with. The others go to the back. */
     private int store(List<Copy> round) {
+        CompletableFuture<?> declared = keeper.declareQueue(broker);
+        declared.handle((done, failure) -> true).join();
         List<CompletableFuture<@Nullable Throwable>> failures = round.stream()
-                .map(copy -> keeper.storeOnce(copy.broker, copy.message)
+                .map(copy -> declared.thenCompose(done -> broker.publisher().publish(copy.message))
                         .<@Nullable Throwable>handle((stored, failure) ->
                                 failure instanceof CompletionException ? failure.getCause() : failure))
                 .toList();
         int done = 0;
-        Throwable lasting = null;
+        Throwable obstacle = null;
         for (int i = 0; i < round.size(); i++) {
             Throwable failure = failures.get(i).join();
             if (failure != null && !isTooLarge(failure)) {
                 copies.add(round.get(i));
-                lasting = failure;
+                obstacle = failure;
                 continue;
             }
             if (failure != null) {
@@ -124,20 +114,20 @@ final class StrayCopies {
             round.get(i).ended.accept(failure == null);
             done++;
         }
-        if (lasting != null && obstacle == null) {
+        if (obstacle != null && done == 0 && failedAt == null) {
             log.error(
                     "Failed sends wait in memory until the queue '{}' takes them: {}",
                     CommitReturns.QUEUE,
-                    Text.oneLine(lasting.getMessage()));
+                    Text.oneLine(obstacle.getMessage()));
         }
-        obstacle = lasting;
         return done;
     }
 
-    /** A missing queue, permission or broker can be put right, but not this. */
+    /** For the broker, or for a frame. A missing queue, permission or broker can be put right, but not this. */
     private static boolean isTooLarge(Throwable failure) {
-        RefusedException refused = Causes.find(failure, RefusedException.class);
-        Refusal refusal = refused == null ? null : Refusal.in(refused);
-        return refusal != null && refusal.code() == AMQP.PRECONDITION_FAILED;
+        Refusal refusal = Refusal.in(failure);
+        return failure instanceof RefusedException
+                && (failure.getCause() instanceof IllegalArgumentException
+                        || (refusal != null && refusal.code() == AMQP.PRECONDITION_FAILED));
     }
 }

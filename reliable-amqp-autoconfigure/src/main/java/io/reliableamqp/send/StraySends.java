@@ -5,11 +5,18 @@ import static java.util.concurrent.TimeUnit.SECONDS;
 import io.reliableamqp.PublishException;
 import io.reliableamqp.RefusedException;
 import io.reliableamqp.publish.BrokerClient;
+import io.reliableamqp.publish.OutboundMessage;
 import io.reliableamqp.support.Wait;
+import java.io.IOException;
 import java.time.Duration;
 import java.util.HashSet;
+import java.util.List;
+import java.util.Map;
+import java.util.NavigableMap;
 import java.util.Set;
+import java.util.TreeMap;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.Executor;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.stream.Stream;
@@ -22,22 +29,25 @@ import org.jspecify.annotations.Nullable;
 public final class StraySends {
     private static final long MOST_HELD_BYTES = 64L << 20;
 
-    /** Its properties, its future and its exception. */
-    private static final int BYTES_BESIDE_A_BODY = 2048;
+    /** A failed send's future and exception. */
+    private static final int BYTES_OF_BOOKKEEPING = 2048;
 
     private record Loss(long number, PublishException cause) {}
 
     /** What one thread has sent. */
-    private static final class Sender {
-        final Set<Stray> unsafe = new HashSet<>();
-        volatile @Nullable Loss lastLoss;
+    static final class Sender {
+        private final NavigableMap<Long, CompletableFuture<Void>> unsafe = new TreeMap<>();
+        private volatile @Nullable Loss lastLoss;
     }
 
-    private final StrayCopies copies;
+    private final CommitReturns keeper;
     private final UnobservedFailures unobserved;
     private final Executor threads;
     private final Duration timeout;
     private final AtomicLong heldBytes = new AtomicLong();
+
+    /** One for each broker, so that a broker that is away holds up no other's. */
+    private final Map<BrokerClient, StrayCopies> copies = new ConcurrentHashMap<>();
 
     @SuppressWarnings("ThreadLocalUsage") // A thread may send for several application contexts.
     private final ThreadLocal<Sender> senders = ThreadLocal.withInitial(Sender::new);
@@ -45,14 +55,18 @@ public final class StraySends {
     /** Stays set, because a task that a handler has handed to an executor may run at any time. */
     private volatile boolean handlerHasRun;
 
+    private volatile boolean closed;
+
     // Written under the lock of this, as each sender is.
     private Set<Stray> unawaited = new HashSet<>();
     private CompletableFuture<Void> awaited = CompletableFuture.completedFuture(null);
     private volatile long begun;
-    private volatile long ended;
+    private long ended;
+    private long lastBeforeStop;
+    private volatile long openBeforeStop;
 
     StraySends(CommitReturns keeper, UnobservedFailures unobserved, Executor threads, Duration timeout) {
-        this.copies = new StrayCopies(keeper, unobserved, threads);
+        this.keeper = keeper;
         this.unobserved = unobserved;
         this.threads = threads;
         this.timeout = timeout;
@@ -79,7 +93,7 @@ public final class StraySends {
                     request.properties().getMessageId(),
                     "64 MiB of failed sends whose futures nobody looked at wait to be kept in the queue '"
                             + CommitReturns.QUEUE + "'. Let the broker take them, and look at each future.",
-                    copies.obstacle());
+                    null);
         }
     }
 
@@ -97,33 +111,34 @@ public final class StraySends {
         Sender sender = senders.get();
         synchronized (this) {
             Stray stray = new Stray(++begun, sender, send, broker, unshared);
-            sender.unsafe.add(stray);
+            sender.unsafe.put(stray.number, stray.safe);
             unawaited.add(stray);
             return stray;
         }
     }
 
-    /**
-     * Call on the thread that has finished a handler's work. What that thread has sent since the mark counts as the
-     * handler's: this completes when it is confirmed, looked at or kept, and fails if it cannot be.
-     */
-    CompletableFuture<Void> safeSince(long mark) {
-        if (begun == mark) {
-            return CompletableFuture.completedFuture(null);
-        }
-        Sender sender = senders.get();
+    boolean anySince(long mark) {
+        return begun > mark;
+    }
+
+    Sender thisThread() {
+        return senders.get();
+    }
+
+    /** Completes when what they have sent since the mark is confirmed, looked at or kept. Fails if it cannot be. */
+    CompletableFuture<Void> safeSince(long mark, List<Sender> helpers) {
         CompletableFuture<Void> safe;
         synchronized (this) {
             Stream<CompletableFuture<Void>> own =
-                    sender.unsafe.stream().filter(stray -> stray.number > mark).map(stray -> stray.safe);
+                    helpers.stream().flatMap(helper -> helper.unsafe.tailMap(mark, false).values().stream());
             safe = Wait.forAll(Stream.concat(own, Stream.of(promptAnswers())));
         }
-        return safe.thenRun(() -> {
-            Loss loss = sender.lastLoss;
+        return safe.thenRun(() -> helpers.forEach(helper -> {
+            Loss loss = helper.lastLoss;
             if (loss != null && loss.number > mark) {
                 throw loss.cause;
             }
-        });
+        }));
     }
 
     /**
@@ -145,14 +160,24 @@ public final class StraySends {
         return awaited;
     }
 
-    /** Returns once all are confirmed, looked at or kept, or cannot be. */
+    /** Returns once those so far are confirmed, looked at or kept, or wait for a broker that takes none. */
     void awaitKept(Duration limit) {
-        long before = copies.failedRounds();
-        Wait.until(() -> ended == begun || copies.failedRounds() > before, limit);
+        long since = System.nanoTime();
+        synchronized (this) {
+            lastBeforeStop = begun;
+            openBeforeStop = begun - ended;
+        }
+        Wait.until(
+                () -> openBeforeStop
+                        <= copies.values().stream()
+                                .mapToLong(each -> each.stuckSince(since))
+                                .sum(),
+                limit);
     }
 
     void close() {
-        copies.close();
+        closed = true;
+        copies.values().forEach(StrayCopies::close);
     }
 
     final class Stray {
@@ -180,36 +205,45 @@ public final class StraySends {
         void end() {
             synchronized (StraySends.this) {
                 unawaited.remove(this);
-                sender.unsafe.remove(this);
+                sender.unsafe.remove(number);
                 ended++;
+                if (number <= lastBeforeStop) {
+                    openBeforeStop--;
+                }
             }
             answered.complete(null);
             safe.complete(null);
         }
 
         void failed(PublishException cause) {
-            heldBytes.addAndGet(size());
+            if (send.isTaken()) {
+                end();
+                return;
+            }
+            long size = size();
+            heldBytes.addAndGet(size);
             answered.complete(null);
-            unobserved.watch(send, cause, ignored -> keepIf(ignored, cause));
+            unobserved.watch(send, cause, ignored -> keepIf(ignored, cause, size));
         }
 
         /** Returns whether it goes to the queue. */
-        private boolean keepIf(boolean ignored, PublishException cause) {
+        private boolean keepIf(boolean ignored, PublishException cause, long size) {
             try {
-                if (ignored) {
-                    return copies.keep(
-                            broker, CommitReturns.copyOf(request, cause), kept -> release(kept ? null : cause));
+                if (ignored && !closed) {
+                    copies.computeIfAbsent(broker, each -> new StrayCopies(each, keeper, unobserved, threads))
+                            .keep(CommitReturns.copyOf(request, cause), kept -> release(size, kept ? null : cause));
+                    return true;
                 }
             } catch (RefusedException notEncodable) {
                 // No queue can hold it, so it counts as lost.
             }
             // The acks that wait for it must not be written under the caller's lock.
-            threads.execute(() -> release(ignored ? cause : null));
+            threads.execute(() -> release(size, ignored ? cause : null));
             return false;
         }
 
-        private void release(@Nullable PublishException loss) {
-            heldBytes.addAndGet(-size());
+        private void release(long size, @Nullable PublishException loss) {
+            heldBytes.addAndGet(-size);
             synchronized (StraySends.this) {
                 Loss last = sender.lastLoss;
                 if (loss != null && (last == null || last.number < number)) {
@@ -220,7 +254,12 @@ public final class StraySends {
         }
 
         private long size() {
-            return (long) request.body().length + BYTES_BESIDE_A_BODY;
+            long size = (long) request.body().length + BYTES_OF_BOOKKEEPING;
+            try {
+                return size + OutboundMessage.encodedSize(request.properties());
+            } catch (IOException | IllegalArgumentException notEncodable) {
+                return size;
+            }
         }
     }
 }

@@ -38,13 +38,17 @@ import org.springframework.amqp.support.AmqpHeaders;
 import org.springframework.beans.factory.annotation.Autowired;
 import org.springframework.beans.factory.annotation.Value;
 import org.springframework.messaging.handler.annotation.Header;
+import org.springframework.messaging.handler.annotation.SendTo;
 
 /** A future that a handler makes on another thread, where nothing says whose it is, and then drops. */
 class StraySendsTest extends Fixture {
 
     private static final String KEPT = "reliable-amqp.unroutable";
     private static final Executor LATER = CompletableFuture.delayedExecutor(20, TimeUnit.MILLISECONDS);
-    private static final List<String> WAYS = List.of("stage", "joined", "worker", "plainFuture", "plainWorker");
+    private static final List<String> WAYS =
+            List.of("stage", "replying", "joined", "worker", "plainFuture", "plainWorker");
+    private static final List<String> ASYNCHRONOUS =
+            WAYS.stream().filter(way -> !way.equals("joined")).toList();
 
     @SuppressWarnings("FutureReturnValueIgnored")
     static class Handlers {
@@ -65,9 +69,26 @@ class StraySendsTest extends Fixture {
             sent.add(text);
         }
 
+        /** Works on another thread, once somebody waits for the result. */
+        private <T> CompletableFuture<T> elsewhere(String text, T result) {
+            CompletableFuture<T> done = new CompletableFuture<>();
+            LATER.execute(() -> {
+                eventually(() -> assertThat(done.getNumberOfDependents()).isPositive());
+                send(text);
+                done.complete(result);
+            });
+            return done;
+        }
+
         @ReliableListener(queue = "${q}.stage")
         CompletableFuture<Void> stage(String text) {
-            return CompletableFuture.runAsync(() -> send(text), LATER);
+            return elsewhere(text, null);
+        }
+
+        @ReliableListener(queue = "${q}.replying")
+        @SendTo("${q}")
+        CompletableFuture<String> replying(String text) {
+            return elsewhere(text, text);
         }
 
         @ReliableListener(queue = "${q}.joined")
@@ -174,6 +195,24 @@ class StraySendsTest extends Fixture {
         eventually(() -> assertThat(log.with("ERROR", "wait in memory", KEPT)).isNotEmpty());
         assertThat(own.take(KEPT, 2)).map(Wire::text).containsExactly("in the way", "unrelated");
         assertThat(own.depth(queue + ".stage.dlq")).isZero();
+    }
+
+    @Test
+    void anAsynchronousHandlersInputIsAcknowledgedOnlyOnceItIsKept() throws Exception {
+        String virtualHost = newVirtualHost();
+        Wire own = withFullQueueForCopies(virtualHost);
+        ASYNCHRONOUS.forEach(way -> own.sendAll(queue + "." + way, List.of("unroutable")));
+        Handlers handlers = new Handlers();
+        App app = closing(app("reliable-amqp.publisher.timeout=1s", "spring.rabbitmq.virtual-host=" + virtualHost)
+                .with("spring.lifecycle.timeout-per-shutdown-phase=2s")
+                .start(handlers));
+
+        eventually(() -> assertThat(handlers.sent).hasSameSizeAs(ASYNCHRONOUS));
+        eventually(() -> assertThat(log.with("ERROR", "wait in memory")).isNotEmpty());
+        app.close();
+
+        ASYNCHRONOUS.forEach(
+                way -> assertThat(Wire.text(own.take(queue + "." + way))).isEqualTo("unroutable"));
     }
 
     @Test
@@ -288,9 +327,7 @@ class StraySendsTest extends Fixture {
         Wire own = closing(new Wire(node));
         WAYS.forEach(way -> own.queue(queue + "." + way));
         own.bind(own.queue(queue), exchange, "key");
-        List<String> asynchronous =
-                WAYS.stream().filter(way -> !way.equals("joined")).toList();
-        asynchronous.forEach(way -> own.sendAll(queue + "." + way, List.of(way)));
+        ASYNCHRONOUS.forEach(way -> own.sendAll(queue + "." + way, List.of(way)));
         own.sendAll(own.queue(queue + ".quiet"), Wire.ids(1000));
         Handlers handlers = new Handlers();
         Quiet quiet = new Quiet();
@@ -301,7 +338,7 @@ class StraySendsTest extends Fixture {
                     .with("q=" + queue, "x=" + exchange, "reliable-amqp.publisher.timeout=1s")
                     .with("spring.lifecycle.timeout-per-shutdown-phase=3s")
                     .start(handlers));
-            eventually(() -> assertThat(handlers.sent).containsAll(asynchronous));
+            eventually(() -> assertThat(handlers.sent).containsAll(ASYNCHRONOUS));
             app.close();
 
             App draining = closing(App.on(node)
@@ -323,7 +360,7 @@ class StraySendsTest extends Fixture {
             unrelated.shutdownNow();
         }
 
-        asynchronous.forEach(
+        ASYNCHRONOUS.forEach(
                 way -> assertThat(Wire.text(own.take(queue + "." + way))).isEqualTo(way));
     }
 }
