@@ -100,7 +100,11 @@ final class Execution {
 
     /** An ack waits for the sends that the handler began, and becomes a failure if one that it ignored has failed. */
     private void giveAfterSends(Verdict verdict) {
-        CompletableFuture<Void> sent = verdict instanceof Verdict.Handled ? sends.ended() : DONE;
+        CompletableFuture<Void> sent = DONE;
+        if (verdict instanceof Verdict.Handled) {
+            sends.lastAckGiven();
+            sent = sends.ended();
+        }
         sent.whenComplete((ended, failure) -> call.give(failure == null ? verdict : failed(failure)));
     }
 

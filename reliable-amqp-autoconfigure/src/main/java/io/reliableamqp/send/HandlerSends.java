@@ -32,7 +32,7 @@ public final class HandlerSends implements AutoCloseable {
 
     // Guarded by this. The list is made at the first failure, because most runs have none.
     private int pending;
-    private boolean judged;
+    private boolean lastAckGiven;
     private List<FailedSend> failures = List.of();
     private @Nullable CompletableFuture<Void> waiter;
 
@@ -171,15 +171,33 @@ public final class HandlerSends implements AutoCloseable {
                 .anyMatch(new Address(exchange, routingKey)::equals);
     }
 
-    /** Counts a send of this thread. Null if no handler is running on it. */
+    /** Once the sends so far have ended, no attempt is left to fail, so later ones are {@link StraySends}. */
+    public synchronized void lastAckGiven() {
+        lastAckGiven = true;
+    }
+
+    private synchronized boolean answers() {
+        return !lastAckGiven || pending > 0;
+    }
+
+    static boolean answersForThisThread() {
+        HandlerSends sends = CURRENT.get();
+        return sends != null && sends.answers();
+    }
+
+    /** Counts a send of this thread. Null if no handler answers for it. */
     static @Nullable HandlerSends enlist() {
         HandlerSends sends = CURRENT.get();
-        if (sends != null) {
-            synchronized (sends) {
-                sends.pending++;
-            }
+        if (sends == null) {
+            return null;
         }
-        return sends;
+        synchronized (sends) {
+            if (!sends.answers()) {
+                return null;
+            }
+            sends.pending++;
+            return sends;
+        }
     }
 
     /** A task that a handler's thread or callback gives to this executor counts as that handler's until it has run. */
@@ -211,17 +229,6 @@ public final class HandlerSends implements AutoCloseable {
         return lastFailure;
     }
 
-    /** False outside a handler, and after an explicit ack, when no attempt is left to fail. */
-    static boolean answersForThisThread() {
-        HandlerSends sends = CURRENT.get();
-        if (sends == null) {
-            return false;
-        }
-        synchronized (sends) {
-            return !sends.judged;
-        }
-    }
-
     synchronized void noteFailure(SendFuture<Void> send, Throwable cause) {
         lastFailure = cause;
         failures = failures.isEmpty() ? new ArrayList<>() : failures;
@@ -251,7 +258,6 @@ public final class HandlerSends implements AutoCloseable {
     }
 
     private @Nullable Throwable judge() {
-        judged = true;
         for (FailedSend failure : failures) {
             if (!failure.send.isTaken()) {
                 return failure.cause;

@@ -126,6 +126,10 @@ final class PlainDelivery implements Forwarding {
                     Publisher.await(sendsEnded());
                 }
                 List<Message> acknowledged = settle(method, arguments);
+                HandlerSends begun = sends;
+                if (begun != null && unsettled.isEmpty()) {
+                    begun.lastAckGiven();
+                }
                 if (late || (settler == Settler.METHOD && !isOnListenersThread() && !acknowledged.isEmpty())) {
                     acknowledgeAfterSends(method, arguments, acknowledged);
                     return null;

@@ -159,7 +159,7 @@ public final class SendPath {
         SendFuture<Void> sent = new SendFuture<>();
         CompletableFuture<?> outcome = start(broker, request);
         HandlerSends handler = HandlerSends.enlist();
-        StraySends.Stray stray = HandlerSends.answersForThisThread() ? null : strays.add(sent, broker, request);
+        StraySends.Stray stray = handler == null ? strays.add(sent, broker, request) : null;
         outcome.whenCompleteAsync(
                 (returned, failure) -> complete(sent, failure, handler, stray),
                 outcome.isDone() ? Runnable::run : callbacks);

@@ -141,6 +141,12 @@ class StraySendsTest extends Fixture {
 
     @SuppressWarnings("FutureReturnValueIgnored")
     static class Careless extends Handlers {
+        @RabbitListener(queues = "${q}.plain", ackMode = "MANUAL")
+        void plain(String text, Channel channel, @Header(AmqpHeaders.DELIVERY_TAG) long tag) throws IOException {
+            channel.basicAck(tag, false);
+            publisher.publish(exchange, "key", text);
+        }
+
         @ReliableListener(queue = "${q}")
         void on(String text, Acknowledgment acknowledgment) {
             acknowledgment.ack();
@@ -159,9 +165,10 @@ class StraySendsTest extends Fixture {
         WAYS.forEach(way -> classic(queue + "." + way, Map.of()));
         List<String> ways = List.of("handed on", "combined", "after the ack");
         wire.sendAll(classic(queue, Map.of()), ways);
+        wire.sendAll(classic(queue + ".plain", Map.of()), List.of("plain"));
         start(Careless.class);
 
-        assertThat(takeKept(3)).map(Wire::text).containsExactlyInAnyOrderElementsOf(ways);
+        assertThat(takeKept(4)).map(Wire::text).containsAll(ways).contains("plain");
     }
 
     /** A virtual host whose queue for the copies refuses them while it holds a message. */
