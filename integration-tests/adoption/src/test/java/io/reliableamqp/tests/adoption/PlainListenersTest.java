@@ -16,6 +16,7 @@ import io.reliableamqp.tests.support.Conditions;
 import io.reliableamqp.tests.support.Wire;
 import java.io.IOException;
 import java.io.UncheckedIOException;
+import java.nio.ByteBuffer;
 import java.time.Duration;
 import java.time.LocalDate;
 import java.util.Arrays;
@@ -38,7 +39,6 @@ import org.springframework.amqp.core.Message;
 import org.springframework.amqp.core.MessageProperties;
 import org.springframework.amqp.rabbit.annotation.RabbitListener;
 import org.springframework.amqp.rabbit.annotation.RabbitListenerConfigurer;
-import org.springframework.amqp.rabbit.batch.SimpleBatchingStrategy;
 import org.springframework.amqp.rabbit.config.ContainerCustomizer;
 import org.springframework.amqp.rabbit.config.SimpleRabbitListenerContainerFactory;
 import org.springframework.amqp.rabbit.connection.ConnectionFactory;
@@ -234,10 +234,12 @@ class PlainListenersTest extends Fixture {
         MessageProperties json = new MessageProperties();
         json.setContentType("application/json");
         App app = start(Reader.class);
-        var batching = new SimpleBatchingStrategy(2, 10_000, 10_000);
-        batching.addToBatch("", queue, new Message(misnamed.getBytes(UTF_8), json));
-        Message batch = batching.addToBatch("", queue, new Message("{\"orderId\":\"good\"}".getBytes(UTF_8), json))
-                .message();
+        ByteBuffer items = ByteBuffer.allocate(100);
+        for (String item : List.of(misnamed, "{\"orderId\":\"good\"}")) {
+            items.putInt(item.length()).put(item.getBytes(UTF_8));
+        }
+        json.setHeader("springBatchFormat", "lengthHeader4");
+        Message batch = new Message(Arrays.copyOf(items.array(), items.position()), json);
 
         wire.send(
                 "",
