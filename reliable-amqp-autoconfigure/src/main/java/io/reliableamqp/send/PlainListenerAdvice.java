@@ -175,7 +175,8 @@ public final class PlainListenerAdvice implements MethodInterceptor {
 
     private static boolean isFollowedInItsBatch(Message item) {
         MessageProperties properties = item.getMessageProperties();
-        return properties.getHeaders().containsKey(AmqpHeaders.BATCH_SIZE)
+        // Not every sender gives the batch's size, and Spring sets a length only on an item that it has split off.
+        return (properties.getHeaders().containsKey(AmqpHeaders.BATCH_SIZE) || properties.getContentLength() > 0)
                 && !properties.getHeaders().containsKey(MessageProperties.SPRING_BATCH_FORMAT)
                 && !properties.isLastInBatch();
     }
