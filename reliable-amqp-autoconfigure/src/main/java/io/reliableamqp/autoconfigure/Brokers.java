@@ -18,7 +18,6 @@ import java.util.Map;
 import java.util.TreeMap;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.BiConsumer;
-import java.util.function.Consumer;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.core.Exchange;
@@ -39,7 +38,6 @@ public final class Brokers {
     private final FactoryTargets targets = new FactoryTargets();
     private volatile @Nullable Map<String, Declaration> delayedExchanges;
     private volatile boolean started;
-    private volatile Consumer<Declaration> created = declaration -> {};
     private volatile BiConsumer<String, BrokerClient> brokerMeters = (name, broker) -> {};
 
     Brokers(
@@ -130,7 +128,7 @@ public final class Brokers {
                     factory,
                     properties.publisher().timeout(),
                     properties.topology().mode() == TopologyProperties.Mode.VERIFY,
-                    declaration -> created.accept(declaration));
+                    created -> restoreBindings(factory, created));
             brokerMeters.accept(nameOf(factory), broker);
             if (beans.getSingleton(TestKitAccess.BEAN_NAME) instanceof TestKitAccess kit) {
                 broker.publisher().onSend(kit::sending);
@@ -140,6 +138,24 @@ public final class Brokers {
         });
         new OwnDeclarations(beans).connectIfPending(made);
         return made;
+    }
+
+    /** Call as the factory connects, before Spring's admin does its work. */
+    void prepareFor(BindingBeans bindings, ConnectionFactory factory) {
+        BrokerClient known = brokers.get(factory);
+        List<Declaration> needed =
+                bindings.neededOf(known != null && started ? known.reconciler().wanted() : topologyOn(factory));
+        if (!needed.isEmpty()) {
+            clientOf(factory).declarer().createMissing(needed);
+        }
+    }
+
+    private void restoreBindings(ConnectionFactory factory, Declaration created) {
+        if (started) {
+            BrokerClient broker = clientOf(factory);
+            new BindingBeans(beans)
+                    .restore(created, broker.declarer(), broker.reconciler().wanted());
+        }
     }
 
     private List<Declaration> topologyOn(ConnectionFactory factory) {
@@ -200,10 +216,6 @@ public final class Brokers {
     /** All singletons exist. */
     void started() {
         started = true;
-    }
-
-    void onCreated(Consumer<Declaration> action) {
-        created = action;
     }
 
     public Collection<BrokerClient> all() {

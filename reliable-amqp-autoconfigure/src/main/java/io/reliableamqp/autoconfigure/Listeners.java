@@ -153,7 +153,6 @@ public final class Listeners implements SmartInitializingSingleton, SmartLifecyc
             beans.registerDependentBean(registry, BEAN_NAME);
         }
         Topology topology = new Topology(properties.topology(), beans, definitions);
-        brokers.onCreated(new OwnDeclarations(beans)::restoreBindings);
         if (!topology.configured().isEmpty()) {
             brokers.named("").reconciler().want(topology.configured());
         }

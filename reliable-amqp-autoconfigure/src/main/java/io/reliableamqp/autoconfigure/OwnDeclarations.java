@@ -1,6 +1,5 @@
 package io.reliableamqp.autoconfigure;
 
-import io.reliableamqp.broker.Declaration;
 import io.reliableamqp.publish.BrokerClient;
 import io.reliableamqp.support.Text;
 import java.io.IOException;
@@ -11,8 +10,6 @@ import java.util.Map;
 import java.util.stream.Stream;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
-import org.springframework.amqp.core.AmqpAdmin;
-import org.springframework.amqp.core.Binding;
 import org.springframework.amqp.core.Declarable;
 import org.springframework.amqp.core.Declarables;
 import org.springframework.beans.factory.config.ConfigurableListableBeanFactory;
@@ -54,18 +51,6 @@ record OwnDeclarations(ConfigurableListableBeanFactory beans) {
             } catch (IOException e) {
                 log.debug("Could not connect; the send will say so", e);
             }
-        }
-    }
-
-    /** A deleted queue or exchange took its bindings with it, and some of those may be the application's beans. */
-    void restoreBindings(Declaration created) {
-        boolean bound = byName().values().stream()
-                .flatMap(Collection::stream)
-                .anyMatch(each -> each instanceof Binding binding
-                        && (created.serves("", String.valueOf(binding.getDestination()))
-                                || created.serves(String.valueOf(binding.getExchange()), "")));
-        if (bound) {
-            beans.getBeanProvider(AmqpAdmin.class).forEach(AmqpAdmin::initialize);
         }
     }
 }

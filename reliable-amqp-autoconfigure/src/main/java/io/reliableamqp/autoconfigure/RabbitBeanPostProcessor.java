@@ -3,6 +3,7 @@ package io.reliableamqp.autoconfigure;
 import static java.util.Objects.requireNonNull;
 
 import io.reliableamqp.broker.DeliveryThrottle;
+import io.reliableamqp.broker.FactoryAccess;
 import io.reliableamqp.convert.JsonConverter;
 import io.reliableamqp.convert.JsonFallbackConverter;
 import io.reliableamqp.send.HeldSends;
@@ -21,6 +22,8 @@ import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ConcurrentSkipListMap;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
 import org.springframework.amqp.rabbit.AsyncRabbitTemplate;
 import org.springframework.amqp.rabbit.config.AbstractRabbitListenerContainerFactory;
 import org.springframework.amqp.rabbit.config.ContainerCustomizer;
@@ -48,6 +51,8 @@ import org.springframework.util.function.SingletonSupplier;
 
 /** Adapts the application's templates, transaction managers, listener containers and Rabbit factories as they are created. */
 final class RabbitBeanPostProcessor implements BeanPostProcessor {
+    private static final Logger log = LoggerFactory.getLogger(RabbitBeanPostProcessor.class);
+
     /** The most that any broker can be set to accept. The client's default, 64 MiB, is below that of RabbitMQ 3. */
     private static final int LARGEST_BODY = 512 * 1024 * 1024 + 1;
 
@@ -116,13 +121,25 @@ final class RabbitBeanPostProcessor implements BeanPostProcessor {
         } else if (factory instanceof AbstractConnectionFactory spring) {
             // The client is that of the bean as the application sees it, which may be a proxy.
             String seen = ScopedProxyUtils.isScopedTarget(name) ? ScopedProxyUtils.getOriginalBeanName(name) : name;
+            Supplier<ConnectionFactory> asSeen =
+                    () -> beans.containsSingleton(seen) ? beans.getBean(seen, ConnectionFactory.class) : spring;
+            FactoryAccess.addFirst(spring, connection -> prepareForBindingBeans(asSeen));
             RawPublishes.install(
                     spring,
                     () -> resources.get().sendPath(),
-                    () -> resources
-                            .get()
-                            .brokers()
-                            .of(beans.containsSingleton(seen) ? beans.getBean(seen, ConnectionFactory.class) : spring));
+                    () -> resources.get().brokers().of(asSeen.get()));
+        }
+    }
+
+    private void prepareForBindingBeans(Supplier<ConnectionFactory> factory) {
+        try {
+            BindingBeans bindings = new BindingBeans(beans);
+            if (!bindings.needNothingElse()) {
+                resources.get().brokers().prepareFor(bindings, factory.get());
+            }
+        } catch (RuntimeException e) {
+            // A listener's names may need the bean that is connecting. Start-up reports a real mistake later.
+            log.debug("Could not work out what the application's bindings need", e);
         }
     }
 

@@ -123,16 +123,54 @@ public final class Declarer {
             compare(declaration);
         }
         if (missing) {
-            if (seen.contains(declaration)) {
-                log.error("The {} was deleted, with all it held, and has been declared again", declaration.describe());
-            }
-            differences.recordNone(declaration);
-            if (declaration instanceof Declaration.OfQueue queue) {
-                queuesCreatedAt.put(queue.name(), System.nanoTime());
-            }
+            noteCreated(declaration);
             created.accept(declaration);
         }
         return null;
+    }
+
+    private void noteCreated(Declaration declaration) {
+        if (seen.contains(declaration)) {
+            log.error("The {} was deleted, with all it held, and has been declared again", declaration.describe());
+        }
+        differences.recordNone(declaration);
+        if (declaration instanceof Declaration.OfQueue queue) {
+            queuesCreatedAt.put(queue.name(), System.nanoTime());
+        }
+    }
+
+    /**
+     * For a thread that the control thread may be waiting for, so on a connection of its own. It leaves refusals for
+     * {@link #declare} to report, and tells only of the last that it creates.
+     */
+    public void createMissing(List<Declaration> queuesAndExchanges) {
+        Connection own = verifyOnly || queuesAndExchanges.isEmpty() ? null : connection.connectUnshared();
+        if (own == null) {
+            return;
+        }
+        List<Declaration> made = new ArrayList<>();
+        try {
+            Channel asking = own.createChannel();
+            for (Declaration each : queuesAndExchanges) {
+                Refusal absent = attempt(asking, each::find);
+                asking = absent == null ? asking : own.createChannel();
+                if (absent != null && absent.isNotFound()) {
+                    if (attempt(asking, each::create) == null) {
+                        noteCreated(each);
+                        made.add(each);
+                    } else {
+                        asking = own.createChannel();
+                    }
+                }
+            }
+        } catch (IOException | RuntimeException e) {
+            log.debug("Could not declare ahead of Spring's admin", e);
+        } finally {
+            own.abort(FactoryAccess.CLOSE_MILLIS);
+        }
+        if (!made.isEmpty()) {
+            control.execute(() -> created.accept(made.get(made.size() - 1)));
+        }
     }
 
     /** Declaring what exists changes nothing, and the refusal names the first difference. */

@@ -1,10 +1,13 @@
 package io.reliableamqp.broker;
 
+import static java.util.Objects.requireNonNull;
+
 import com.rabbitmq.client.Address;
 import com.rabbitmq.client.Connection;
 import com.rabbitmq.client.ShutdownListener;
 import io.reliableamqp.support.Mocks;
 import java.lang.reflect.Method;
+import java.util.Collections;
 import java.util.List;
 import java.util.concurrent.locks.ReentrantLock;
 import java.util.stream.Stream;
@@ -12,6 +15,7 @@ import org.jspecify.annotations.Nullable;
 import org.springframework.amqp.rabbit.connection.AbstractConnectionFactory;
 import org.springframework.amqp.rabbit.connection.CachingConnectionFactory;
 import org.springframework.amqp.rabbit.connection.ConnectionFactory;
+import org.springframework.amqp.rabbit.connection.ConnectionListener;
 import org.springframework.amqp.rabbit.support.RabbitExceptionTranslator;
 import org.springframework.aop.framework.Advised;
 import org.springframework.aop.support.AopUtils;
@@ -99,6 +103,23 @@ public final class FactoryAccess {
                 .filter(ReentrantLock.class::isInstance)
                 .map(ReentrantLock.class::cast)
                 .toList();
+    }
+
+    /** Puts it before the other listeners of the factory and its publishing factory, unless one of its class is there. */
+    public static boolean addFirst(AbstractConnectionFactory factory, ConnectionListener listener) {
+        if (listenersOf(factory).stream().anyMatch(listener.getClass()::isInstance)) {
+            return false;
+        }
+        factory.addConnectionListener(listener);
+        Stream.of(factory, factory.getPublisherConnectionFactory())
+                .filter(each -> each instanceof AbstractConnectionFactory && !AopUtils.isAopProxy(each))
+                .forEach(each -> Collections.rotate(listenersOf(each), 1));
+        return true;
+    }
+
+    private static List<?> listenersOf(Object factory) {
+        return (List<?>)
+                requireNonNull(new DirectFieldAccessor(factory).getPropertyValue("connectionListener.delegates"));
     }
 
     /** The fields of a proxy or a mock are empty. */

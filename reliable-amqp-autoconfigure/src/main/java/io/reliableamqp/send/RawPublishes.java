@@ -1,12 +1,9 @@
 package io.reliableamqp.send;
 
-import static java.util.Objects.requireNonNull;
-
 import com.rabbitmq.client.Channel;
 import com.rabbitmq.client.impl.ChannelN;
+import io.reliableamqp.broker.FactoryAccess;
 import io.reliableamqp.publish.BrokerClient;
-import java.util.Collections;
-import java.util.List;
 import java.util.function.Supplier;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
@@ -18,7 +15,6 @@ import org.springframework.amqp.rabbit.connection.ConnectionProxy;
 import org.springframework.amqp.rabbit.connection.SimpleConnection;
 import org.springframework.aop.framework.Advised;
 import org.springframework.aop.framework.ProxyFactory;
-import org.springframework.aop.support.AopUtils;
 import org.springframework.beans.DirectFieldAccessor;
 
 /** Makes each channel of a Spring connection factory a {@link ProtectedChannel}, unless it is transactional. */
@@ -34,23 +30,13 @@ public final class RawPublishes implements ConnectionListener {
     /** Does nothing the second time. */
     public static void install(
             AbstractConnectionFactory factory, Supplier<SendPath> path, Supplier<BrokerClient> broker) {
-        if (listenersOf(factory).stream().anyMatch(RawPublishes.class::isInstance)) {
-            return;
-        }
         RawPublishes hook = new RawPublishes(path, broker);
-        // As ManagedConnection will, but before the factory makes a channel that recovers by itself.
-        factory.getRabbitConnectionFactory().setAutomaticRecoveryEnabled(false);
-        factory.addChannelListener(hook::advise);
-        factory.addConnectionListener(hook);
         // Ours comes first, because another listener may leave a channel in the cache.
-        Stream.of(factory, factory.getPublisherConnectionFactory())
-                .filter(each -> each instanceof AbstractConnectionFactory && !AopUtils.isAopProxy(each))
-                .forEach(each -> Collections.rotate(listenersOf(each), 1));
-    }
-
-    private static List<?> listenersOf(Object factory) {
-        return (List<?>)
-                requireNonNull(new DirectFieldAccessor(factory).getPropertyValue("connectionListener.delegates"));
+        if (FactoryAccess.addFirst(factory, hook)) {
+            // As ManagedConnection will, but before the factory makes a channel that recovers by itself.
+            factory.getRabbitConnectionFactory().setAutomaticRecoveryEnabled(false);
+            factory.addChannelListener(hook::advise);
+        }
     }
 
     /** The caching factory's {@code createConnection} is final, so this steps in between its cache and the connection. */
