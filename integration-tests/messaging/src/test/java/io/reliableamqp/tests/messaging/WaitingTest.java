@@ -122,19 +122,21 @@ class WaitingTest extends OnSharedBroker {
         Duration wait = Duration.ofMillis(100);
         dependency.failure =
                 () -> pausing ? RetryLaterException.pausingListener(wait) : RetryLaterException.after(wait);
-        List<String> ids = Wire.ids(kind.equals("batch") ? 100 : 5);
-        wire.sendAll(wire.queue(queue + "." + kind), ids);
+        List<String> ids = Wire.ids(kind.equals("batch") ? 400 : 20);
+        wire.queue(queue + "." + kind);
         closing(app("reliable-amqp.listener.rate-limit=20/s", "reliable-amqp.listener.max-attempts=1")
                 .start(kind.equals("several") ? new Several(dependency) : new Others(dependency)));
+        long beforeTheFirstCall = System.nanoTime();
+        wire.sendAll(queue + "." + kind, ids);
 
         eventually(() -> assertThat(dependency.calls).hasValueGreaterThan(6));
         dependency.down = false;
 
         eventually(() -> assertThat(copy(dependency.handled)).containsExactlyInAnyOrderElementsOf(ids));
         List<Long> times = copy(dependency.times);
-        // The last five calls need four gaps of 50 ms. A thread that starts late can shorten them.
-        assertThat(Duration.ofNanos(times.get(times.size() - 1) - times.get(times.size() - 5)))
-                .isGreaterThan(Duration.ofMillis(50));
+        // A slow machine can only lengthen this. The limiter may make up for 10 ms.
+        assertThat(Duration.ofNanos(times.get(times.size() - 1) - beforeTheFirstCall))
+                .isGreaterThan(Duration.ofMillis(50L * (times.size() - 1) - 10));
     }
 
     @Test
