@@ -118,12 +118,17 @@ final class SuspectQueue {
             nextInspection = Long.MAX_VALUE;
             effects.inspectQueues();
         }
-        if (phase == Phase.FETCHING && !fetchUnanswered && (keepsOrder || hasRoom(handlers))) {
+        if (phase == Phase.FETCHING && !fetchUnanswered && (keepsOrder || hasRoom(handlers)) && !recordsTrial()) {
             awaitsIdleHandlers = false;
             fetchUnanswered = true;
             movedSinceFetch = false;
             effects.fetchSuspect();
         }
+    }
+
+    /** A killer's copy that was fetched before its original is acknowledged would leave both, each with its own trials. */
+    private boolean recordsTrial() {
+        return !moving().stream().allMatch(SuspectQueue::isNoTrial);
     }
 
     private boolean hasRoom(Dispatcher.Load handlers) {

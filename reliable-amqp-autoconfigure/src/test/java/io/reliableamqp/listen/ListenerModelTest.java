@@ -47,6 +47,7 @@ class ListenerModelTest {
                 random.nextInt(4) > 0);
         run.acknowledges = !ordered && batchSize == 0 && random.nextInt(3) == 0;
         run.handlerNanos = oneOf(random, 50_000L, millis(5), millis(200), millis(2000));
+        run.confirmLagNanos = seed % 3 == 0 ? millis(20) : 0;
         int keys = oneOf(random, 1, 10, 200);
         int messages = oneOf(random, 30, 300, 1500);
         boolean hasKiller = random.nextInt(3) == 0;
@@ -243,6 +244,23 @@ class ListenerModelTest {
         run.finish();
         assertThat(run.parked).containsExactly(900);
         assertThat(run.crashes).isLessThanOrEqualTo(8);
+    }
+
+    @Test
+    void aKillerIsNotDoubledWhenItsCopyArrivesBeforeItsConfirm() {
+        ModelRun.forSeeds(40, seed -> {
+            ModelRun run = new ModelRun(seed, settings(4, 0, 0, false), QueueKind.OURS, false, true);
+            run.handlerNanos = 50_000;
+            run.confirmLagNanos = millis(20);
+            run.sendHealthy(5, 7);
+            run.send("k0", Kind.KILLER);
+            run.sendHealthy(100, 7);
+            run.launch();
+            run.launch();
+            run.finish();
+            assertThat(run.parked).containsExactly(5);
+            assertThat(run.crashes).isEqualTo(6);
+        });
     }
 
     @ParameterizedTest

@@ -219,7 +219,8 @@ final class ModelInstance implements Effects {
             if (stored) {
                 store.run();
             }
-            later(NETWORK, () -> answer.accept(stored));
+            long lag = run.confirmLagNanos == 0 ? 0 : run.random.nextLong(run.confirmLagNanos);
+            later(NETWORK + lag, () -> answer.accept(stored));
         });
     }
 

@@ -56,6 +56,10 @@ final class ModelRun {
 
     boolean acknowledges;
     long handlerNanos = millis(100);
+
+    /** Confirms travel on another connection than deliveries, and may be this much slower. */
+    long confirmLagNanos;
+
     int crashes;
     int logLines;
 
@@ -321,7 +325,9 @@ final class ModelRun {
                     && instance.channel.unacked.values().stream()
                             .anyMatch(held -> couldStart(instance, held.message().id));
             int seconds = idleSeconds.merge(instance, 1, (before, one) -> idle ? before + 1 : 0);
-            long allowed = 12 + NANOSECONDS.toSeconds(3 * handlerNanos);
+            // After a sign of a crash, a key's messages are all moved first, one confirm after another.
+            long moves = settings.ordered() ? sent.size() * confirmLagNanos / 2 : 0;
+            long allowed = 12 + NANOSECONDS.toSeconds(3 * handlerNanos + moves);
             check(seconds <= allowed, "A slot is free and a message waits, for " + seconds + " s");
         }
         clock.after(millis(1000), this::observe);
