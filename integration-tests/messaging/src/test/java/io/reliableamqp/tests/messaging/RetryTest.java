@@ -8,14 +8,17 @@ import static org.assertj.core.api.Assertions.catchThrowable;
 
 import com.rabbitmq.client.Delivery;
 import io.reliableamqp.ReliableListener;
+import io.reliableamqp.autoconfigure.Listeners;
 import io.reliableamqp.tests.support.App;
 import io.reliableamqp.tests.support.Wire;
 import java.io.FileNotFoundException;
 import java.io.UncheckedIOException;
 import java.time.Duration;
 import java.time.Instant;
+import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.slf4j.LoggerFactory;
@@ -176,7 +179,14 @@ class RetryTest extends OnSharedBroker {
         wire.send("", queue, Wire.withId("m1"), "{\"id\":\"refused\", \"quantity\":1}");
         steadily(Duration.ofMillis(1500), () -> assertThat(orders.runs).hasSize(1));
 
-        assertThat(Wire.idsOf(wire.take(dlq, 2))).containsExactly("occupant", "m1");
+        // With so short a timeout a copy can be stored and not confirmed in time. It is then sent again.
+        Set<String> parked = new LinkedHashSet<>();
+        eventually(() -> {
+            int held = app.bean(Listeners.class).get(queue).status().held();
+            parked.addAll(Wire.idsOf(wire.drain(dlq)));
+            assertThat(held).isZero();
+            assertThat(parked).containsExactly("occupant", "m1");
+        });
         assertAllSettled(app);
         assertThat(orders.runs).hasSize(1);
     }
