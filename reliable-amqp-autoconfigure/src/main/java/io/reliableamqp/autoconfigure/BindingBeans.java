@@ -73,17 +73,14 @@ final class BindingBeans {
     }
 
     /** A deleted queue or exchange took its bindings with it. */
-    void restore(Declaration created, Declarer declarer, Collection<Declaration> ours) {
-        if (ends.contains(End.of(created))) {
+    void restore(List<Declaration> created, Declarer declarer, Collection<Declaration> ours) {
+        if (created.stream().map(End::of).anyMatch(ends::contains)) {
             declarer.createMissing(neededOf(ours));
             beans.getBeanProvider(AmqpAdmin.class).forEach(admin -> {
                 try {
                     admin.initialize();
                 } catch (AmqpException e) {
-                    log.error(
-                            "The new {} may lack the application's bindings: {}",
-                            created.describe(),
-                            Refusal.describe(e));
+                    log.error("Could not declare the application's bindings again: {}", Refusal.describe(e));
                 }
             });
         }

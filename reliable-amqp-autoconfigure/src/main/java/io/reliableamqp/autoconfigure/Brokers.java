@@ -150,7 +150,7 @@ public final class Brokers {
         }
     }
 
-    private void restoreBindings(ConnectionFactory factory, Declaration created) {
+    private void restoreBindings(ConnectionFactory factory, List<Declaration> created) {
         if (started) {
             BrokerClient broker = clientOf(factory);
             new BindingBeans(beans)

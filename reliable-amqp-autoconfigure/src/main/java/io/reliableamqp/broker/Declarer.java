@@ -41,7 +41,7 @@ public final class Declarer {
     private final ManagedConnection connection;
     private final Scheduler control;
     private final boolean verifyOnly;
-    private final Consumer<Declaration> created;
+    private final Consumer<List<Declaration>> created;
     private final Set<Declaration> seen = ConcurrentHashMap.newKeySet();
     private final Map<Declaration, String> problems = new ConcurrentHashMap<>();
     private final Map<String, Long> queuesCreatedAt = new ConcurrentHashMap<>();
@@ -54,10 +54,10 @@ public final class Declarer {
 
     /**
      * @param verifyOnly declare nothing, and log what is needed
-     * @param created told of each queue and exchange that had to be created
+     * @param created told of the queues and exchanges that were, or may have been, created anew
      */
     public Declarer(
-            ManagedConnection connection, Scheduler control, boolean verifyOnly, Consumer<Declaration> created) {
+            ManagedConnection connection, Scheduler control, boolean verifyOnly, Consumer<List<Declaration>> created) {
         this.connection = connection;
         this.control = control;
         this.verifyOnly = verifyOnly;
@@ -124,7 +124,7 @@ public final class Declarer {
         }
         if (missing) {
             noteCreated(declaration);
-            created.accept(declaration);
+            created.accept(List.of(declaration));
         }
         return null;
     }
@@ -141,7 +141,7 @@ public final class Declarer {
 
     /**
      * For a thread that the control thread may be waiting for, so on a connection of its own. It leaves refusals for
-     * {@link #declare} to report, and tells only of the last that it creates.
+     * {@link #declare} to report.
      */
     public void createMissing(List<Declaration> queuesAndExchanges) {
         Connection own = verifyOnly || queuesAndExchanges.isEmpty() ? null : connection.connectUnshared();
@@ -169,8 +169,13 @@ public final class Declarer {
             own.abort(FactoryAccess.CLOSE_MILLIS);
         }
         if (!made.isEmpty()) {
-            control.execute(() -> created.accept(made.get(made.size() - 1)));
+            control.execute(() -> created.accept(made));
         }
+    }
+
+    /** Call on the control thread. */
+    void reportAsCreated(List<Declaration> queues) {
+        created.accept(queues);
     }
 
     /** Declaring what exists changes nothing, and the refusal names the first difference. */

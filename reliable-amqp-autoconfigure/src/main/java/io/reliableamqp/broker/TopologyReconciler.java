@@ -39,6 +39,7 @@ public final class TopologyReconciler {
 
     private volatile List<Declaration> wanted = List.of();
     private final Map<List<Declaration>, List<Runnable>> repairs = new HashMap<>();
+    private final List<Declaration> perhapsReplaced = new ArrayList<>();
     private boolean retryScheduled;
     private CompletableFuture<?> lastTurn = CompletableFuture.completedFuture(null);
 
@@ -88,6 +89,21 @@ public final class TopologyReconciler {
             }
         }
         declarer.declare(ofListener);
+    }
+
+    /**
+     * Call on the control thread, for a queue whose consumer the broker ended. One that was deleted and made again looks
+     * like the old one, but has lost its bindings. Listeners that are waiting for their turn share one repair.
+     */
+    public void mayHaveBeenReplaced(Declaration queue) {
+        if (perhapsReplaced.isEmpty()) {
+            inTurn(() -> {
+                List<Declaration> queues = List.copyOf(perhapsReplaced);
+                perhapsReplaced.clear();
+                declarer.reportAsCreated(queues);
+            });
+        }
+        perhapsReplaced.add(queue);
     }
 
     /** Declares all that was never declared, and goes on trying. The future completes after one attempt. */

@@ -277,6 +277,7 @@ final class ListenerRuntime implements Effects {
 
     @Override
     public void cannotConsume(String why) {
+        opener.consumerEndedByBroker();
         events.afterEvent(() -> log.warn(
                 "Listener '{}' cannot consume from '{}', and keeps trying: {}",
                 settings.id(),

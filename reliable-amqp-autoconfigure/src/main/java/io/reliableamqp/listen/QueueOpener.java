@@ -13,6 +13,7 @@ import io.reliableamqp.support.Text;
 import java.io.IOException;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.atomic.AtomicBoolean;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -32,6 +33,7 @@ final class QueueOpener {
 
     private record Discovered(String difference, QueueTraits traits) {}
 
+    private final AtomicBoolean endedByBroker = new AtomicBoolean();
     private volatile boolean revealedAsQuorum;
     private volatile @Nullable String limitWarning;
     private volatile boolean suspectsRefused;
@@ -46,6 +48,9 @@ final class QueueOpener {
 
     Opened open() throws IOException {
         broker.reconciler().declare(topology);
+        if (endedByBroker.getAndSet(false)) {
+            broker.reconciler().mayHaveBeenReplaced(topology.get(0));
+        }
         QueueTraits traits = traits();
         Channel channel = broker.consuming().openChannel();
         CancelNotice notice =
@@ -77,6 +82,11 @@ final class QueueOpener {
             }
         }
         return discovered.traits;
+    }
+
+    /** On any thread. */
+    void consumerEndedByBroker() {
+        endedByBroker.set(true);
     }
 
     void suspectsRefused() {

@@ -36,7 +36,7 @@ public final class BrokerClient implements AutoCloseable {
     private final List<ReentrantLock> connectionLocks;
 
     public BrokerClient(
-            ConnectionFactory factory, Duration timeout, boolean verifyOnly, Consumer<Declaration> created) {
+            ConnectionFactory factory, Duration timeout, boolean verifyOnly, Consumer<List<Declaration>> created) {
         connections = new ClientConnections();
         connectionLocks = FactoryAccess.connectionLocksOf(factory);
         consuming = ManagedConnection.receiving(factory, connections);

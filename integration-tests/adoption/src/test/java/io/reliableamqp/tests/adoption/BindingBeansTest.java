@@ -6,6 +6,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.springframework.amqp.core.Binding.DestinationType.EXCHANGE;
 import static org.springframework.amqp.core.Binding.DestinationType.QUEUE;
 
+import io.reliableamqp.test.TcpProxy;
 import io.reliableamqp.tests.support.App;
 import io.reliableamqp.tests.support.Boot;
 import io.reliableamqp.tests.support.Wire;
@@ -144,5 +145,26 @@ class BindingBeansTest extends Fixture {
         wire.send(exchange, "key", Wire.withId("1").contentType("text/plain"), "from outside");
         eventually(() -> assertThat(listener.runs).containsExactly("from outside"));
         assertThat(log.with("ERROR", configured, "was deleted")).hasSize(1);
+    }
+
+    @Test
+    void aQueueThatSomeoneElseReplacesIsBoundAgain() {
+        OnQueue listener = new OnQueue();
+        TcpProxy proxy = closing(NODE.proxy());
+        start(
+                App.on(proxy).with("q=" + queue),
+                listener,
+                new Declarables(new DirectExchange(exchange), bindingOf(queue)));
+        eventually(() -> assertThat(wire.consumers(queue)).isOne());
+
+        try (var stall = proxy.stall()) {
+            wire.call(channel -> channel.queueDelete(queue));
+            wire.queue(queue, "x-max-length", 1000);
+        }
+
+        eventually(() -> {
+            wire.send(exchange, "key", Wire.withId("1").contentType("text/plain"), "from outside");
+            assertThat(listener.runs).contains("from outside");
+        });
     }
 }
