@@ -8,6 +8,7 @@ import io.reliableamqp.send.CommitReturns;
 import io.reliableamqp.send.FactoryTargets;
 import io.reliableamqp.support.Mocks;
 import io.reliableamqp.support.SetupException;
+import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collection;
@@ -30,6 +31,8 @@ import org.springframework.util.function.SingletonSupplier;
 
 /** A {@link BrokerClient} for each connection factory, made when it is first needed. */
 public final class Brokers {
+    private static final Duration BLOCKED_PAUSE = Duration.ofSeconds(1);
+
     private final ReliableAmqpProperties properties;
     private final ConfigurableListableBeanFactory beans;
     private final Map<ConnectionFactory, BrokerClient> brokers = new ConcurrentHashMap<>();
@@ -151,8 +154,14 @@ public final class Brokers {
     }
 
     private void restoreBindings(ConnectionFactory factory, List<Declaration> created) {
-        if (started) {
-            BrokerClient broker = clientOf(factory);
+        if (!started) {
+            return;
+        }
+        BrokerClient broker = clientOf(factory);
+        if (broker.isSpringsConnectionBlocked()) {
+            // The admin would hold up the control thread, which the listeners need to drain the alarm away.
+            broker.control().after(BLOCKED_PAUSE, () -> restoreBindings(factory, created));
+        } else {
             new BindingBeans(beans)
                     .restore(created, broker.declarer(), broker.reconciler().wanted());
         }

@@ -92,7 +92,7 @@ public final class TopologyReconciler {
     }
 
     /**
-     * Call on the control thread, for a queue whose consumer the broker ended. One that was deleted and made again looks
+     * Call on the control thread, for a queue whose consumer had ended. One that was deleted and made again looks
      * like the old one, but has lost its bindings. Listeners that are waiting for their turn share one repair.
      */
     public void mayHaveBeenReplaced(Declaration queue) {

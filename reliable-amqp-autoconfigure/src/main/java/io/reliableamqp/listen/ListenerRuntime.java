@@ -104,6 +104,7 @@ final class ListenerRuntime implements Effects {
 
     @Override
     public void stopFinished() {
+        opener.consumerEnded();
         CompletableFuture<Void> finished = stopFinished;
         stopFinished = CompletableFuture.completedFuture(null);
         // The application's callback may block.
@@ -277,7 +278,7 @@ final class ListenerRuntime implements Effects {
 
     @Override
     public void cannotConsume(String why) {
-        opener.consumerEndedByBroker();
+        opener.consumerEnded();
         events.afterEvent(() -> log.warn(
                 "Listener '{}' cannot consume from '{}', and keeps trying: {}",
                 settings.id(),

@@ -33,7 +33,7 @@ final class QueueOpener {
 
     private record Discovered(String difference, QueueTraits traits) {}
 
-    private final AtomicBoolean endedByBroker = new AtomicBoolean();
+    private final AtomicBoolean leftUnwatched = new AtomicBoolean();
     private volatile boolean revealedAsQuorum;
     private volatile @Nullable String limitWarning;
     private volatile boolean suspectsRefused;
@@ -48,7 +48,7 @@ final class QueueOpener {
 
     Opened open() throws IOException {
         broker.reconciler().declare(topology);
-        if (endedByBroker.getAndSet(false)) {
+        if (leftUnwatched.getAndSet(false)) {
             broker.reconciler().mayHaveBeenReplaced(topology.get(0));
         }
         QueueTraits traits = traits();
@@ -84,9 +84,9 @@ final class QueueOpener {
         return discovered.traits;
     }
 
-    /** On any thread. */
-    void consumerEndedByBroker() {
-        endedByBroker.set(true);
+    /** On any thread. With no consumer on it, the queue can be replaced unnoticed. */
+    void consumerEnded() {
+        leftUnwatched.set(true);
     }
 
     void suspectsRefused() {

@@ -6,11 +6,16 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.springframework.amqp.core.Binding.DestinationType.EXCHANGE;
 import static org.springframework.amqp.core.Binding.DestinationType.QUEUE;
 
+import com.rabbitmq.client.Channel;
+import io.reliableamqp.autoconfigure.Listeners;
+import io.reliableamqp.listen.Listener;
+import io.reliableamqp.test.RabbitNode;
 import io.reliableamqp.test.TcpProxy;
 import io.reliableamqp.tests.support.App;
 import io.reliableamqp.tests.support.Boot;
 import io.reliableamqp.tests.support.Wire;
 import java.util.Map;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.springframework.amqp.core.AmqpAdmin;
 import org.springframework.amqp.core.Binding;
@@ -20,6 +25,7 @@ import org.springframework.amqp.core.Queue;
 import org.springframework.amqp.rabbit.annotation.Exchange;
 import org.springframework.amqp.rabbit.annotation.QueueBinding;
 import org.springframework.amqp.rabbit.annotation.RabbitListener;
+import org.springframework.amqp.rabbit.connection.ConnectionFactory;
 
 /** Spring's admin declares the application's bindings, and one of their ends is the starter's to declare. */
 class BindingBeansTest extends Fixture {
@@ -166,5 +172,51 @@ class BindingBeansTest extends Fixture {
             wire.send(exchange, "key", Wire.withId("1").contentType("text/plain"), "from outside");
             assertThat(listener.runs).contains("from outside");
         });
+    }
+
+    @Test
+    void aQueueThatIsReplacedWhileItsListenerIsPausedIsBoundAgain() {
+        OnQueue listener = new OnQueue();
+        App app = start(listener, new Declarables(new DirectExchange(exchange), bindingOf(queue)));
+        Listener running = app.bean(Listeners.class).get(queue);
+
+        running.stop().join();
+        wire.call(channel -> channel.queueDelete(queue));
+        wire.queue(queue, "x-max-length", 1000);
+        running.start().join();
+
+        eventually(() -> {
+            wire.send(exchange, "key", Wire.withId("1").contentType("text/plain"), "from outside");
+            assertThat(listener.runs).contains("from outside");
+        });
+    }
+
+    @Test
+    @Tag("slow")
+    void aListenerResumesWhileAnAlarmBlocksTheAdminsConnection() throws Exception {
+        RabbitNode node = closing(RabbitNode.start());
+        Wire own = closing(new Wire(node));
+        App app = start(
+                App.on(node).with("q=" + queue),
+                new OnQueue(),
+                new Declarables(new DirectExchange(exchange), bindingOf(queue)));
+        Listener running = app.bean(Listeners.class).get(queue);
+        Channel springs = app.bean(ConnectionFactory.class)
+                .createConnection()
+                .getDelegate()
+                .createChannel();
+
+        try (var alarm = node.memoryAlarm()) {
+            eventually(() -> {
+                springs.basicPublish("", "nowhere", null, new byte[1]);
+                assertThat(running.broker().isSpringsConnectionBlocked()).isTrue();
+            });
+            for (int pause = 0; pause < 3; pause++) {
+                running.stop().join();
+                eventually(() -> assertThat(own.consumers(queue)).isZero());
+                var unused = running.start();
+                eventually(() -> assertThat(own.consumers(queue)).isOne());
+            }
+        }
     }
 }
